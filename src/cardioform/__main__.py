@@ -1,0 +1,5 @@
+"""`python -m cardioform`."""
+
+from cardioform.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Core types, the heart frame, cloud to surface, and measures."""

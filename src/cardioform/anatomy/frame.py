@@ -1,0 +1,37 @@
+"""The heart frame."""
+
+import numpy as np
+
+from cardioform.anatomy.shell import vertex_areas
+
+
+def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Apply a 4x4 matrix to points of shape (..., 3)."""
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def centroid(shell: np.ndarray) -> np.ndarray:
+    """The area centroid of a shell."""
+    return np.average(shell.reshape(-1, 3), axis=0, weights=vertex_areas(shell).ravel())
+
+
+def frame_from_landmarks(origin: np.ndarray, long_axis: np.ndarray, towards_rv: np.ndarray) -> np.ndarray:
+    """The rigid 4x4 matrix from a right-handed frame, with +z along `long_axis` and +x nearest `towards_rv`."""
+    z = long_axis / np.linalg.norm(long_axis)
+    x = towards_rv - (towards_rv @ z) * z
+    x = x / np.linalg.norm(x)
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([x, np.cross(z, x), z, origin])
+    return matrix
+
+
+def heart_frame(lv_endo: np.ndarray, rv_endo: np.ndarray | None) -> np.ndarray:
+    """The 4x4 matrix from the heart frame to the right-handed coordinates of these end-diastolic shells.
+
+    The origin is the area centroid of the LV endocardium, +z runs from its apex to the centre of its rim, and +x
+    points to the RV's area centroid. With no RV, +x is the input's own axis that is most nearly square to z.
+    """
+    origin = centroid(lv_endo)
+    long_axis = lv_endo[-1].mean(axis=0) - lv_endo[0, 0]
+    towards_rv = np.eye(3)[np.abs(long_axis).argmin()] if rv_endo is None else centroid(rv_endo) - origin
+    return frame_from_landmarks(origin, long_axis, towards_rv)

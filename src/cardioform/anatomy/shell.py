@@ -1,0 +1,132 @@
+"""A shell: a cup-shaped surface stored as rings of vertices.
+
+A shell is an array of shape (RINGS, SPOKES, 3). Ring 0 is the apex, repeated; the last ring is the rim. Spokes run
+anticlockwise as seen from the base, starting towards +x. All shells share `FACES`, so they can be blended and compared
+vertex by vertex. The shells of a whole heart are stacked as (phase, surface, RINGS, SPOKES, 3).
+"""
+
+import numba
+import numpy as np
+
+from cardioform.anatomy.heart import PHASES, POINTS, SURFACES, Heart
+
+RINGS, SPOKES = 32, 64
+
+
+def _faces() -> np.ndarray:
+    index = np.arange(RINGS * SPOKES).reshape(RINGS, SPOKES)
+    index[0] = 0
+    beside = np.roll(index, -1, axis=1)
+    upper = np.stack([index[:-1], beside[1:], index[1:]], axis=-1)
+    lower = np.stack([index[:-1], beside[:-1], beside[1:]], axis=-1)
+    faces = np.stack([lower, upper], axis=2).reshape(-1, 3)
+    return faces[faces[:, 0] != faces[:, 1]]
+
+
+FACES = _faces()
+"""Triangles over `shell.reshape(-1, 3)`, with outward normals, from the apex to the rim."""
+
+
+def closed(shell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Vertices and outward triangles of the shell, with a lid fanned from the centre of its rim."""
+    rim = np.arange((RINGS - 1) * SPOKES, RINGS * SPOKES)
+    lid = np.stack([rim, np.roll(rim, -1), np.full(SPOKES, RINGS * SPOKES)], axis=1)
+    return np.vstack([shell.reshape(-1, 3), shell[-1].mean(axis=0)]), np.vstack([FACES, lid])
+
+
+def volume_ml(shell: np.ndarray) -> float:
+    """The volume enclosed, closed at the rim."""
+    # Seen from the centre of the rim, the lid has no volume.
+    return _cone_volume((shell - shell[-1].mean(axis=0)).reshape(-1, 3).astype(np.float64), FACES) / 1000
+
+
+def normals(shells: np.ndarray) -> np.ndarray:
+    """Outward unit normals at the vertices of any stack of shells."""
+    around = np.roll(shells, -1, axis=-2) - np.roll(shells, 1, axis=-2)
+    cross = np.cross(around, np.gradient(shells, axis=-3))
+    cross[..., 0, :, :] = cross[..., 1, :, :].mean(axis=-2, keepdims=True)
+    return cross / np.maximum(np.linalg.norm(cross, axis=-1, keepdims=True), 1e-12)
+
+
+def vertex_areas(shell: np.ndarray) -> np.ndarray:
+    """The area in mm² that belongs to each vertex, shape (RINGS, SPOKES)."""
+    areas = _face_areas(shell.reshape(-1, 3).astype(np.float64), FACES)
+    return np.bincount(FACES.ravel(), np.repeat(areas / 3, 3), RINGS * SPOKES).reshape(RINGS, SPOKES)
+
+
+def sample_weights(shell: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """For `count` points spread evenly by area: each one's three vertices and their barycentric weights."""
+    areas = _face_areas(shell.reshape(-1, 3).astype(np.float64), FACES)
+    return _stratify(areas, FACES, count, rng.random(3))
+
+
+def sample(shells: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Float32 points, even by area and in random order, for any stack of shells: shape (..., count, 3)."""
+    stack = shells.reshape(-1, RINGS, SPOKES, 3)
+    points = np.empty((len(stack), count, 3), np.float32)
+    order = rng.permutation(count)
+    for cloud, shell in zip(points, stack, strict=True):
+        _blend(shell.reshape(-1, 3).astype(np.float64), *sample_weights(shell, count, rng), order, cloud)
+    return points.reshape(*shells.shape[:-3], count, 3)
+
+
+def heart_from_shells(
+    shells: np.ndarray,
+    rng: np.random.Generator,
+    phases: tuple[str, ...] = PHASES,
+    surfaces: tuple[str, ...] = SURFACES,
+    count: int = POINTS,
+    to_source: np.ndarray | None = None,
+) -> Heart:
+    """A Heart sampled from shells in the heart frame. A virtual heart has no source, so it is its own world."""
+    return Heart(sample(shells, count, rng), phases, surfaces, np.eye(4) if to_source is None else to_source)
+
+
+@numba.njit(cache=True)
+def _cone_volume(vertices: np.ndarray, faces: np.ndarray) -> float:
+    total = 0.0
+    for a, b, c in faces:
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            total += vertices[a, i] * (vertices[b, j] * vertices[c, k] - vertices[b, k] * vertices[c, j])
+    return total / 6
+
+
+@numba.njit(cache=True)
+def _face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    areas = np.empty(len(faces))
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        ux, uy, uz = vertices[b, 0] - vertices[a, 0], vertices[b, 1] - vertices[a, 1], vertices[b, 2] - vertices[a, 2]
+        vx, vy, vz = vertices[c, 0] - vertices[a, 0], vertices[c, 1] - vertices[a, 1], vertices[c, 2] - vertices[a, 2]
+        areas[face] = np.sqrt((uy * vz - uz * vy) ** 2 + (uz * vx - ux * vz) ** 2 + (ux * vy - uy * vx) ** 2) / 2
+    return areas
+
+
+@numba.njit(cache=True)
+def _stratify(areas: np.ndarray, faces: np.ndarray, count: int, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equal steps of area pick the triangles, and a low-discrepancy sequence (R2) places the points in them."""
+    corners, weights = np.empty((count, 3), np.int64), np.empty((count, 3))
+    step, face, passed = areas.sum() / count, 0, areas[0]
+    for point in range(count):
+        while passed < (point + start[0]) * step and face < len(areas) - 1:
+            face += 1
+            passed += areas[face]
+        u, v = start[1] + point * 0.7548776662466927, start[2] + point * 0.5698402909980532
+        u, v = u - np.floor(u), v - np.floor(v)
+        if u + v > 1:
+            u, v = 1 - u, 1 - v
+        for corner in range(3):
+            corners[point, corner] = faces[face, corner]
+        weights[point, 0], weights[point, 1], weights[point, 2] = 1 - u - v, u, v
+    return corners, weights
+
+
+@numba.njit(cache=True)
+def _blend(vertices: np.ndarray, corners: np.ndarray, weights: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
+    for point in range(len(order)):
+        for axis in range(3):
+            total = 0.0
+            for corner in range(3):
+                total += weights[point, corner] * vertices[corners[point, corner], axis]
+            out[order[point], axis] = total

@@ -1,0 +1,77 @@
+"""Progress bars and messages, on standard error."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from rich.progress import Progress
+
+log = logging.getLogger("cardioform")
+_LINE_EVERY_S = 20
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+class _Bar:
+    """A bar on a terminal; an occasional line in a log file."""
+
+    def __init__(self) -> None:
+        self.live: Progress | None = None
+        self.last_line = time.monotonic()
+
+    def __call__(self, label: str, done: int, total: int, remark: str) -> None:
+        if not sys.stderr.isatty():
+            if done == total or time.monotonic() > self.last_line + _LINE_EVERY_S:
+                print(f"{label}: {done}/{total} {remark}".rstrip(), file=sys.stderr, flush=True)
+                self.last_line = time.monotonic()
+            return
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        if self.live is None:
+            columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "{task.fields[remark]}")
+            self.live = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+            self.live.add_task(label, remark="")
+            self.live.start()
+        self.live.update(self.live.task_ids[0], description=label, completed=done, total=total, remark=remark)
+        if done == total:
+            self.close()
+
+    def close(self) -> None:
+        if self.live:
+            self.live.stop()
+        self.live = None
+
+
+bar = _Bar()
+
+
+@contextmanager
+def show_messages() -> Iterator[None]:
+    handler = _Messages()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        bar.close()
+        log.removeHandler(handler)
+
+
+def finish(table: "pd.DataFrame") -> None:
+    """Count a table's `status` column, and exit with 1 if some subjects failed or 2 if all did."""
+    ok, warning, failed = (int((table["status"] == status).sum()) for status in ("ok", "warning", "failed"))
+    log.info("%d ok, %d with a warning, %d failed.", ok, warning, failed)
+    if failed:
+        raise typer.Exit(1 if ok + warning else 2)

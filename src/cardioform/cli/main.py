@@ -1,0 +1,41 @@
+"""The `cardioform` command."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from cardioform import __version__
+from cardioform.cli import commands
+from cardioform.cli.app import app
+from cardioform.cli.console import show_messages
+from cardioform.errors import CardioformError
+
+for module in pkgutil.iter_modules(commands.__path__):
+    importlib.import_module(f"{commands.__name__}.{module.name}")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Options that come before the command."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 if all is done, 1 if some subjects failed, and 2 for a wrong call or nothing usable."""
+    with show_messages():
+        try:
+            app(arguments, prog_name="cardioform")
+        except (CardioformError, OSError) as error:
+            logging.getLogger("cardioform").error("%s", error)
+            sys.exit(2)

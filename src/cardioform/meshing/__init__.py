@@ -1,0 +1,1 @@
+"""From a Heart to a tetrahedral mesh."""

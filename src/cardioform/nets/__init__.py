@@ -1,0 +1,1 @@
+"""The encoder, the decoder, the Chamfer distance and the training loop."""

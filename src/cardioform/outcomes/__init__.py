@@ -1,0 +1,1 @@
+"""From features and codes to risk, survival and explanation."""

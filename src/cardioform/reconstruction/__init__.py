@@ -1,0 +1,1 @@
+"""From masks and contours to a Heart."""

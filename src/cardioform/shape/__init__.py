@@ -1,0 +1,1 @@
+"""From a Heart to its latent code, and back."""

@@ -1,0 +1,66 @@
+"""Training any kind of model into a folder, with checkpoints and resuming."""
+
+import json
+import logging
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import atomic
+from cardioform.formats.manifest import claim, write_manifest
+from cardioform.formats.model import StoredModel, read_model, write_model
+from cardioform.nets.training import Hooks, State
+from cardioform.study.execution import Execution
+from cardioform.study.lock import locked
+
+log = logging.getLogger(__name__)
+
+
+def train_into(
+    out: Path,
+    kind: str,
+    settings: dict[str, Any],
+    fit: Callable[[Hooks], tuple[StoredModel, bool]],
+    execution: Execution,
+    max_minutes: float | None = None,
+) -> StoredModel:
+    """Run `fit`, which returns the model and whether it finished, and store the model in `out`.
+
+    `settings` must identify the training, its data included (by a hash): the same settings resume or return the
+    finished model, and others need `overwrite`. They are stored, so they hold no path and no subject's name.
+    """
+    settings = json.loads(json.dumps(settings))
+    checkpoint = out / "checkpoint.safetensors"
+    earlier = claim(out, "model")
+    with locked(out):
+        same = earlier is not None and earlier.get("kind") == kind and earlier["training"].get("settings") == settings
+        if earlier and not same and not execution.overwrite:
+            raise CardioformError(f"{out} holds a model trained otherwise. Choose another folder, or add --overwrite.")
+        if earlier and same and earlier["training"].get("finished"):
+            log.info("%s is already trained.", out)
+            return read_model(out, kind)
+        if not same:
+            checkpoint.unlink(missing_ok=True)
+            write_manifest(out, "model", {"kind": kind, "training": {"settings": settings}})
+
+        def save(state: State) -> None:
+            with atomic(checkpoint) as partial:
+                safetensors.torch.save_file(state, partial)
+
+        def progress(done: int, total: int, loss: float, best: float) -> None:
+            remark = f"loss {loss:.3f}" + (f", validation {best:.3f}" if math.isfinite(best) else "")
+            execution.progress(f"Training the {kind}", done, total, remark)
+
+        resume = safetensors.torch.load_file(checkpoint) if checkpoint.exists() else None
+        model, finished = fit(Hooks(resume, save, progress, max_minutes))
+        model.training.update(settings=settings, finished=finished)
+        write_model(model, out)
+        if finished:
+            checkpoint.unlink(missing_ok=True)
+        else:
+            log.warning("The time ran out. %s holds the best model so far; the same command goes on from here.", out)
+        return model

@@ -1,0 +1,1 @@
+"""Synthetic hearts, slices and images."""

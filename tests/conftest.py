@@ -1,0 +1,28 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from cardioform.cli.main import main
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not SHARED.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process, giving its exit `code` and the text of `out` and `err`."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stopped.value.code, out=out, err=err)
+
+    return run
