@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -108,6 +108,22 @@ def run_stage(
         table = _table(tasks, records)
         write_table(table, out / "subjects.csv")
     return table
+
+
+def map_subjects(
+    work: Callable[[Task[Payload], Path], Result],
+    tasks: Sequence[Task[Payload]],
+    out: Path,
+    kind: str,
+    settings: dict[str, Any],
+    execution: Execution,
+) -> pd.DataFrame:
+    """`run_stage` for work that gives only values, which the caller goes on to write to the file `out`.
+
+    They are kept in a hidden folder beside it, so that a rerun does only the subjects that are new or changed.
+    """
+    kept = out.with_name(f".{out.name}.work")
+    return run_stage(work, tasks, kept, kind, settings, replace(execution, overwrite=True))
 
 
 def _check_names(subjects: list[str]) -> None:

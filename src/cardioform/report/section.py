@@ -1,0 +1,115 @@
+"""What a report is made of. All text is plain, except that a Plotly chart needs `theme.plain` around users' text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure as Chart
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    name: str
+    """Unique in the report, in lower case with underscores. It names the saved files."""
+    title: str
+    caption: str
+    participant: bool = field(default=True, kw_only=True)
+    """Whether the block or its data holds a name, point, value or shape of any one participant."""
+    wide: bool = field(default=False, kw_only=True)
+    """A figure or picture takes the page's whole width, as tables and viewers always do."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Block):
+    data: pd.DataFrame
+    """The page shows its first rows, with the column names as they are. The CSV holds them all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Figure(Block):
+    chart: "Chart"
+    """From `theme.chart`, with only what `static.py` can also draw."""
+    data: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Picture(Block):
+    pixels: np.ndarray
+    """uint8 of shape (height, width, 3)."""
+    data: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """One heart at one phase, in the heart frame."""
+
+    label: str
+    shells: np.ndarray
+    """(surface, RINGS, SPOKES, 3), or (stop, surface, RINGS, SPOKES, 3) for a shape that follows the slider."""
+    surfaces: tuple[str, ...]
+    values: np.ndarray | None = None
+    """(surface, RINGS, SPOKES), coloured by the viewer's scale. A surface that is all NaN is drawn as a ghost."""
+    dots: np.ndarray | None = None
+    """(n, 3) points drawn with the shells, such as the input's contours."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Up to four panels, side by side, that turn together."""
+
+    label: str
+    panels: Sequence[Panel]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str
+    low: float
+    high: float
+    colours: str = "viridis"
+    """The name of a Matplotlib colour map."""
+
+
+@dataclass(frozen=True)
+class Slider:
+    """Moves through evenly spaced stops of the shells. With no stops, it greys the values above it, as a wave front."""
+
+    label: str
+    low: float
+    high: float
+    start: float
+    each_scene: bool = False
+    """Every scene has its own slider, in place of a picker."""
+
+
+@dataclass(frozen=True, eq=False)
+class Viewer(Block):
+    """Hearts to turn in 3D, with a picker where there are several scenes. Each shell adds about 3 kB to the page."""
+
+    scenes: Sequence[Scene]
+    scale: Scale | None = None
+    slider: Slider | None = None
+    data: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    title: str
+    text: Sequence[str]
+    """Paragraphs. They may speak of one participant only if `participant` is set."""
+    blocks: Sequence[Block] = ()
+    participant: bool = False
+    """The whole section is left out of a shareable report."""
+    notices: Sequence[str] = ()
+    """Sentences for the top of the page, such as that the outcomes are synthetic."""
+
+
+def aggregates(sections: Sequence[Section]) -> list[Section]:
+    """The sections without anything of any one participant."""
+    kept = [section for section in sections if not section.participant]
+    return [replace(section, blocks=[block for block in section.blocks if not block.participant]) for section in kept]

@@ -1,0 +1,46 @@
+"""The look that all figures share."""
+
+import html
+
+from plotly.graph_objects import Figure as Chart
+from plotly.subplots import make_subplots
+
+INK, MUTED, GRID = "#1c2430", "#687385", "#e6e9ef"
+COLOURS = ("#c23b4b", "#2b6cb0", "#e09a2d", "#2f9078", "#7d5ba6", "#4fb3d9", "#8c6d4f", "#d977a8", "#687385", "#9aa832")
+SURFACE_COLOURS = {"lv_endo": "#d2434f", "lv_epi": "#e8b4a0", "rv_endo": "#4a86c5"}
+SMALLEST_GROUP = 5
+"""A shareable report gives no statistic of fewer participants than this."""
+
+_AXIS = {"gridcolor": GRID, "linecolor": GRID, "zeroline": False, "automargin": True, "title": {"standoff": 8}}
+TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
+        "colorway": COLOURS,
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "margin": {"l": 10, "r": 16, "t": 28, "b": 10},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "hovermode": "closest",
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+def chart(x: str = "", y: str = "", height: int = 380, rows: int = 1, columns: int = 1) -> Chart:
+    """An empty Plotly figure with these axis titles. In a grid, add traces with `row=` and `col=`."""
+    figure = Chart(layout={"template": {}, "height": height})
+    if rows * columns == 1:
+        return figure.update_layout(xaxis_title=x, yaxis_title=y)
+    make_subplots(rows, columns, figure=figure, horizontal_spacing=0.25 / columns, vertical_spacing=0.3 / rows)
+    return figure.update_xaxes(title=x, row=rows).update_yaxes(title=y, col=1)
+
+
+def plain(text: object) -> str:
+    """A user's text, which Plotly would otherwise read as markup."""
+    return html.escape(str(text), quote=False)
+
+
+def translucent(colour: str, opacity: float = 0.2) -> str:
+    """A `#rrggbb` colour for the fill of a band."""
+    return "rgba({},{},{},{})".format(*bytes.fromhex(colour[1:]), opacity)
