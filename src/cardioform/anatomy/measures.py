@@ -1,0 +1,77 @@
+"""Volumes, mass and wall thickness of any Heart."""
+
+import numpy as np
+
+from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.shell import normals, vertex_areas, volume_ml
+from cardioform.anatomy.surface import fit_shells
+
+MYOCARDIUM_G_PER_ML = 1.05
+MEASURES = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct", "lv_mass_g")
+Named = dict[tuple[str, str], np.ndarray]
+"""Shells by phase and surface."""
+
+
+def named(shells: np.ndarray, phases: tuple[str, ...], surfaces: tuple[str, ...]) -> Named:
+    return {(phases[p], surfaces[s]): shells[p, s] for p, s in np.ndindex(shells.shape[:2])}
+
+
+def measure(heart: Heart, shells: np.ndarray | None = None) -> dict[str, float]:
+    """`MEASURES`, with NaN where a phase or surface is absent. Give `shells` if `fit_shells(heart)` is at hand."""
+    return volumes(_ed_and_es(heart, shells))
+
+
+def wall(heart: Heart, shells: np.ndarray | None = None) -> dict[str, float]:
+    """For each AHA segment: `thickness_ed_01_mm`, `thickness_es_01_mm` and `thickening_01_pct`, or NaN."""
+    return thicknesses(_ed_and_es(heart, shells))
+
+
+def volumes(shells: Named) -> dict[str, float]:
+    """`measure`, from shells."""
+
+    def volume(phase: str, surface: str) -> float:
+        return volume_ml(shells[phase, surface]) if (phase, surface) in shells else np.nan
+
+    values = []
+    for cavity in ("lv_endo", "rv_endo"):
+        ed, es = volume("ED", cavity), volume("ES", cavity)
+        values += [ed, es, 100 * (1 - es / ed)]
+    values.append(MYOCARDIUM_G_PER_ML * (volume("ED", "lv_epi") - values[0]))
+    return dict(zip(MEASURES, values, strict=True))
+
+
+def thicknesses(shells: Named) -> dict[str, float]:
+    """`wall`, from shells."""
+    ed, es = (
+        segment_thickness_mm(shells[phase, "lv_endo"], shells[phase, "lv_epi"])
+        if {(phase, "lv_endo"), (phase, "lv_epi")} <= shells.keys()
+        else np.full(len(SEGMENT_NAMES), np.nan)
+        for phase in ("ED", "ES")
+    )
+    columns = {"thickness_ed_{:02}_mm": ed, "thickness_es_{:02}_mm": es, "thickening_{:02}_pct": 100 * (es / ed - 1)}
+    return {name.format(s): float(values[s - 1]) for name, values in columns.items() for s in SEGMENT_NAMES}
+
+
+def clearance_mm(shell: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """How far each point of shape (..., 3) lies outside the shell's surface; negative inside."""
+    vertices, flat = shell.reshape(-1, 3), points.reshape(-1, 3)
+    closest = nearest(vertices, flat)[1]
+    return np.einsum("ij,ij->i", flat - vertices[closest], normals(shell).reshape(-1, 3)[closest]).reshape(
+        points.shape[:-1]
+    )
+
+
+def segment_thickness_mm(lv_endo: np.ndarray, lv_epi: np.ndarray) -> np.ndarray:
+    """The shortest distance from endocardium to epicardium, averaged by area in each of the 17 segments."""
+    segment, area = aha_segments(lv_endo, lv_endo).ravel() - 1, vertex_areas(lv_endo).ravel()
+    total = np.bincount(segment, -clearance_mm(lv_epi, lv_endo).ravel() * area, len(SEGMENT_NAMES))
+    return total / np.bincount(segment, area, len(SEGMENT_NAMES))
+
+
+def _ed_and_es(heart: Heart, shells: np.ndarray | None) -> Named:
+    if shells is None:
+        heart = heart.select([phase for phase in ("ED", "ES") if phase in heart.phases])
+        shells = fit_shells(heart)
+    return named(shells, heart.phases, heart.surfaces)

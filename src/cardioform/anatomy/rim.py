@@ -1,0 +1,57 @@
+"""Where an unordered cloud is open."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull, QhullError
+
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.rings import shell_from_rings
+from cardioform.anatomy.shell import RINGS, SPOKES
+from cardioform.errors import CardioformError
+
+
+def opening_normal(points: np.ndarray, cell: float) -> np.ndarray:
+    """The unit normal of the opening: of the convex hull's upper facets, those that are large and span empty space."""
+    upper = points[points[:, 2] > np.average([points[:, 2].min(), points[:, 2].max()], weights=[3, 2])]
+    upper = upper[np.argsort(-upper[:, 2])]
+    tops = upper[np.unique(np.floor(upper[:, :2] / cell) @ [1, 4096], return_index=True)[1]]
+    try:
+        hull = ConvexHull(np.vstack([tops, points[points[:, 2].argmin()]]))
+    except QhullError as error:
+        raise CardioformError("The points do not form a cup-shaped surface: they lie in a plane.") from error
+    corners, normals = hull.points[hull.simplices], hull.equations[:, :3]
+    area = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    weight = area * nearest(tops, corners.mean(axis=1))[0] ** 2 * np.clip(normals[:, 2] - 0.5, 0, None)
+    alike = normals @ normals.T > np.cos(np.radians(10))
+    normal = (alike[(alike @ weight).argmax()] * weight) @ normals + [0, 0, 1e-9]
+    return normal / np.linalg.norm(normal)
+
+
+def end_at_rim(shell: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The shell with each spoke cut or lengthened to where the points end. The opening is near z = 0."""
+    points = points[points[:, 2] > shell[0, 0, 2] * 0.4]
+    spoke = nearest(shell[RINGS // 2 :].reshape(-1, 3), points)[1] % SPOKES
+    top = np.full(SPOKES, -np.inf)
+    np.maximum.at(top, spoke, points[:, 2])
+    found = np.isfinite(top)
+    top = np.interp(np.arange(SPOKES), np.flatnonzero(found), top[found], period=SPOKES)
+
+    # A plane, plus as much unevenness as the gaps between points cannot explain.
+    plane = np.column_stack([shell[-1, :, :2], np.ones(SPOKES)])
+    flat = plane @ np.linalg.lstsq(plane, top)[0]
+    uneven = ndimage.gaussian_filter1d(top - flat, 1.5, mode="wrap")
+    chance = 0.4 * np.var(top - flat - uneven)
+    height = flat + uneven * max(0, 1 - 2 * chance / (np.var(uneven) + 1e-12))
+    # The highest points fall short of the edge. The count of points grows linearly with depth, from zero at the edge.
+    above = np.sort(points[:, 2] - height[spoke])[::-1]
+    rank = min(SPOKES, len(above) // 4)
+    height = height + 2 * above[rank] - above[2 * rank]
+
+    slope = shell[-1] - shell[-3]
+    slope[:, 2] = np.maximum(slope[:, 2], 0.5 * np.linalg.norm(slope, axis=1) + 1e-9)
+    longer = np.concatenate([shell, [shell[-1] + slope / slope[:, 2:] * (max(height.max(), 0) - shell[0, 0, 2])]])
+    last = RINGS - 1 - (shell[::-1, :, 2] < height).argmax(axis=0)
+    below, beyond = longer[last, np.arange(SPOKES)], longer[last + 1, np.arange(SPOKES)]
+    share = np.clip((height - below[:, 2]) / np.maximum(beyond[:, 2] - below[:, 2], 1e-9), 0, 1)
+    rim = below + share[:, None] * (beyond - below)
+    return shell_from_rings(np.where((np.arange(RINGS + 1)[:, None] <= last)[..., None], longer, rim))

@@ -1,0 +1,87 @@
+"""Cloud to surface: the shell through a set of unordered points."""
+
+import numpy as np
+from scipy import ndimage
+
+from cardioform.anatomy.frame import frame_from_landmarks
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.rim import end_at_rim, opening_normal
+from cardioform.anatomy.shell import RINGS, SPOKES, normals
+from cardioform.anatomy.wrap import wrap
+from cardioform.errors import CardioformError
+
+MIN_POINTS = 200
+_CELLS = 32
+_WORST_RESIDUAL_CELLS = 0.6
+
+
+def fit_shells(heart: Heart) -> np.ndarray:
+    """The shells of a heart, of shape (phase, surface, RINGS, SPOKES, 3)."""
+    shells = np.empty((*heart.points.shape[:2], RINGS, SPOKES, 3))
+    for phase, surface in np.ndindex(heart.points.shape[:2]):
+        try:
+            shells[phase, surface] = fit_shell(heart.points[phase, surface])
+        except CardioformError as error:
+            raise CardioformError(f"{heart.surfaces[surface]} at {heart.phases[phase]}: {error}") from error
+    return shells
+
+
+def fit_shell(cloud: np.ndarray) -> np.ndarray:
+    """The shell through a cup-shaped cloud of shape (n, 3), whose opening faces within about 45 degrees of +z."""
+    points = np.asarray(cloud, np.float64)
+    if len(points) < MIN_POINTS:
+        raise CardioformError(f"Expected at least {MIN_POINTS} points on a surface, got {len(points)}.")
+    extent = np.ptp(points, axis=0)
+    if extent.min() <= 0.05 * extent.max():
+        raise CardioformError("The points do not form a cup-shaped surface: they are flat, or some lie far away.")
+    cell = float(extent.prod() ** (1 / 3)) / _CELLS
+    spacing = 1.6 * _CELLS * cell / np.sqrt(len(points))  # a cup's area is about 2.5 times its size squared
+
+    rotation = frame_from_landmarks(np.zeros(3), opening_normal(points, cell), np.array([1.0, 0, 0]))[:3, :3]
+    points = points @ rotation
+    lift = np.array([0, 0, points[:, 2].max()])
+    points -= lift
+    centres, counts = _pool(points, cell)
+
+    shell = wrap(centres, cell, max(1.5 * cell, 2.2 * spacing))
+    width = max(0.6 * cell, 0.9 * spacing)
+    shell = _settle(shell, centres, counts, width)[0]
+    shell, residual = _settle(end_at_rim(shell, points), centres, counts, width)
+    if not residual < _WORST_RESIDUAL_CELLS * max(cell, spacing):
+        raise CardioformError(
+            f"The points do not form a cup-shaped surface: they lie {residual:.1f} mm off the best one."
+        )
+    return (shell + lift) @ rotation.T
+
+
+def _pool(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the count of the points in each occupied cell."""
+    _, member, counts = np.unique(np.floor(points / cell) @ [1, 2**12, 2**24], return_inverse=True, return_counts=True)
+    return np.column_stack([np.bincount(member, axis) for axis in points.T]) / counts[:, None], counts
+
+
+def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: float) -> tuple[np.ndarray, float]:
+    """Smooth the shell over `width`, then move it along its normals onto the points. Also gives the mean residual."""
+    radius = np.linalg.norm(shell - np.roll(shell, 1, axis=1), axis=2).sum(axis=1) / (2 * np.pi)
+    damping = np.exp(-0.5 * (np.arange(SPOKES // 2 + 1) * width / (radius[:, None] + 1e-9)) ** 2)[..., None]
+    rings_wide = width / np.linalg.norm(np.diff(shell, axis=0), axis=2).mean()
+
+    def around(field: np.ndarray) -> np.ndarray:
+        return np.fft.irfft(np.fft.rfft(field, axis=1) * damping, axis=1)
+
+    shell = around(shell)
+    shell[1:-1] += min(rings_wide**2 / 2, 0.25) * np.diff(shell, 2, axis=0)
+    outward = normals(shell)
+    vertex = nearest(shell.reshape(-1, 3), points)[1]
+    # Flat triangles sag below each vertex's tangent plane. It is the triangles that should pass through the points.
+    bend = np.roll(shell, 1, axis=1) + np.roll(shell, -1, axis=1) - 2 * shell
+    bend[1:-1] += np.diff(shell, 2, axis=0)
+    for _ in range(2):
+        gap = np.einsum("ij,ij->i", points - (shell + bend / 8).reshape(-1, 3)[vertex], outward.reshape(-1, 3)[vertex])
+        sums = np.stack([np.bincount(vertex, w, RINGS * SPOKES) for w in (gap * counts, counts)], axis=1)
+        sums = ndimage.gaussian_filter1d(around(sums.reshape(RINGS, SPOKES, 2)), rings_wide, axis=0)
+        offset = sums[..., :1] / (np.maximum(sums[..., 1:], 0) + 0.05 * sums[..., 1].mean(axis=1)[:, None, None] + 1e-9)
+        offset[0] = offset[0].mean()
+        shell = shell + offset * outward
+    return shell, float(np.average(np.abs(gap), weights=counts))
