@@ -1,5 +1,6 @@
 """Slices and the contours drawn on them."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from cardioform.errors import CardioformError
 
 LV, MYOCARDIUM, RV = 1, 2, 3
+SHORT_AXIS = "sa"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +31,32 @@ class Slice:
             )
         if self.image is not None and self.image.shape != self.labels.shape:
             raise CardioformError(f"Expected an image of shape {self.labels.shape}, got {self.image.shape}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """All of a subject's slices, the empty ones included. `to_source` takes their world to the input's own."""
+
+    slices: tuple[Slice, ...]
+    to_source: np.ndarray
+    geometry: str = ""
+    """What placed the slices, where the input offered a choice."""
+    warnings: tuple[str, ...] = ()
+
+    def content_hash(self) -> str:
+        """A hash of the short-axis pixel counts at ED and ES, which no flip, crop or order of slices changes."""
+        counts = sorted(
+            (piece.phase, *(int(np.count_nonzero(piece.labels == label)) for label in (LV, MYOCARDIUM, RV)))
+            for piece in self.slices
+            if piece.view == SHORT_AXIS and piece.phase in ("ED", "ES") and piece.labels.any()
+        )
+        return hashlib.sha256(repr(counts).encode()).hexdigest()[:16]
+
+
+def widening(heights: np.ndarray, areas: np.ndarray) -> float:
+    """Positive if a ventricle with these cross-sections widens with height, so that its base is at the top."""
+    present = areas > 0
+    if present.sum() < 2:
+        return 0.0
+    heights, areas = heights[present], areas[present]
+    return float((np.average(heights, weights=areas) - heights.mean()) / max(np.ptp(heights), 1e-9))

@@ -1,0 +1,95 @@
+"""Contours: the curves in which image planes cut the heart's surfaces."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.errors import CardioformError
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """One slice position of one view. It is one breath-hold, so all its phases share any misalignment."""
+
+    view: str
+    origin: np.ndarray
+    normal: np.ndarray
+    spacing_mm: float
+
+    def moved(self, rigid: np.ndarray) -> "Plane":
+        return replace(self, origin=transform(rigid, self.origin), normal=rigid[:3, :3] @ self.normal)
+
+
+@dataclass(frozen=True, eq=False)
+class Contour:
+    """Ordered points (n, 3) in right-handed millimetres, on the plane with that index.
+
+    A short-axis contour is a loop. A long-axis one runs from one side of the valve, round the apex, to the other.
+    """
+
+    points: np.ndarray
+    surface: str
+    phase: str
+    plane: int
+
+
+@dataclass(frozen=True, eq=False)
+class Contours:
+    """A subject's contours. A plane with no contour was imaged and found empty."""
+
+    planes: tuple[Plane, ...]
+    curves: tuple[Contour, ...]
+
+    def __post_init__(self) -> None:
+        for curve in self.curves:
+            if curve.points.ndim != 2 or curve.points.shape[1] != 3 or not np.isfinite(curve.points).all():
+                raise CardioformError(f"Expected finite contour points of shape (n, 3), got {curve.points.shape}.")
+            if curve.surface not in SURFACES or not 0 <= curve.plane < len(self.planes):
+                raise CardioformError(f"Expected a known surface and plane, got {curve.surface} on {curve.plane}.")
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(curve.phase for curve in self.curves))
+
+    @property
+    def key_phases(self) -> tuple[str, ...]:
+        """ED and ES, as far as they are present, or else the first phase. The first of them fixes the frame."""
+        return tuple(phase for phase in PHASES if phase in self.phases) or self.phases[:1]
+
+    @property
+    def surfaces(self) -> tuple[str, ...]:
+        return tuple(name for name in SURFACES if any(curve.surface == name for curve in self.curves))
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.planes[index].view for index in sorted({c.plane for c in self.curves})))
+
+    def find(self, phase: str | None = None, surface: str | None = None, short: bool | None = None) -> list[Contour]:
+        """The curves of this phase and surface, on short-axis planes or on the others. None stands for any."""
+        return [
+            curve
+            for curve in self.curves
+            if phase in (None, curve.phase)
+            and surface in (None, curve.surface)
+            and short in (None, self.planes[curve.plane].view == SHORT_AXIS)
+        ]
+
+    def moved(self, rigid: np.ndarray) -> "Contours":
+        """The contours after one rigid 4x4 matrix, or one for each plane."""
+        poses = np.broadcast_to(rigid, (len(self.planes), 4, 4))
+        return Contours(
+            tuple(plane.moved(pose) for plane, pose in zip(self.planes, poses, strict=True)),
+            tuple(replace(curve, points=transform(poses[curve.plane], curve.points)) for curve in self.curves),
+        )
+
+
+def area_vector(loop: np.ndarray) -> np.ndarray:
+    """The normal of a flat loop (n, 3), with its area in mm² as length."""
+    return np.cross(loop - loop[0], np.roll(loop, -1, axis=0) - loop[0]).sum(axis=0) / 2
+
+
+def area_mm2(loop: np.ndarray) -> float:
+    return float(np.linalg.norm(area_vector(loop)))

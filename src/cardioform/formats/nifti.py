@@ -1,0 +1,125 @@
+"""NIfTI volumes, and the choice among the three geometries that a header may hold."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cardioform.errors import CardioformError
+
+SUFFIXES = (".nii.gz", ".nii")
+MAX_VOXELS = 400_000_000
+MAX_SIDE = 2048
+_UNIT_MM = {1: 1000.0, 3: 0.001}
+_TEMPLATE_CODES = (3, 4, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels of shape (i, j, slice, frame), with the axis across the slices third however the file had it."""
+
+    data: np.ndarray
+    to_world: np.ndarray
+    """Voxel to true millimetres. Unless `placed`, it holds the spacing and nothing else."""
+    affine: np.ndarray
+    """Voxel to the file's own world, as nibabel gives it, right or wrong."""
+    geometry: str
+    """The header field that `to_world` comes from: `sform`, `qform` or `pixdim`."""
+    axes: tuple[int, ...]
+    """The file's axis for each of i, j and slice."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def placed(self) -> bool:
+        """Whether the header gives a scanner's position and handedness."""
+        return self.geometry != "pixdim"
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.to_world[:3, :3], axis=0)
+
+
+def nifti_stem(path: Path) -> str | None:
+    """The file's name without .nii or .nii.gz, or None if it has neither."""
+    return next((path.name[: -len(suffix)] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
+
+
+def read_volume(path: Path, role: str = "The file") -> Volume:
+    """Read a 2D, 3D or 4D file. Errors call it by its `role`, since a file's name may identify a patient."""
+    import nibabel
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.spatialimages import HeaderDataError
+
+    try:
+        if path.stat().st_size == 0:
+            raise CardioformError(f"{role} is empty (0 bytes). Copy it again.")
+        image: Any = nibabel.load(path, mmap=False)
+        shape = (*image.shape, 1, 1)[: max(4, len(image.shape))]
+        if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_SIDE:
+            raise CardioformError(
+                f"{role} has shape {image.shape}. The limits are {MAX_SIDE} a side and {MAX_VOXELS:,} voxels."
+            )
+        if min(shape) < 1 or sum(side > 1 for side in shape[3:]) > 1 or image.get_data_dtype().kind not in "iuf":
+            raise CardioformError(f"{role} has shape {image.shape}. Expected numbers in space and, at most, time.")
+        data = np.asarray(image.dataobj).reshape(*shape[:3], -1)
+    except CardioformError:
+        raise
+    except FileNotFoundError as error:
+        raise CardioformError(f"{role} is missing.") from error
+    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+        raise CardioformError(f"{role} is truncated, unreadable or not NIfTI. Copy it again.") from error
+    geometry, to_world, warnings = _choose_geometry(image.header)
+    axes = _slices_last(shape[:3], np.linalg.norm(to_world[:3, :3], axis=0))
+    order = [*axes, 3]
+    affine = image.affine if _regular(image.affine) else to_world
+    return Volume(data.transpose(order), to_world[:, order], affine[:, order], geometry, axes, warnings)
+
+
+def _choose_geometry(header: Any) -> tuple[str, np.ndarray, tuple[str, ...]]:
+    """The sform if a scanner could have given it, else the qform, else the spacing alone."""
+    pixdim = np.abs(header["pixdim"][1:4]).astype(np.float64)
+    sform, sform_code = header.get_sform(coded=True)
+    try:
+        qform = header.get_qform(coded=True)[0]
+    except ValueError:
+        qform = None
+    forms = {name: form for name, form in (("sform", sform), ("qform", qform)) if form is not None and _regular(form)}
+    if "sform" in forms and np.allclose(_lengths(sform), 1, atol=1e-3):
+        forms["sform"] = sform @ np.diag([*pixdim, 1])
+    order = sorted(forms, key=lambda name: (name == "sform") == (sform_code in _TEMPLATE_CODES))
+    name = next((name for name in order if not _placeholder(forms[name])), "pixdim")
+    spacing = _lengths(forms["sform"]) if "sform" in forms and np.allclose(pixdim, 1) else pixdim
+    to_world = forms.get(name, np.diag([*spacing, 1]))
+    if not _regular(to_world):
+        raise CardioformError(f"The header gives a spacing of {pixdim.tolist()}. Expected three positive lengths.")
+    warnings: tuple[str, ...] = ()
+    if not (np.allclose(pixdim, 1) or np.allclose(_lengths(to_world), pixdim, rtol=0.02)):
+        found = " x ".join(f"{length:.3g}" for length in _lengths(to_world))
+        warnings = (f"The header's sform and pixdim differ in spacing; the sform's {found} was used.",)
+    unit = _UNIT_MM.get(int(header["xyzt_units"]) % 8, 1.0)
+    return name, np.diag([unit, unit, unit, 1]) @ to_world, warnings
+
+
+def _lengths(affine: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(affine[:3, :3], axis=0)
+
+
+def _regular(affine: np.ndarray) -> bool:
+    """Whether the axes have lengths and are far from lying in one plane."""
+    return bool(np.isfinite(affine).all() and abs(np.linalg.det(affine[:3, :3])) > 0.5 * _lengths(affine).prod())
+
+
+def _placeholder(affine: np.ndarray) -> bool:
+    """Whether this is what software writes for want of a position: no origin, and the identity in RAS or LPS."""
+    directions = affine[:3, :3] / _lengths(affine)
+    return not affine[:3, 3].any() and any(np.allclose(directions, np.diag([s, s, 1]), atol=1e-6) for s in (1, -1))
+
+
+def _slices_last(shape: tuple[int, ...], spacing_mm: np.ndarray) -> tuple[int, ...]:
+    """Slices lie across the axis of the widest spacing or, if there is none or only one slice, the shortest axis."""
+    thick = min(shape) > 1 and spacing_mm.max() > 1.3 * np.median(spacing_mm)
+    across = int(spacing_mm.argmax()) if thick else 2 - int(np.argmin(shape[::-1]))
+    return (*(axis for axis in range(3) if axis != across), across)

@@ -1,0 +1,84 @@
+"""From labelled slices to clean, smooth contours."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from skimage.measure import find_contours
+
+from cardioform.anatomy.contours import Contour, Contours, Plane, area_mm2
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.rings import along
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
+
+STEP_MM = 1.5
+_SMOOTHING_MM = 2.0
+_SMALLEST_MM2 = 8.0
+
+
+def planes_of(slices: Sequence[Slice]) -> tuple[tuple[Plane, ...], list[int]]:
+    """The distinct planes, and the index of each slice's."""
+    planes: list[Plane] = []
+    indices = []
+    for piece in slices:
+        normal = np.cross(piece.to_world[:3, 0], piece.to_world[:3, 1])
+        normal /= np.linalg.norm(normal)
+        origin = piece.to_world[:3, 3]
+        same = (
+            index
+            for index, plane in enumerate(planes)
+            if plane.view == piece.view
+            and abs(plane.normal @ normal) > 0.9999
+            and abs((plane.origin - origin) @ normal) < 0.1
+        )
+        indices.append(next(same, len(planes)))
+        if indices[-1] == len(planes):
+            planes.append(Plane(piece.view, origin, normal, abs(float(piece.to_world[:3, 2] @ normal))))
+    return tuple(planes), indices
+
+
+def trace(slices: Sequence[Slice]) -> Contours:
+    """The contours of each slice's largest region of each kind, with its holes filled."""
+    planes, indices = planes_of(slices)
+    curves = []
+    for piece, plane in zip(slices, indices, strict=True):
+        if not piece.labels.any():
+            continue
+        box = ndimage.find_objects((piece.labels > 0).view(np.uint8))[0]
+        labels = np.pad(piece.labels[box], 2)
+        to_world = piece.to_world.copy()
+        to_world[:, 3] = piece.to_world @ [box[0].start - 2, box[1].start - 2, 0, 1]
+        epi = _largest((labels == LV) | (labels == MYOCARDIUM))
+        regions = {"lv_endo": _largest((labels == LV) & epi), "lv_epi": epi, "rv_endo": _largest((labels == RV) & ~epi)}
+        loops = {name: loop for name, region in regions.items() if (loop := _loop(region, to_world)) is not None}
+        if piece.view != SHORT_AXIS:
+            continue
+        curves += [Contour(points, name, piece.phase, plane) for name, points in loops.items()]
+    return Contours(planes, tuple(curves))
+
+
+def evenly(curve: np.ndarray, closed: bool, step_mm: float = STEP_MM) -> np.ndarray:
+    """The curve with its points about `step_mm` apart."""
+    path = np.vstack([curve, curve[:1]]) if closed else np.ascontiguousarray(curve, np.float64)
+    count = max(12, round(np.linalg.norm(np.diff(path, axis=0), axis=1).sum() / step_mm))
+    return along(path, np.linspace(0, 1, count, endpoint=not closed))
+
+
+def _largest(region: np.ndarray) -> np.ndarray:
+    parts, count = ndimage.label(region)
+    if count == 0:
+        return region
+    outside = ndimage.label(parts != 1 + np.bincount(parts.ravel())[1:].argmax(), np.ones((3, 3)))[0]
+    return outside != outside[0, 0]
+
+
+def _loop(region: np.ndarray, to_world: np.ndarray) -> np.ndarray | None:
+    """The region's outline without the pixels' staircase, and with the area of the pixels."""
+    area = region.sum() * np.linalg.norm(np.cross(to_world[:3, 0], to_world[:3, 1]))
+    if area < _SMALLEST_MM2:
+        return None
+    pixels = max(find_contours(region, 0.5), key=len)[:-1]
+    fine = evenly(transform(to_world, np.pad(pixels, ((0, 0), (0, 1)))), True, _SMOOTHING_MM / 3)
+    loop = evenly(ndimage.gaussian_filter1d(fine, 3, axis=0, mode="wrap"), True)
+    centre = loop.mean(axis=0)
+    return centre + (loop - centre) * np.sqrt(area / area_mm2(loop))

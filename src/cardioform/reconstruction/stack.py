@@ -1,0 +1,70 @@
+"""The short-axis stack: which contours belong to the heart, and the frame in which its slices are level."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cardioform.anatomy.contours import Contour, Contours, area_mm2
+from cardioform.anatomy.frame import frame_from_landmarks
+from cardioform.anatomy.slices import widening
+from cardioform.errors import CardioformError
+
+FEWEST_SLICES = 3
+_STRAY_MM2 = 150.0
+
+
+def height(curve: Contour) -> float:
+    return float(curve.points[:, 2].mean())
+
+
+def column(contours: Contours, phase: str, surface: str) -> list[Contour]:
+    """One surface's short-axis contours from the apex up, given in the stack's frame."""
+    return sorted(contours.find(phase, surface, short=True), key=height)
+
+
+def stack_frame(contours: Contours) -> np.ndarray:
+    """The rigid matrix from the stack's frame (+z across the slices to the base, +x to the RV) to the world."""
+    phase = contours.key_phases[0] if contours.curves else "ED"
+    lv = contours.find(phase, "lv_endo", short=True)
+    if len(lv) < FEWEST_SLICES:
+        raise CardioformError(
+            f"The LV is in {len(lv)} short-axis slices at {phase}. At least {FEWEST_SLICES} are needed."
+        )
+    normals = np.array([contours.planes[curve.plane].normal for curve in lv])
+    axis = (np.sign(normals @ normals[0]) @ normals) / len(lv)
+    axis /= np.linalg.norm(axis)
+    centres, votes = {}, 0.0
+    for surface in contours.surfaces:
+        if curves := contours.find(phase, surface, short=True):
+            middles = np.array([curve.points.mean(axis=0) for curve in curves])
+            areas = np.array([area_mm2(curve.points) for curve in curves])
+            centres[surface] = np.average(middles, axis=0, weights=areas)
+            votes += widening(middles @ axis, areas)
+    origin = centres["lv_endo"]
+    towards_rv = centres["rv_endo"] - origin if "rv_endo" in centres else np.eye(3)[np.abs(axis).argmin()]
+    return frame_from_landmarks(origin, axis if votes >= 0 else -axis, towards_rv)
+
+
+def without_strays(contours: Contours) -> Contours:
+    """Drop islands: contours that do not continue the surface grown from its largest section, up and down."""
+    kept = contours.find(short=False)
+    for phase in contours.phases:
+        for surface in contours.surfaces:
+            if curves := column(contours, phase, surface):
+                widest = int(np.argmax([area_mm2(curve.points) for curve in curves]))
+                kept += _grow(contours, curves[widest::-1], False)[:0:-1] + _grow(contours, curves[widest:], True)
+    return replace(contours, curves=tuple(curve for curve in contours.curves if curve in kept))
+
+
+def _grow(contours: Contours, curves: list[Contour], upwards: bool) -> list[Contour]:
+    grown = curves[:1]
+    for curve in curves[1:]:
+        last = grown[-1]
+        area, area_before = area_mm2(curve.points), area_mm2(last.points)
+        offset = curve.points.mean(axis=0) - last.points.mean(axis=0)
+        radii = np.sqrt(area / np.pi) + np.sqrt(area_before / np.pi)
+        adjacent = abs(offset[2]) < 1.6 * contours.planes[curve.plane].spacing_mm
+        speck = area < _STRAY_MM2 and (not adjacent or (upwards and area < 0.15 * area_before))
+        if np.linalg.norm(offset[:2]) < radii + 15 + 0.3 * abs(offset[2]) and not speck:
+            grown.append(curve)
+    return grown
