@@ -56,11 +56,15 @@ def thicknesses(shells: Named) -> dict[str, float]:
 
 def clearance_mm(shell: np.ndarray, points: np.ndarray) -> np.ndarray:
     """How far each point of shape (..., 3) lies outside the shell's surface; negative inside."""
-    vertices, flat = shell.reshape(-1, 3), points.reshape(-1, 3)
-    closest = nearest(vertices, flat)[1]
-    return np.einsum("ij,ij->i", flat - vertices[closest], normals(shell).reshape(-1, 3)[closest]).reshape(
-        points.shape[:-1]
-    )
+    return offsets(shell, points)[0]
+
+
+def offsets(shell: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`clearance_mm`, and the shell's outward normal beside each point."""
+    vertices = shell.reshape(-1, 3)
+    closest = nearest(vertices, points.reshape(-1, 3))[1].reshape(points.shape[:-1])
+    outward = normals(shell).reshape(-1, 3)[closest]
+    return ((points - vertices[closest]) * outward).sum(axis=-1), outward
 
 
 def segment_thickness_mm(lv_endo: np.ndarray, lv_epi: np.ndarray) -> np.ndarray:

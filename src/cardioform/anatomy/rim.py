@@ -47,9 +47,7 @@ def end_at_rim(shell: np.ndarray, points: np.ndarray) -> np.ndarray:
     rank = min(SPOKES, len(above) // 4)
     height = height + 2 * above[rank] - above[2 * rank]
 
-    slope = shell[-1] - shell[-3]
-    slope[:, 2] = np.maximum(slope[:, 2], 0.5 * np.linalg.norm(slope, axis=1) + 1e-9)
-    longer = np.concatenate([shell, [shell[-1] + slope / slope[:, 2:] * (max(height.max(), 0) - shell[0, 0, 2])]])
+    longer = np.concatenate([shell, [shell[-1] - [0, 0, shell[0, 0, 2]]]])
     last = RINGS - 1 - (shell[::-1, :, 2] < height).argmax(axis=0)
     below, beyond = longer[last, np.arange(SPOKES)], longer[last + 1, np.arange(SPOKES)]
     share = np.clip((height - below[:, 2]) / np.maximum(beyond[:, 2] - below[:, 2], 1e-9), 0, 1)

@@ -1,0 +1,107 @@
+"""An endless population of hearts, made by blending and deforming a few."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cardioform.anatomy.aha import polar, segment_centre
+from cardioform.anatomy.frame import heart_frame, transform
+from cardioform.anatomy.heart import SURFACES
+from cardioform.errors import CardioformError
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Draws hearts like `shells`, of shape (subject, phase, surface, RINGS, SPOKES, 3), in the heart frame.
+
+    The first phase is ED. Nothing but the shapes is used, so no diagnosis can leak. `strength` scales every change
+    but the blend, and `valve_share` is the share of hearts whose base is tilted as a valve plane can be.
+    """
+
+    shells: np.ndarray
+    surfaces: Sequence[str] = SURFACES
+    strength: float = 1.0
+    valve_share: float = 0.25
+
+    def __post_init__(self) -> None:
+        if "lv_endo" not in self.surfaces:
+            raise CardioformError(f"Expected lv_endo among the surfaces, got {', '.join(self.surfaces)}.")
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """The float32 shells (phase, surface, RINGS, SPOKES, 3) of one new heart, in its own heart frame."""
+        first, second = rng.integers(len(self.shells), size=2)
+        share = np.float32(rng.uniform(0, 0.5))
+        shells = np.asarray((1 - share) * self.shells[first] + share * self.shells[second], np.float32)
+        endo = self.surfaces.index("lv_endo")
+        rv = self.surfaces.index("rv_endo") if "rv_endo" in self.surfaces else None
+        if "lv_epi" in self.surfaces:
+            self._remodel(shells, endo, self.surfaces.index("lv_epi"), rng)
+        self._move_base(shells, endo, rv, rng)
+        shells = self._warp(shells, rng)
+        to_heart = np.linalg.inv(heart_frame(shells[0, endo], None if rv is None else shells[0, rv]))
+        if rv is None:
+            to_heart = np.block([[np.eye(3), to_heart[:3, :3].T @ to_heart[:3, 3:]], [np.eye(4)[3:]]])
+        return transform(to_heart.astype(np.float32), shells.reshape(-1, 3)).reshape(shells.shape)
+
+    def _remodel(self, shells: np.ndarray, endo: int, epi: int, rng: np.random.Generator) -> None:
+        """Change the wall's thickness and the strength of contraction, everywhere and sometimes in one region."""
+        thinning, weakness = self.strength * rng.normal(0, [0.08, 0.06])
+        patch = np.zeros((1, 1, 1), np.float32)
+        if rng.random() < 0.3:
+            patch = _patch(shells[0, endo], rng.uniform(0, 0.9), rng.uniform(0, 360), rng.uniform(1, 2))
+        local = self.strength * rng.uniform(0, [0.35, 0.7])
+        shells[1:, ..., :2] += float(weakness) * (shells[0] - shells[1:])[..., :2]
+        for surface in (endo, epi):
+            shells[1:, surface, ..., :2] += local[1] * patch * (shells[0, surface] - shells[1:, surface])[..., :2]
+        shells[:, endo] += (thinning + local[0] * patch) * (shells[:, epi] - shells[:, endo])
+
+    def _move_base(self, shells: np.ndarray, endo: int, rv: int | None, rng: np.random.Generator) -> None:
+        """Raise, lower and tilt the rims, as the luck of slicing or a valve plane does, while the apex stays."""
+        phases, surfaces = shells.shape[:2]
+        lift = np.repeat(rng.normal(0, 2, (phases, 1)), surfaces, axis=1)
+        if rv is not None:
+            lift[:, rv] += rng.normal(0, 2.5, phases)
+        tilt = rng.normal(0, 0.12 if rng.random() < self.valve_share else 0.02, 2)
+        apex, rim = shells[:, endo, 0, 0, 2], shells[:, endo, -1, :, 2].mean(axis=1)
+        for phase in range(phases):
+            x, y, z = np.moveaxis(shells[phase], -1, 0)
+            height = np.clip((z - apex[phase]) / (rim[phase] - apex[phase]), 0, None)
+            shift = (self.strength * lift[phase, :, None, None]).astype(np.float32)
+            z += height**2 * (shift + float(tilt[0]) * x + float(tilt[1]) * y)
+
+    def _warp(self, shells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One smooth deformation of space for all phases and surfaces, so that they cannot come to cross."""
+        points = shells.reshape(-1, 3)
+        size, elongation = np.exp(self.strength * rng.normal(0, [0.055, 0.035]))
+        stretch = size * np.diag([1 / elongation, 1 / elongation, elongation]) + self.strength * rng.normal(
+            0, 0.02, (3, 3)
+        )
+        waves = rng.normal(0, 1 / 35, (3, 6)).astype(np.float32)
+        amplitudes = (self.strength * rng.normal(0, 0.6, (6, 3)) * [1, 1, 0.3]).astype(np.float32)
+        ripples = np.sin(points @ waves + rng.uniform(0, 2 * np.pi, 6).astype(np.float32)) @ amplitudes
+        return ((points + ripples) @ stretch.astype(np.float32)).reshape(shells.shape)
+
+
+def thin_segment(shells: np.ndarray, segment: int, fraction: float) -> np.ndarray:
+    """A copy of a heart's shells (LV endocardium, then epicardium, first) with one of AHA segments 1 to 16 thinned.
+
+    The endocardium moves out by `fraction` of the wall at every phase. The change fades across the segment's border.
+    """
+    thinned = shells.copy()
+    for phase in thinned:
+        phase[0] += (
+            fraction
+            * _patch(phase[0], *segment_centre(segment), width=1 if segment < 13 else 1.5)
+            * (phase[1] - phase[0])
+        )
+    return thinned
+
+
+def _patch(lv_endo: np.ndarray, height: float, angle: float, width: float) -> np.ndarray:
+    """Weights (RINGS, SPOKES, 1): 1 over a flat-topped region about `width` segments wide, falling to 0 around it."""
+    heights, angles = polar(lv_endo, lv_endo)
+    across = ((angles - angle + 180) % 360 - 180) / (38 * width)
+    weights = np.exp(-(across**4) - ((heights - height) / (0.19 * np.sqrt(width))) ** 4)
+    weights[0] = weights[0].mean()
+    return weights[..., None].astype(np.float32)
