@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class StoredModel:
     seen: tuple[str, ...] = ()
     """The `content_hash` of each heart or scan that it was trained on."""
 
-    @property
+    @cached_property
     def hash(self) -> str:
         """Identifies the weights."""
         digest = hashlib.sha256()
@@ -38,6 +39,13 @@ class StoredModel:
             digest.update(name.encode() + self.weights[name].tobytes())
         # The letter keeps a spreadsheet from reading the hash as a number.
         return "m" + digest.hexdigest()[:12]
+
+    def __eq__(self, other: object) -> bool:
+        """Models with the same weights are the same model, so a copy sent to a worker finds its cached network."""
+        return isinstance(other, StoredModel) and self.hash == other.hash
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
 
 
 def write_model(model: StoredModel, folder: Path) -> None:

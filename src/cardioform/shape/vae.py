@@ -1,0 +1,69 @@
+"""The Point VAE."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.nets.chamfer import chamfer
+from cardioform.nets.decoder import DecoderConfig, ShellDecoder, make_decoder
+from cardioform.nets.encoder import EncoderConfig, PointEncoder
+
+
+@dataclass(frozen=True)
+class VAEConfig:
+    latent: int = 16
+    phases: tuple[str, ...] = PHASES
+    surfaces: tuple[str, ...] = SURFACES
+    input_points: int = 12_000
+    """The points of each surface that the encoder sees at once. Max-pooling ties its output to this density."""
+    encoder: EncoderConfig = field(default_factory=EncoderConfig)
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "VAEConfig":
+        """The inverse of `dataclasses.asdict` and a trip through JSON."""
+
+        def tuples(items: dict[str, Any]) -> dict[str, Any]:
+            return {name: tuple(value) if isinstance(value, list) else value for name, value in items.items()}
+
+        parts = {
+            "encoder": EncoderConfig(**tuples(content["encoder"])),
+            "decoder": DecoderConfig(**tuples(content["decoder"])),
+        }
+        return cls(**tuples(content) | parts)
+
+
+class PointVAE(nn.Module):
+    """A cloud is one surface at one phase: `heart.points` with its first two axes joined."""
+
+    def __init__(self, config: VAEConfig) -> None:
+        super().__init__()
+        self.config = config
+        labels = [surface + 1 for _ in config.phases for surface in range(len(config.surfaces))]
+        self.encoder = PointEncoder(config.encoder, labels, 2 * config.latent)
+        self.decoder = make_decoder(config.decoder, config.latent, len(labels))
+
+    def posterior(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log variance (batch, latent), from clouds (batch, cloud, input_points, 3)."""
+        mean, log_variance = self.encoder(clouds).float().chunk(2, dim=1)
+        return mean, log_variance
+
+    def reconstruction_loss(self, codes: Tensor, clouds: Tensor, alpha: float) -> Tensor:
+        """Coarse plus `alpha` times dense Chamfer distance in mm, summed over clouds, the mean of the batch."""
+        coarse, dense = self.decoder(codes, clouds.shape[2])
+        if isinstance(self.decoder, ShellDecoder):  # its dense points lie on its coarse surface
+            return (1 + alpha) * chamfer(dense, clouds).sum(dim=1).mean()
+        return (chamfer(coarse, clouds) + alpha * chamfer(dense, clouds)).sum(dim=1).mean()
+
+
+def draw(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """The reparameterisation trick."""
+    return mean + torch.randn_like(mean) * (log_variance / 2).exp()
+
+
+def kl(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """The divergence from a standard normal prior, the mean of the batch."""
+    return (mean**2 + log_variance.exp() - log_variance - 1).sum(dim=1).mean() / 2
