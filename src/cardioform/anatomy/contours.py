@@ -6,6 +6,7 @@ import numpy as np
 
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.rings import along
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 
@@ -42,9 +43,11 @@ class Contours:
 
     planes: tuple[Plane, ...]
     curves: tuple[Contour, ...]
+    valves: tuple[Contour, ...] = ()
+    """Where long-axis planes cross the mitral (`lv_endo`) and tricuspid (`rv_endo`) annulus."""
 
     def __post_init__(self) -> None:
-        for curve in self.curves:
+        for curve in self.curves + self.valves:
             if curve.points.ndim != 2 or curve.points.shape[1] != 3 or not np.isfinite(curve.points).all():
                 raise CardioformError(f"Expected finite contour points of shape (n, 3), got {curve.points.shape}.")
             if curve.surface not in SURFACES or not 0 <= curve.plane < len(self.planes):
@@ -80,16 +83,26 @@ class Contours:
     def moved(self, rigid: np.ndarray) -> "Contours":
         """The contours after one rigid 4x4 matrix, or one for each plane."""
         poses = np.broadcast_to(rigid, (len(self.planes), 4, 4))
-        return Contours(
-            tuple(plane.moved(pose) for plane, pose in zip(self.planes, poses, strict=True)),
-            tuple(replace(curve, points=transform(poses[curve.plane], curve.points)) for curve in self.curves),
+        curves, valves = (
+            tuple(Contour(transform(poses[c.plane], c.points), c.surface, c.phase, c.plane) for c in group)
+            for group in (self.curves, self.valves)
         )
+        return Contours(tuple(p.moved(pose) for p, pose in zip(self.planes, poses, strict=True)), curves, valves)
 
 
 def area_vector(loop: np.ndarray) -> np.ndarray:
     """The normal of a flat loop (n, 3), with its area in mm² as length."""
-    return np.cross(loop - loop[0], np.roll(loop, -1, axis=0) - loop[0]).sum(axis=0) / 2
+    offsets = loop - loop[0]
+    moments = offsets[:-1].T @ offsets[1:]
+    return (moments - moments.T)[[1, 2, 0], [2, 0, 1]] / 2
 
 
 def area_mm2(loop: np.ndarray) -> float:
     return float(np.linalg.norm(area_vector(loop)))
+
+
+def evenly(curve: np.ndarray, closed: bool, step_mm: float = 1.5) -> np.ndarray:
+    """The curve with its points about `step_mm` apart."""
+    path = np.concatenate([curve, curve[:1]]) if closed else np.ascontiguousarray(curve)
+    count = max(8, round(np.linalg.norm(path[1:] - path[:-1], axis=1).sum() / step_mm))
+    return along(path, np.arange(count) / (count if closed else count - 1))

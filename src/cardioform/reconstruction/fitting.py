@@ -1,19 +1,29 @@
 """From contours to a Heart."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.frame import heart_frame, transform
-from cardioform.anatomy.heart import POINTS, Heart
+from cardioform.anatomy.heart import POINTS, SURFACES, Heart
 from cardioform.anatomy.measures import named
+from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.reconstruction import quality
 from cardioform.reconstruction.loft import loft
-from cardioform.reconstruction.nesting import nested
+from cardioform.reconstruction.refinement import Prior, refine
 from cardioform.reconstruction.shifts import slice_shifts
 from cardioform.reconstruction.stack import stack_frame, without_strays
+from cardioform.reconstruction.valves import bases, ended, has_valves
+
+if TYPE_CHECKING:
+    from cardioform.reconstruction.completion import CompletionNetwork
+
+_MODE_SHARE = 0.5
+_START_STIFFNESS_MM4 = 20_000.0
+PRIOR = Prior()
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,33 +32,77 @@ class Reconstruction:
     shells: np.ndarray
     """The surfaces that the heart's points lie on."""
     poses: np.ndarray
-    """For each plane, the rigid matrix from the contours' world to the heart frame, misalignment corrected."""
+    """For each plane, the rigid matrix from the input's world to the heart frame, with its misalignment corrected."""
     values: dict[str, float | str]
     warnings: tuple[str, ...]
 
 
-def fit_heart(contours: Contours, to_source: np.ndarray, points: int = POINTS, seed: int = 0) -> Reconstruction:
+def fit_heart(
+    contours: Contours,
+    network: "CompletionNetwork | None" = None,
+    to_source: np.ndarray | None = None,
+    points: int = POINTS,
+) -> Reconstruction:
+    """The heart by completion with `network`, or by the geometric fit if there is none or the heart lacks a surface.
+
+    `to_source` takes the contours' world to the input's own, where the two differ.
+    """
     to_world = stack_frame(contours)
     contours = without_strays(contours.moved(np.linalg.inv(to_world)))
     surfaces, warnings = quality.usable_surfaces(contours)
-    phases, ed = contours.phases, contours.phases.index(contours.key_phases[0])
-    poses = slice_shifts(contours)
-    contours = contours.moved(poses)
-    shells = np.stack([nested(loft(contours, phase, surfaces), surfaces) for phase in phases])
+    network = network if surfaces == SURFACES else None
+    shells, poses = _fit(contours, surfaces, network)
+    phases, contours = contours.phases, contours.moved(poses)
     fit_mm = quality.fit_mm(named(shells, phases, surfaces), contours)
-    to_stack = heart_frame(shells[ed, 0], shells[ed, -1] if "rv_endo" in surfaces else None)
-    shells = transform(np.linalg.inv(to_stack), shells)
-    warnings += quality.check_size(shells[ed, 0]) + quality.check_fit(fit_mm)
-    warnings += quality.check_contraction(named(shells, phases, surfaces))
-    warnings += quality.check_handedness(shells[ed, -1]) if "rv_endo" in surfaces else []
-    rng = np.random.default_rng(seed)
-    heart = heart_from_shells(shells, rng, phases, surfaces, points, to_source @ to_world @ to_stack)
+    warnings += quality.check_fit(fit_mm)
+    heart, shells, to_heart, doubts = framed(shells, phases, surfaces, points)
     values: dict[str, float | str] = {
-        "base": "last slice",
+        "base": "valve plane" if has_valves(contours, contours.key_phases[0]) else "last slice",
         "views": " ".join(contours.views),
-        "method": "geometric",
+        "method": "completion" if network else "geometric",
         "fit_mm": fit_mm,
     }
-    return Reconstruction(
-        heart, shells, np.linalg.inv(to_stack) @ poses @ np.linalg.inv(to_world), values, tuple(warnings)
-    )
+    to_source = (np.eye(4) if to_source is None else to_source) @ to_world @ heart.to_source
+    heart = Heart(heart.points, phases, surfaces, to_source)
+    return Reconstruction(heart, shells, to_heart @ poses @ np.linalg.inv(to_world), values, (*warnings, *doubts))
+
+
+def framed(
+    shells: np.ndarray, phases: tuple[str, ...], surfaces: tuple[str, ...], points: int
+) -> tuple[Heart, np.ndarray, np.ndarray, list[str]]:
+    """Check shells, and sample them in the heart frame: the heart, its shells, the matrix to them, and warnings."""
+    ed, has_rv = phases.index("ED") if "ED" in phases else 0, "rv_endo" in surfaces
+    from_heart = heart_frame(shells[ed, 0], shells[ed, -1] if has_rv else None)
+    to_heart = np.linalg.inv(from_heart)
+    shells = transform(to_heart, shells)
+    warnings = quality.check_size(shells[ed, 0]) + quality.check_contraction(named(shells, phases, surfaces))
+    warnings += quality.check_handedness(shells[ed, -1]) if has_rv else []
+    heart = heart_from_shells(shells, np.random.default_rng(0), phases, surfaces, points, from_heart)
+    return heart, shells, to_heart, warnings
+
+
+def _fit(
+    contours: Contours, surfaces: tuple[str, ...], network: "CompletionNetwork | None"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shells and poses in the stack's frame. ED and ES decide the poses, so other frames do not change them."""
+    poses = slice_shifts(contours)
+    if network is None and not contours.find(short=False):
+        aligned = contours.moved(poses)
+        return separate(np.stack([loft(aligned, phase, surfaces) for phase in contours.phases]), surfaces), poses
+    fitted: dict[str, np.ndarray] = {}
+    modes = _MODE_SHARE * network.modes if network else None
+    for phases in (contours.key_phases, *((p,) for p in contours.phases if p not in contours.key_phases)):
+        aligned = contours.moved(poses)
+        if network:
+            starts = network.complete(aligned, phases)
+        else:
+            starts = np.stack([loft(aligned, phase, surfaces, _START_STIFFNESS_MM4) for phase in phases])
+        starts = _ended(starts, aligned, phases, surfaces)
+        shells, poses = refine(starts, contours, phases, surfaces, poses, modes, bool(fitted), PRIOR)
+        fitted |= zip(phases, _ended(separate(shells, surfaces), contours.moved(poses), phases, surfaces), strict=True)
+    return np.stack([fitted[phase] for phase in contours.phases]), poses
+
+
+def _ended(shells: np.ndarray, contours: Contours, phases: tuple[str, ...], surfaces: tuple[str, ...]) -> np.ndarray:
+    planes = [bases(contours, phase, surfaces) for phase in phases]
+    return np.array([[ended(shells[p, s], plane) for s, plane in enumerate(row)] for p, row in enumerate(planes)])

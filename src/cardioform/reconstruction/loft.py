@@ -6,24 +6,20 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 from cardioform.anatomy.contours import Contour, Contours, area_mm2
 from cardioform.anatomy.rings import ring, shell_from_rings
 from cardioform.anatomy.shell import SPOKES
-from cardioform.reconstruction.stack import column, height
+from cardioform.reconstruction.stack import base_height, column, height
 
 _LEVELS = 48
-_STIFFNESS_MM4 = 200.0
 
 
-def loft(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> np.ndarray:
+def loft(contours: Contours, phase: str, surfaces: tuple[str, ...], stiffness_mm4: float = 200.0) -> np.ndarray:
     """The shells (surface, RINGS, SPOKES, 3) of one phase, given contours in the stack's frame."""
     columns = {surface: column(contours, phase, surface) for surface in surfaces}
     apex_z = {name: height(curves[0]) - _apex_depth(contours, curves) for name, curves in columns.items()}
     if "lv_epi" in columns:
         apex_z["lv_epi"] = min(apex_z["lv_epi"], apex_z["lv_endo"] - _apical_wall(columns))
-    return np.stack([_shell(curves, apex_z[name], base_height(contours, curves)) for name, curves in columns.items()])
-
-
-def base_height(contours: Contours, curves: list[Contour]) -> float:
-    """Half a slice spacing beyond the most basal contour."""
-    return height(curves[-1]) + contours.planes[curves[-1].plane].spacing_mm / 2
+    return np.stack(
+        [_shell(curves, apex_z[name], base_height(contours, curves), stiffness_mm4) for name, curves in columns.items()]
+    )
 
 
 def _radius(curve: Contour) -> float:
@@ -46,9 +42,9 @@ def _apical_wall(columns: dict[str, list[Contour]]) -> float:
     return float(np.clip(0.7 * min(walls, default=0), 3, 8))
 
 
-def _shell(curves: list[Contour], apex_z: float, base_z: float) -> np.ndarray:
+def _shell(curves: list[Contour], apex_z: float, base_z: float, stiffness_mm4: float) -> np.ndarray:
     z = np.array([height(curve) for curve in curves])
-    rings = _relaxed(z, np.stack([ring(curve.points) for curve in curves]))
+    rings = _relaxed(z, np.stack([ring(curve.points) for curve in curves]), stiffness_mm4)
     # Midway between the septal and free walls is inside even the RV's crescent.
     middles = rings[:, [0, SPOKES // 2]].mean(axis=1)
     apex, top = middles[0].copy(), rings[-1].copy()
@@ -67,14 +63,14 @@ def _shell(curves: list[Contour], apex_z: float, base_z: float) -> np.ndarray:
     return shell_from_rings(dense)
 
 
-def _relaxed(z: np.ndarray, rings: np.ndarray) -> np.ndarray:
+def _relaxed(z: np.ndarray, rings: np.ndarray, stiffness_mm4: float) -> np.ndarray:
     """The rings with less of their zigzag from slice to slice, which matters where slices are thin."""
     if len(z) < 4:
         return rings
     roots = np.sqrt(z - z[0] + 5)
     bending = np.diff(np.diff(np.eye(len(z)), axis=0) / np.diff(roots)[:, None], axis=0) / (2 * roots[1:-1, None])
     spans = (z[2:] - z[:-2])[:, None] / 2
-    stiffness = _STIFFNESS_MM4 * bending.T @ (bending / spans) / spans.mean()
+    stiffness = stiffness_mm4 * bending.T @ (bending / spans) / spans.mean()
     relaxed = rings.copy()
     relaxed[..., :2] = np.tensordot(np.linalg.inv(np.eye(len(z)) + stiffness), rings[..., :2], axes=1)
     return relaxed

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import find_contours
 
-from cardioform.anatomy.contours import Contour, Contours, Plane, area_mm2
+from cardioform.anatomy.contours import Contour, Contours, Plane, area_mm2, evenly
 from cardioform.anatomy.frame import transform
-from cardioform.anatomy.rings import along
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
+from cardioform.reconstruction.valves import opened
 
-STEP_MM = 1.5
 _SMOOTHING_MM = 2.0
 _SMALLEST_MM2 = 8.0
 
@@ -40,7 +39,7 @@ def planes_of(slices: Sequence[Slice]) -> tuple[tuple[Plane, ...], list[int]]:
 def trace(slices: Sequence[Slice]) -> Contours:
     """The contours of each slice's largest region of each kind, with its holes filled."""
     planes, indices = planes_of(slices)
-    curves = []
+    curves, valves = [], []
     for piece, plane in zip(slices, indices, strict=True):
         if not piece.labels.any():
             continue
@@ -52,16 +51,10 @@ def trace(slices: Sequence[Slice]) -> Contours:
         regions = {"lv_endo": _largest((labels == LV) & epi), "lv_epi": epi, "rv_endo": _largest((labels == RV) & ~epi)}
         loops = {name: loop for name, region in regions.items() if (loop := _loop(region, to_world)) is not None}
         if piece.view != SHORT_AXIS:
-            continue
+            loops, ends = opened(loops, planes[plane].normal)
+            valves += [Contour(points, name, piece.phase, plane) for name, points in ends.items()]
         curves += [Contour(points, name, piece.phase, plane) for name, points in loops.items()]
-    return Contours(planes, tuple(curves))
-
-
-def evenly(curve: np.ndarray, closed: bool, step_mm: float = STEP_MM) -> np.ndarray:
-    """The curve with its points about `step_mm` apart."""
-    path = np.vstack([curve, curve[:1]]) if closed else np.ascontiguousarray(curve, np.float64)
-    count = max(12, round(np.linalg.norm(np.diff(path, axis=0), axis=1).sum() / step_mm))
-    return along(path, np.linspace(0, 1, count, endpoint=not closed))
+    return Contours(planes, tuple(curves), tuple(valves))
 
 
 def _largest(region: np.ndarray) -> np.ndarray:

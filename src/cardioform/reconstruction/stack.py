@@ -22,6 +22,11 @@ def column(contours: Contours, phase: str, surface: str) -> list[Contour]:
     return sorted(contours.find(phase, surface, short=True), key=height)
 
 
+def base_height(contours: Contours, curves: list[Contour]) -> float:
+    """Half a slice spacing beyond the most basal contour."""
+    return height(curves[-1]) + contours.planes[curves[-1].plane].spacing_mm / 2
+
+
 def stack_frame(contours: Contours) -> np.ndarray:
     """The rigid matrix from the stack's frame (+z across the slices to the base, +x to the RV) to the world."""
     phase = contours.key_phases[0] if contours.curves else "ED"

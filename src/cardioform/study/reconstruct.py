@@ -47,7 +47,7 @@ def reconstruct_cohort(
 
 def _work(task: Task[Source], folder: Path, options: ReconstructionOptions) -> Result:
     scan = read_masks(task.payload, options.ed == "first", options.phases == "all")
-    fitted = fit_heart(trace(scan.slices), scan.to_source, options.points)
+    fitted = fit_heart(trace(scan.slices), None, scan.to_source, options.points)
     write_heart(fitted.heart, heart_path(folder, task.subject))
     placed = [
         replace(piece, to_world=fitted.poses[plane] @ piece.to_world)

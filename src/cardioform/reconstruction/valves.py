@@ -1,0 +1,115 @@
+"""The base of the heart: valves in long-axis outlines, the plane through them, and shells that end there."""
+
+import numpy as np
+
+from cardioform.anatomy.contours import Contours, area_vector
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.rings import shell_from_rings
+from cardioform.anatomy.shell import RINGS, SPOKES
+from cardioform.reconstruction.stack import base_height, column
+
+Curves = dict[str, np.ndarray]
+Base = tuple[np.ndarray, np.ndarray]
+"""A point of a plane and its unit normal, which points away from the apex."""
+
+_NO_WALL_MM = 0.9
+_CORNER_MM = 2.5
+_TILT_LEVER_MM = 5.0
+
+
+def opened(loops: Curves, normal: np.ndarray) -> tuple[Curves, Curves]:
+    """A long-axis view's outlines without their edge across the valve, and the two ends of each valve.
+
+    The mitral valve is where the cavity has no wall. The RV has no wall anywhere, so its valve is the stretch of
+    outline that faces the same way as the mitral valve.
+    """
+    if not {"lv_endo", "lv_epi"} <= loops.keys():
+        return {}, {}
+    endo, epi = loops["lv_endo"], loops["lv_epi"]
+    between = np.concatenate([epi, (epi + np.roll(epi, 1, axis=0)) / 2])
+    bare = _longest_run(nearest(between, endo)[0] < _NO_WALL_MM)
+    if len(bare) < 5:
+        # The mask closes the valve with wall. Its blunter end is the base.
+        along = (endo - endo.mean(axis=0)) @ (axis := np.linalg.eigh(np.cov(endo.T))[1][:, -1])
+        axis = axis * np.sign(np.sum(along > along.max() - 12) - np.sum(along < along.min() + 12) + 0.5)
+        bare = _longest_run(_outward(endo, normal) @ axis > 0.75)
+    mitral = _straight(endo[bare])
+    up = np.cross(mitral[1] - mitral[0], normal)
+    up *= np.sign(up @ (mitral[0] - endo.mean(axis=0))) / np.linalg.norm(up)
+    valves = {"lv_endo": mitral}
+    curves = {name: _below(loops[name], mitral, normal) for name in ("lv_endo", "lv_epi")}
+    if (rv := loops.get("rv_endo")) is not None:
+        axis = mitral.mean(axis=0) - endo[np.linalg.norm(endo - mitral.mean(axis=0), axis=1).argmax()]
+        facing = _outward(rv, normal) @ (up + axis / np.linalg.norm(axis)) / 2 > 0.72
+        if len(lid := _longest_run(facing)) >= 5:
+            valves["rv_endo"] = _straight(rv[lid])
+            curves["rv_endo"] = _below(rv, valves["rv_endo"], normal)
+    return {name: curve for name, curve in curves.items() if len(curve) > 4}, valves
+
+
+def _outward(loop: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """The unit normals of a loop within its plane."""
+    outward = np.cross(np.roll(loop, -1, axis=0) - np.roll(loop, 1, axis=0), normal)
+    return outward * np.sign(area_vector(loop) @ normal) / np.linalg.norm(outward, axis=1, keepdims=True)
+
+
+def _longest_run(chosen: np.ndarray) -> np.ndarray:
+    """The indices of the longest unbroken stretch of a loop's chosen points."""
+    order = np.roll(np.arange(len(chosen)), -int(chosen.argmin()))
+    runs = np.split(order, np.flatnonzero(~chosen[order]))
+    return max(runs, key=len)[1:]
+
+
+def _straight(points: np.ndarray) -> np.ndarray:
+    """The two ends of the line that fits these points."""
+    slope, start = np.polyfit(np.linspace(0, 1, len(points)), points, 1)
+    return np.stack([start, start + slope])
+
+
+def _below(loop: np.ndarray, valve: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    up = np.cross(valve[1] - valve[0], normal)
+    depth = (loop - valve[0]) @ up / np.linalg.norm(up)
+    return loop[_longest_run(depth * np.sign(depth.mean()) > _CORNER_MM)]
+
+
+def has_valves(contours: Contours, phase: str) -> bool:
+    return any(valve.phase == phase and valve.surface == "lv_endo" for valve in contours.valves)
+
+
+def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Base]:
+    """Where each surface ends, in the stack's frame: at its valve, or else half a spacing beyond its last slice."""
+    found, level = [], np.array([0.0, 0, 1])
+    for surface in surfaces:
+        cavity = "lv_endo" if surface == "lv_epi" else surface
+        points = [valve.points for valve in contours.valves if (valve.phase, valve.surface) == (phase, cavity)]
+        if points:
+            # The RV's valve is seen in one view, so it takes the rest of its tilt from the LV's.
+            found.append(_valve_plane(np.concatenate(points), found[0][1] if surface == "rv_endo" else level))
+        else:
+            found.append((level * base_height(contours, column(contours, phase, surface)), level))
+    return found
+
+
+def _valve_plane(points: np.ndarray, expected: np.ndarray) -> Base:
+    """The plane through the points, which keeps the `expected` normal's tilt in any direction that they leave open."""
+    centre = points.mean(axis=0)
+    heights = (points - centre) @ expected
+    flat = points - centre - np.outer(heights, expected)
+    normal = expected - np.linalg.solve(flat.T @ flat + _TILT_LEVER_MM**2 * np.eye(3), flat.T @ heights)
+    return centre, normal / np.linalg.norm(normal)
+
+
+def ended(shell: np.ndarray, base: Base) -> np.ndarray:
+    """The shell with each spoke cut off at the plane, or carried on to it."""
+    point, normal = base
+    axis = shell[-1].mean(axis=0) - shell[RINGS // 2].mean(axis=0)
+    slope = shell[-1] - shell[-4]
+    # Carried straight on, a flaring or closing wall would run away or cross itself. It turns towards the axis.
+    onward = 0.5 * slope / np.linalg.norm(slope, axis=1, keepdims=True) + 0.5 * axis / np.linalg.norm(axis)
+    onward += np.outer(np.maximum(0.4 - onward @ normal, 0), normal)
+    longer = np.concatenate([shell, [shell[-1] + 300 * onward]])
+    above = (longer - point) @ normal
+    last, spokes = np.clip(RINGS - (above[::-1] < 0).argmax(axis=0), 0, RINGS - 1), np.arange(SPOKES)
+    share = -above[last, spokes] / (above[last + 1, spokes] - above[last, spokes])
+    rim = longer[last, spokes] + share[:, None] * (longer[last + 1, spokes] - longer[last, spokes])
+    return shell_from_rings(np.where((np.arange(RINGS + 1)[:, None] <= last)[..., None], longer, rim))

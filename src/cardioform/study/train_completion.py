@@ -1,0 +1,98 @@
+"""Training the completion network on a cohort's hearts, and loading it."""
+
+import hashlib
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.surface import fit_shells
+from cardioform.errors import CardioformError
+from cardioform.formats.cohort import Cohort, read_cohort
+from cardioform.formats.model import OWN_LICENCE, StoredModel, read_model
+from cardioform.nets.training import Hooks, Schedule, best_device
+from cardioform.nets.weights import load_arrays, to_arrays
+from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
+from cardioform.reconstruction.completion_training import start_decoder, train_network
+from cardioform.study.execution import Execution
+from cardioform.study.training import train_into
+from cardioform.synthetic.population import Population
+
+FEWEST_HEARTS, MOST_HEARTS = 5, 2000
+
+
+def load_completion(model: StoredModel | Path | str = "completion") -> CompletionNetwork:
+    stored = model if isinstance(model, StoredModel) else read_model(model, "completion")
+    network = CompletionNetwork(CompletionConfig.from_dict(stored.architecture))
+    load_arrays(network, stored.weights)
+    return network
+
+
+def train_completion(
+    cohort: Cohort | Path | str,
+    out: Path | str,
+    execution: Execution | None = None,
+    *,
+    steps: int = 5000,
+    validate: str | None = None,
+    start: Path | str | None = None,
+    seed: int = 0,
+    licence: str | None = None,
+    max_minutes: float | None = None,
+) -> StoredModel:
+    """Train on virtual scans of hearts blended from the cohort's. Nothing but their shapes is read.
+
+    The subjects whose names match the pattern `validate`, or else a random tenth, choose the best weights.
+    """
+    execution = execution or Execution()
+    cohort = read_cohort(cohort.folder if isinstance(cohort, Cohort) else cohort, execution.exclude)
+    rng = np.random.default_rng(seed)
+    table = cohort.usable.dropna(subset=["rv_edv_ml", "lv_mass_g"])
+    if "content_hash" in table:
+        table = table.drop_duplicates("content_hash")
+    table = table.iloc[rng.permutation(len(table))[:MOST_HEARTS]]
+    if len(table) < FEWEST_HEARTS:
+        raise CardioformError(f"The cohort has {len(table)} biventricular hearts. Training needs {FEWEST_HEARTS}.")
+    names = list(table["subject"])
+    held = np.array([fnmatchcase(name, validate) if validate else i % 10 == 0 for i, name in enumerate(names)])
+    if held.all() or not held.any():
+        raise CardioformError(f"--validate {validate!r} matches {held.sum()} of {len(held)} subjects. Expected some.")
+    seen = tuple(table["content_hash"] if "content_hash" in table else (cohort.heart(n).content_hash() for n in names))
+    phases = PHASES if table["lv_esv_ml"].notna().all() else PHASES[:1]
+    earlier = None if start is None else read_model(start, "completion")
+    schedule = Schedule(steps, 2e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=250, seed=seed)
+
+    def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
+        shells = []
+        for name in names:
+            shells.append(fit_shells(cohort.heart(name).select(phases, SURFACES)).astype(np.float32))
+            execution.progress("Reading hearts", len(shells), len(names), "")
+        training, validation = (Population(np.stack(shells)[part], valve_share=0.5) for part in (~held, held))
+        torch.manual_seed(seed)
+        network = load_completion(earlier) if earlier else CompletionNetwork(CompletionConfig())
+        if hooks.resume:
+            network.decoder.load_state_dict(_part(hooks.resume, "model/decoder."))
+        elif not earlier:
+            start_decoder(network, training, seed, min(max(steps // 10, 50), 600))
+        done = train_network(network.to(best_device(execution.device)), training, validation, schedule, hooks)
+        stored = StoredModel(
+            "completion",
+            asdict(network.config),
+            to_arrays(network),
+            {"steps": done.steps, "hearts": int((~held).sum()), "validation_hearts": int(held.sum())},
+            {"validation_vertex_rms_mm": done.validation} if np.isfinite(done.validation) else {},
+            licence or (earlier.licence if earlier else OWN_LICENCE),
+            seen + (earlier.seen if earlier else ()),
+        )
+        return stored, done.finished
+
+    data = hashlib.sha256(repr((seen, held.tolist())).encode()).hexdigest()[:16]
+    settings = asdict(schedule) | {"data": data, "from": earlier and earlier.hash}
+    return train_into(Path(out), "completion", settings, fit, execution, max_minutes)
+
+
+def _part(state: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}

@@ -1,0 +1,131 @@
+"""A virtual scanner: the contours that short- and long-axis cines would give of a heart's shells."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.shell import FACES
+from cardioform.anatomy.slices import SHORT_AXIS
+
+_MEAN_LENGTH = 1.596  # of a vector of three standard normal numbers
+_VIEW_DEGREES = {"4ch": -15.0, "2ch": 85.0}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    spacing_mm: float = 10.0
+    long_axis: tuple[str, ...] = ("2ch", "4ch")
+    shift_mm: float = 0.0
+    """The mean length of each slice's shift, in any direction."""
+    tilt_degrees: float = 0.0
+    """The mean angle of each slice's rotation, about any axis."""
+    planning_degrees: float = 4.0
+    """The mean angle by which the operator misses the heart's axes."""
+    missing: float = 0.0
+    """The chance that a short-axis slice is lost."""
+    noise_mm: float = 0.0
+    """The standard deviation of a contour's smooth error."""
+
+
+def scan(
+    shells: np.ndarray,
+    rng: np.random.Generator,
+    protocol: Protocol,
+    phases: tuple[str, ...] = PHASES,
+    surfaces: tuple[str, ...] = SURFACES,
+) -> Contours:
+    """Slice shells (phase, surface, RINGS, SPOKES, 3), given in the heart frame.
+
+    The heart moves between breath-holds, and each contour is recorded where its slice was planned.
+    """
+    planes = _plan(shells, rng, protocol)
+    turns = _rotations(rng, protocol.tilt_degrees, len(planes))
+    shifts = rng.normal(0, protocol.shift_mm / _MEAN_LENGTH, (len(planes), 3))
+    shells, curves, valves = np.asarray(shells, np.float64), [], []
+    for index, (plane, turn, shift) in enumerate(zip(planes, turns, shifts, strict=True)):
+        short = plane.view == SHORT_AXIS
+        for p, s in np.ndindex(shells.shape[:2]):
+            points, closed = section(shells[p, s], plane.origin + shift, turn @ plane.normal)
+            if len(points) < 4 or (plane.view, surfaces[s]) == ("2ch", "rv_endo") or (closed and not short):
+                continue
+            # A slice that leaves through the valve is drawn only if most of the wall is in it.
+            length = np.linalg.norm(points[1:] - points[:-1], axis=1).sum()
+            if length < 12 or (short and np.linalg.norm(points[0] - points[-1]) > 0.25 * length):
+                continue
+            points = (evenly(points, short) - plane.origin - shift) @ turn + plane.origin
+            points += _wobble(len(points), plane.normal, rng) * protocol.noise_mm
+            curves.append(Contour(points, surfaces[s], phases[p], index))
+            if not short and surfaces[s] != "lv_epi":
+                valves.append(Contour(points[[0, -1]], surfaces[s], phases[p], index))
+    curves.sort(key=lambda curve: phases.index(curve.phase))
+    return Contours(planes, tuple(curves), tuple(valves))
+
+
+def section(shell: np.ndarray, origin: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The longest curve in which a plane cuts the shell, and whether it is a loop."""
+    vertices = shell.reshape(-1, 3)
+    return _walk(vertices, vertices @ normal - origin @ normal, FACES, _BEYOND)
+
+
+def _plan(shells: np.ndarray, rng: np.random.Generator, protocol: Protocol) -> tuple[Plane, ...]:
+    axes = _rotations(rng, protocol.planning_degrees, 1)[0]
+    heights, spacing = shells[..., ::4, :] @ axes[:, 2], protocol.spacing_mm
+    levels = np.arange(heights.min() - spacing * rng.uniform(0.5, 1.5), heights.max() + spacing, spacing)
+    kept = levels[rng.random(len(levels)) >= protocol.missing]
+    planes = [Plane(SHORT_AXIS, level * axes[:, 2], axes[:, 2], spacing) for level in kept]
+    for view in protocol.long_axis:
+        angle = np.radians(_VIEW_DEGREES[view] + rng.normal(0, 2 * protocol.planning_degrees))
+        planes.append(Plane(view, np.zeros(3), np.array([-np.sin(angle), np.cos(angle), 0]), 6.0))
+    return tuple(planes)
+
+
+def _rotations(rng: np.random.Generator, mean_degrees: float, count: int) -> np.ndarray:
+    return Rotation.from_rotvec(rng.normal(0, mean_degrees / _MEAN_LENGTH, (count, 3)), degrees=True).as_matrix()
+
+
+def _wobble(count: int, normal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Smooth displacements within a plane, of unit variance in each direction."""
+    waves = np.cos(np.outer(np.arange(count) * 2 * np.pi / count, np.arange(1, 6)) + rng.uniform(0, 2 * np.pi, 5))
+    amplitudes = rng.normal(0, np.sqrt(2 / 5), (5, 3))
+    return waves @ (amplitudes - np.outer(amplitudes @ normal, normal))
+
+
+def _neighbours() -> np.ndarray:
+    """For each edge of each face, the face beyond it, or -1 at the rim."""
+    edges = np.stack([FACES, np.roll(FACES, -1, axis=1)], axis=-1).reshape(-1, 2).tolist()
+    owner = {(a, b): index // 3 for index, (a, b) in enumerate(edges)}
+    return np.array([owner.get((b, a), -1) for a, b in edges]).reshape(-1, 3)
+
+
+_BEYOND = _neighbours()
+
+
+@numba.njit(cache=True)
+def _walk(vertices: np.ndarray, above: np.ndarray, faces: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Leave each cut face by the edge that rises through the plane. Curves that enter at the rim go first."""
+    exits, from_rim = np.full(len(faces), -1), np.zeros(len(faces), np.bool_)
+    for face in range(len(faces)):
+        for edge in range(3):
+            start, end = above[faces[face, edge]] > 0, above[faces[face, (edge + 1) % 3]] > 0
+            if end and not start:
+                exits[face] = edge
+            elif start and not end:
+                from_rim[face] = beyond[face, edge] < 0
+    points, count, first, last, closed = np.empty((len(faces), 3)), 0, 0, 0, False
+    for is_loop in (False, True):
+        for seed in range(len(faces)):
+            face, begun = seed, count
+            while (is_loop or from_rim[seed]) and face >= 0 and exits[face] >= 0:
+                edge, exits[face] = exits[face], -1
+                a, b = faces[face, edge], faces[face, (edge + 1) % 3]
+                for axis in range(3):
+                    step = vertices[b, axis] - vertices[a, axis]
+                    points[count, axis] = vertices[a, axis] + step * above[a] / (above[a] - above[b])
+                face, count = beyond[face, edge], count + 1
+            if count - begun > last - first:
+                first, last, closed = begun, count, is_loop
+    return points[first:last].copy(), closed
