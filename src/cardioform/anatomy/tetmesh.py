@@ -1,0 +1,83 @@
+"""The TetMesh: the ventricular wall as tetrahedra, with its tags, coordinates and fibres."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+
+class Surface(IntEnum):
+    """The parts of the boundary, numbered as in Cobiveco. Nodes inside the wall have 0."""
+
+    BASE = 1
+    EPI = 2
+    LV_ENDO = 3
+    RV_ENDO = 4
+
+
+class Region(IntEnum):
+    LV = 1
+    RV = 2
+    SEPTUM = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """Positively oriented tetrahedra (m, 4) over `nodes` (n, 3) in millimetres, and their tagged boundary."""
+
+    nodes: np.ndarray
+    tets: np.ndarray
+    surface: np.ndarray
+    """Each node's `Surface`. The rims belong to the base."""
+    faces: np.ndarray
+    """The boundary's triangles, with outward normals."""
+    face_tets: np.ndarray
+    """The tetrahedron behind each face."""
+
+    @property
+    def face_surface(self) -> np.ndarray:
+        """Each face's `Surface`, which is the base only if all its nodes are on it."""
+        a, b, c = self.surface[self.faces.T]
+        return np.maximum(np.maximum(a, b), c)
+
+
+@dataclass(frozen=True, eq=False)
+class TetMesh(Solid):
+    """A `Solid` with all that a simulation needs."""
+
+    apex_base: np.ndarray
+    """At each node: 0 at the apex, 1 at the base."""
+    transmural: np.ndarray
+    """At each node: 0 on the endocardium, 1 on the epicardium. The septum runs from 0 at the LV to 1 at the RV."""
+    rotation_deg: np.ndarray
+    """At each node: the angle about the LV's long axis, 0 at mid-septum and 90 at the anterior wall."""
+    ventricle: np.ndarray
+    """At each node: 0 in the LV and the septum, 1 in the RV's free wall."""
+    region: np.ndarray
+    """Each element's `Region`."""
+    aha: np.ndarray
+    """Each element's AHA segment, 1 to 17, or 0 in the RV's free wall."""
+    fibre: np.ndarray
+    """Each element's unit fibre direction, (m, 3)."""
+    sheet: np.ndarray
+    """Each element's unit direction through the wall, square to the fibre."""
+    frame: np.ndarray
+    """The rigid 4x4 matrix from the heart frame to the coordinates of `nodes`."""
+    to_source: np.ndarray
+    """The 4x4 matrix from the coordinates of `nodes` to the input's own."""
+
+    @property
+    def normal(self) -> np.ndarray:
+        """Each element's third direction: fibre, sheet and normal are right-handed."""
+        return np.cross(self.fibre, self.sheet)
+
+
+@dataclass(frozen=True, eq=False)
+class TaggedMesh:
+    """A user's own mesh, unchecked: nodes in millimetres, tetrahedra, each node's `Surface`, and any fibres."""
+
+    nodes: np.ndarray
+    tets: np.ndarray
+    surface: np.ndarray
+    fibre: np.ndarray | None = None
+    sheet: np.ndarray | None = None

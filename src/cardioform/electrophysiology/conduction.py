@@ -1,0 +1,135 @@
+"""How the ventricles conduct: speeds, roots and scar."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cardioform.anatomy.elements import cell_means
+from cardioform.anatomy.tetmesh import Surface, TetMesh
+from cardioform.electrophysiology.eikonal import layer_edges, solve, tissue_edges
+from cardioform.errors import CardioformError
+
+_WALLS = {"lv": (Surface.LV_ENDO, 0), "rv_septum": (Surface.RV_ENDO, 0), "rv_free_wall": (Surface.RV_ENDO, 1)}
+_LENGTH_PER_DEG = 0.006  # a degree around a typical LV, as a share of its length
+
+
+def check_range(name: str, value: object, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
+        raise CardioformError(f"Expected {name} to be a number from {low:g} to {high:g}, got {value!r}.")
+
+
+@dataclass(frozen=True)
+class Root:
+    """A site of earliest activation: the endocardial node of `wall` that is nearest to these coordinates."""
+
+    wall: str
+    apex_base: float
+    rotation_deg: float
+    delay_ms: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.wall not in list(_WALLS):
+            raise CardioformError(f"Expected a root's wall to be one of {', '.join(_WALLS)}, got {self.wall!r}.")
+        check_range("apex_base", self.apex_base, 0, 1)
+        check_range("rotation_deg", self.rotation_deg, -360, 360)
+        check_range("delay_ms", self.delay_ms, 0, 1000)
+
+    def node(self, mesh: TetMesh, alive: np.ndarray | bool = True) -> int:
+        surface, ventricle = _WALLS[self.wall]
+        nodes = np.flatnonzero((mesh.surface == surface) & (mesh.ventricle == ventricle) & alive)
+        if not len(nodes):
+            raise CardioformError(f"A root is on the wall {self.wall}, where this mesh has no living endocardium.")
+        turn = (mesh.rotation_deg[nodes] - self.rotation_deg + 180) % 360 - 180
+        return int(nodes[np.hypot(mesh.apex_base[nodes] - self.apex_base, _LENGTH_PER_DEG * turn).argmin()])
+
+
+@dataclass(frozen=True)
+class Scar:
+    """The tissue of these AHA segments between two transmural depths. A `speed_factor` of 0 makes it dead."""
+
+    segments: tuple[int, ...]
+    depth: tuple[float, float] = (0.0, 1.0)
+    speed_factor: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.segments or any(segment not in range(1, 18) for segment in self.segments):
+            raise CardioformError(f"Expected a scar's segments to be from 1 to 17, got {list(self.segments)}.")
+        for depth in self.depth:
+            check_range("a scar's depth", depth, 0, 1)
+        if len(self.depth) != 2 or self.depth[0] >= self.depth[1]:
+            raise CardioformError(f"Expected a scar's depth as [from, to], such as [0, 0.5], got {list(self.depth)}.")
+        if self.speed_factor != 0:
+            check_range("a speed_factor other than 0", self.speed_factor, 0.01, 1)
+
+
+ROOTS = {
+    "lv_septum": Root("lv", 0.5, 0),
+    "lv_anterior": Root("lv", 0.8, 70),
+    "lv_posterior_septal": Root("lv", 0.45, 280),
+    "lv_posterior_lateral": Root("lv", 0.45, 220),
+    "rv_septum": Root("rv_septum", 0.45, 0),
+    "rv_anterior": Root("rv_free_wall", 0.6, 30),
+    "rv_posterior": Root("rv_free_wall", 0.6, -20),
+}
+"""The seven homologous sites of a healthy heart."""
+
+
+@dataclass(frozen=True)
+class Conduction:
+    """The defaults are those of a healthy heart. An `endocardial_cm_s` of 0 removes the fast layer."""
+
+    fibre_cm_s: float = 67.0
+    transmural_cm_s: float = 30.0
+    normal_cm_s: float = 17.0
+    endocardial_cm_s: float = 120.0
+    roots: dict[str, Root] = field(default_factory=ROOTS.copy)
+    scar: tuple[Scar, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("fibre_cm_s", "transmural_cm_s", "normal_cm_s"):
+            check_range(name, getattr(self, name), 2, 500)
+        if self.endocardial_cm_s != 0:
+            check_range("an endocardial_cm_s other than 0", self.endocardial_cm_s, 5, 1000)
+        if not self.roots:
+            raise CardioformError("Expected at least one root, got none.")
+
+    @property
+    def label(self) -> str:
+        """How outputs describe this conduction."""
+        return "healthy default" if self == Conduction() else "custom"
+
+    def speed_factors(self, mesh: TetMesh) -> np.ndarray:
+        """Each element's share of the healthy speed. Where scars overlap, the slowest holds."""
+        factors = np.ones(len(mesh.tets), np.float32)
+        for scar in self.scar:
+            elements = np.flatnonzero(np.isin(mesh.aha, scar.segments))
+            depth = cell_means(mesh.transmural, mesh.tets[elements])
+            elements = elements[(depth >= scar.depth[0]) & (depth <= scar.depth[1])]
+            factors[elements] = np.minimum(factors[elements], scar.speed_factor)
+        return factors
+
+
+def activate(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
+    """Each node's activation time in ms, NaN if it has none, and each root's node.
+
+    The fast layer is the endocardial surface itself. It has no thickness, so the element size does not change it.
+    """
+    speeds = (conduction.fibre_cm_s / 100, conduction.transmural_cm_s / 100, conduction.normal_cm_s / 100)
+    parts = [_slowed(mesh.tets, tissue_edges(mesh.nodes, mesh.tets, mesh.fibre, mesh.sheet, speeds), factors)]
+    if conduction.endocardial_cm_s:
+        inner = mesh.face_surface >= Surface.LV_ENDO
+        edges = layer_edges(mesh.nodes, mesh.faces[inner], conduction.endocardial_cm_s / 100)
+        parts.append(_slowed(mesh.faces[inner], edges, factors[mesh.face_tets[inner]]))
+    alive = np.zeros(len(mesh.nodes), bool)
+    alive[mesh.faces[factors[mesh.face_tets] > 0]] = True
+    roots = {name: root.node(mesh, alive) for name, root in conduction.roots.items()}
+    start_ms = np.full(len(mesh.nodes), np.inf)
+    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.roots.values()])
+    return solve(start_ms, *parts), roots
+
+
+def _slowed(cells: np.ndarray, squared: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if factors.min() == 1:
+        return cells, squared
+    living = factors > 0
+    return cells[living], squared[living] / factors[living, None] ** 2

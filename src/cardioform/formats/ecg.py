@@ -1,0 +1,85 @@
+"""ECGs as CSV and as WFDB records, and electrode positions as a table."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.ecg import ECG, ELECTRODES, INDEPENDENT, LEADS
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import atomic
+from cardioform.formats.cells import numbers, squeeze
+from cardioform.formats.user_table import open_table, read_sheets
+
+_HEADER = ",".join(("time_ms", *LEADS))
+_UNITS_PER_MV = 1000
+_LONGEST_MS, _LARGEST_MV = 20_000, 32
+
+
+def ecg_table(ecg: ECG) -> pd.DataFrame:
+    return pd.DataFrame({"time_ms": ecg.time_ms} | dict(zip(LEADS, ecg.leads_mv.round(5) + 0.0, strict=True)))
+
+
+def write_ecg(ecg: ECG, path: Path) -> None:
+    with atomic(path) as partial:
+        ecg_table(ecg).to_csv(partial, index=False, lineterminator="\n")
+
+
+def read_ecg(path: Path) -> ECG:
+    """A table of `time_ms` and at least the independent leads in mV, resampled to milliseconds from its first row."""
+    time_ms, *leads = _columns(path, ("time_ms", *INDEPENDENT))
+    if len(time_ms) < 2 or not (np.diff(time_ms) > 0).all() or not 2 <= np.ptp(time_ms) <= _LONGEST_MS:
+        raise CardioformError(f"Expected time_ms in {path.name} to rise, over 2 to {_LONGEST_MS} ms.")
+    if not np.abs(leads).max() <= _LARGEST_MV:
+        raise CardioformError(
+            f"Expected millivolts in every row of {path.name}, got gaps or values over {_LARGEST_MV}."
+        )
+    samples = np.arange(time_ms[0], time_ms[-1] + 0.5)
+    return ECG(np.array([np.interp(samples, time_ms, lead) for lead in leads]))
+
+
+def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = ()) -> None:
+    """Write `.hea` and `.dat`, in format 16 with a microvolt a unit. WFDB allows few characters in a name."""
+    record = re.sub(r"[^A-Za-z0-9_-]", "_", subject)
+    if record != subject:
+        record += "_" + hashlib.sha256(subject.encode()).hexdigest()[:6]
+    gain = min(_UNITS_PER_MV, int(32767 / max(np.abs(ecg.leads_mv).max(), 1)))
+    digital = np.rint(ecg.leads_mv * gain).astype("<i2")
+    lines = [f"{record} {len(LEADS)} 1000 {digital.shape[1]}"]
+    for lead, samples in zip(LEADS, digital, strict=True):
+        lines.append(f"{record}.dat 16 {gain}(0)/mV 16 0 {samples[0]} {samples.sum(dtype=np.int16)} 0 {lead}")
+    with atomic(folder / f"{record}.dat") as partial:
+        partial.write_bytes(digital.T.tobytes())
+    with atomic(folder / f"{record}.hea") as partial:
+        partial.write_text("".join(f"{line}\n" for line in lines + [f"# {comment}" for comment in comments]), "ascii")
+
+
+def read_electrodes(path: Path) -> np.ndarray:
+    """The (10, 3) positions in a table whose rows hold an electrode's name, then x, y and z."""
+    rows = [[cell for cell in row if cell.strip()] for sheet in read_sheets(path) for row in sheet]
+    positions = []
+    for name in ELECTRODES:
+        found = [row[i + 1 :] for row in rows for i, cell in enumerate(row) if squeeze(cell) == name.casefold()]
+        if len(found) != 1 or len(found[0]) < 3:
+            raise CardioformError(f"Expected one row `{name}, x, y, z` in {path.name}, got {len(found)} that name it.")
+        positions += found[0][:3]
+    return numbers(pd.Series(positions, name="x, y or z")).to_numpy().reshape(-1, 3)
+
+
+def _columns(path: Path, names: Sequence[str]) -> np.ndarray:
+    with path.open("rb") as file:
+        own = file.readline() == f"{_HEADER}\n".encode()
+    if own:  # this is many times faster than the reader of users' tables
+        try:
+            return np.loadtxt(
+                path, delimiter=",", skiprows=1, usecols=[_HEADER.split(",").index(n) for n in names], ndmin=2
+            ).T
+        except ValueError:
+            pass
+    table = open_table(path)
+    if missing := [name for name in names if not table.find(name)]:
+        raise CardioformError(f"Expected an ECG in {path.name}, which has no column {missing[0]}.")
+    return table.read(names).apply(numbers).to_numpy(float).T

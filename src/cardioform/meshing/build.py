@@ -1,0 +1,69 @@
+"""From a Heart to a checked tetrahedral mesh."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cardioform.anatomy.elements import boundary
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.heart import SURFACES, Heart
+from cardioform.anatomy.surface import fit_shells
+from cardioform.anatomy.tetmesh import Solid, Surface, TetMesh
+from cardioform.errors import CardioformError
+from cardioform.meshing.coordinates import annotate
+from cardioform.meshing.memory import affordable_jobs
+from cardioform.meshing.quality import element_quality, pinched_nodes, topology_fault
+from cardioform.meshing.stuffing import Lattice
+from cardioform.meshing.wall import RV_WALL_MM, Wall, build_wall
+
+SIZE_MM = 1.5
+SIZES_MM = (0.1, 3.0)
+_SIDE_PER_EDGE = 1.1  # the lattice's cube, over the mean edge that it gives
+_LOCAL_REPAIRS = 12
+# Each further attempt rounds crevices more, by a factor, and lowers the basal plane, in millimetres.
+_ATTEMPTS = ((1.0, 0), (1.3, 0), (1.7, 1), (2.1, 3), (1.3, 6), (2.6, 6), (1.7, 10), (3.0, 15))
+
+
+def mesh_heart(heart: Heart, size_mm: float = SIZE_MM, phase: str = "ED") -> tuple[TetMesh, dict[str, float]]:
+    """The wall at one phase, in the heart frame, with edges of `size_mm` on average. Also gives the mesh's measures."""
+    check_size(size_mm)
+    surfaces = SURFACES if "rv_endo" in heart.surfaces else SURFACES[:2]
+    shells = fit_shells(heart.select([phase], surfaces))[0]
+    solid, measures = mesh_shells(shells, size_mm)
+    return annotate(solid, shells[0], np.eye(4), heart.to_source), measures
+
+
+def mesh_shells(shells: np.ndarray, size_mm: float) -> tuple[Solid, dict[str, float]]:
+    """Tetrahedra that fill the wall of the shells lv_endo, lv_epi and, if given, rv_endo, and their measures."""
+    thinnest_mm = max(RV_WALL_MM, 2 * size_mm)
+    for rounding, lower_mm in _ATTEMPTS:
+        wall = build_wall(shells, thinnest_mm, rounding * thinnest_mm / 2, lower_mm)
+        affordable_jobs(wall.measures["wall_ml"], size_mm)
+        solid, quality, fault = _stuff(wall, size_mm)
+        if not (fault := fault or topology_fault(solid, len(shells) - 1)):
+            counts = {"nodes": len(solid.nodes), "elements": len(solid.tets)}
+            return replace(solid, nodes=transform(wall.frame, solid.nodes)), counts | quality | wall.measures
+    raise CardioformError(f"These surfaces do not form ventricles, even after repair: {fault}. Check the points.")
+
+
+def check_size(size_mm: float) -> None:
+    if not SIZES_MM[0] <= size_mm <= SIZES_MM[1]:
+        raise CardioformError(f"Expected an element size from {SIZES_MM[0]} to {SIZES_MM[1]:g} mm, got {size_mm:g}.")
+
+
+def _stuff(wall: Wall, size_mm: float) -> tuple[Solid, dict[str, float], str | None]:
+    """Fill the wall, adding a little tissue wherever the boundary is pinched or an element is poor."""
+    lattice = Lattice.sample(wall.grid, wall.depth, _SIDE_PER_EDGE * size_mm)
+    for _ in range(_LOCAL_REPAIRS):
+        nodes, tets, on_surface, on_top = lattice.stuff()
+        faces, face_tets = boundary(tets, on_surface | on_top)
+        quality, poor = element_quality(nodes, tets)
+        flawed = np.concatenate([pinched_nodes(faces, len(nodes)), tets[poor].ravel()])
+        if not len(flawed):
+            break
+        lattice.thicken(nodes[flawed], 0.1 * size_mm)
+    surface = np.zeros(len(nodes), np.uint8)
+    surface[faces] = Surface.BASE
+    sides = (surface > 0) & ~on_top
+    surface[sides] = wall.surface_at(nodes[sides])
+    return Solid(nodes, tets, surface, faces, face_tets), quality, "the wall is pinched" if len(flawed) else None

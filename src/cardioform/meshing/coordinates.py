@@ -1,0 +1,116 @@
+"""Ventricular coordinates, regions and fibres, from a solid's tagged boundary."""
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from cardioform.anatomy.aha import aha_segments, polar
+from cardioform.anatomy.elements import area_vectors, cell_means, incidence, unit
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.tetmesh import Region, Solid, Surface, TetMesh
+from cardioform.anatomy.vectors import between, dot, row
+from cardioform.meshing.fibres import fibres
+
+_ABSENT_MM = 1e3
+
+
+def annotate(solid: Solid, lv_endo: np.ndarray, frame: np.ndarray, to_source: np.ndarray) -> TetMesh:
+    """The solid with its coordinates and fibres. `lv_endo` is a shell in the heart frame, which `frame` places."""
+    nodes = solid.nodes.astype(np.float32)
+    graph = _neighbours(solid.tets, *incidence(solid.tets, len(nodes)))
+    tags = solid.face_surface
+    (epi, to_epi), (lv, to_lv), (rv, to_rv) = (
+        _distance(nodes, graph, solid.faces[tags == surface])
+        for surface in (Surface.EPI, Surface.LV_ENDO, Surface.RV_ENDO)
+    )
+    # A wall belongs to the RV if it is thinner than the way to the LV. Else it is septum if the RV bounds it.
+    right = rv + epi < lv
+    septal = ~right & (rv < epi)
+    inner, outer = np.where(right, rv, lv), np.where(septal, rv, epi)
+    transmural = inner / np.maximum(inner + outer, 1e-9)
+    share = transmural[:, None]
+    outward = share * np.where(septal[:, None], to_rv, to_epi) - (1 - share) * np.where(right[:, None], to_rv, to_lv)
+
+    points = transform(np.linalg.inv(frame), solid.nodes)
+    height, rotation_deg = polar(points, lv_endo)
+    apex, base = height[~right & (solid.surface > 0)].min(), height[solid.surface == Surface.BASE].mean()
+    votes = cell_means(np.column_stack([right, septal]).astype(np.float32), solid.tets)
+    region = np.select([votes[:, 0] > 0.5, votes[:, 1] >= 0.5], [Region.RV, Region.SEPTUM], Region.LV).astype(np.uint8)
+    segments = aha_segments(points, lv_endo).astype(np.uint8).take(solid.tets[:, 0])
+    fibre, sheet = fibres(solid.tets, transmural, outward, frame[:3, 2])
+    return TetMesh(
+        **vars(solid),
+        apex_base=np.clip((height - apex) / (base - apex), 0, 1).astype(np.float32),
+        transmural=transmural,
+        rotation_deg=rotation_deg.astype(np.float32),
+        ventricle=right.astype(np.uint8),
+        region=region,
+        aha=segments * (region != Region.RV),
+        fibre=fibre,
+        sheet=sheet,
+        frame=frame,
+        to_source=to_source,
+    )
+
+
+def _distance(nodes: np.ndarray, graph: tuple[np.ndarray, ...], faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's distance to a part of the boundary, and the smoothed outward normal where it is nearest."""
+    if not len(faces):
+        return np.full(len(nodes), _ABSENT_MM, np.float32), np.zeros_like(nodes)
+    layout = np.ones(faces.size, np.float32), faces.ravel(), np.arange(0, faces.size + 1, 3)
+    corners = sparse.csr_array(layout, (len(faces), len(nodes)))
+    areas = area_vectors(nodes, faces)
+    normals = unit(corners.T @ (corners @ (corners.T @ areas)))
+    # A boundary node stands for a disc, so that the distance does not ripple from node to node.
+    radius2 = np.linalg.norm(areas, axis=1).mean()
+    distance, source = _spread(nodes, *graph, np.flatnonzero(normals.any(axis=1)), normals, radius2)
+    return distance, normals.take(source, axis=0)
+
+
+@numba.njit(cache=True)
+def _neighbours(tets: np.ndarray, start: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first, linked = np.zeros(len(start), np.int64), np.empty(3 * len(members) + 1, np.int32)
+    seen, count = np.full(len(start), -1, np.int32), 0
+    for node in range(len(start) - 1):
+        seen[node] = node
+        for slot in range(start[node], start[node + 1]):
+            for corner in range(4):
+                other = tets[members[slot], corner]
+                linked[count] = other
+                count += seen[other] != node
+                seen[other] = node
+        first[node + 1] = count
+    return first, linked[:count]
+
+
+@numba.njit(cache=True, fastmath=True)
+def _spread(
+    nodes: np.ndarray, first: np.ndarray, linked: np.ndarray, seeds: np.ndarray, normals: np.ndarray, radius2: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Breadth first through the tissue, each node takes the nearest of the seeds that its neighbours have."""
+    distance, source = np.full(len(nodes), _ABSENT_MM, np.float32), np.full(len(nodes), -1, np.int32)
+    queue, queued, end = np.empty(len(nodes) + 1, np.int32), np.zeros(len(nodes), np.bool_), 0
+    for seed in seeds:
+        queue[end], queued[seed], source[seed] = seed, True, seed
+        end += 1
+    for sweep in range(2):
+        for place in range(len(nodes)):
+            if place == end:
+                break
+            node, best = queue[place], np.float32(1e12)
+            chosen = source[node]
+            for slot in range(first[node], first[node + 1]):
+                other = linked[slot]
+                queue[end] = other
+                end += not queued[other]
+                queued[other] = True
+                if source[other] >= 0 and place >= len(seeds):
+                    way = between(nodes, node, source[other])
+                    squared = dot(way, way)
+                    chosen = source[other] if squared < best else chosen
+                    best = min(best, squared)
+            source[node] = chosen
+            if sweep:
+                way = between(nodes, node, chosen)
+                distance[node] = np.sqrt(max(dot(way, row(normals, chosen)) ** 2, dot(way, way) - radius2))
+    return distance, source

@@ -1,0 +1,128 @@
+"""Signed distances on a regular grid."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from cardioform.anatomy.shell import normals
+
+_FAR = np.float32(1e4)
+_BALL_SLACK = 0.15  # steps by which balls centred on grid points fall short of a smooth surface
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    origin: np.ndarray
+    step: float
+    shape: tuple[int, ...]
+
+    def axis(self, index: int) -> np.ndarray:
+        """The coordinates along one axis."""
+        return (self.origin[index] + self.step * np.arange(self.shape[index])).astype(np.float32)
+
+    def sample(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The field at points of shape (n, 3), and a large negative value outside the grid."""
+        return _trilinear(field, (points - self.origin) / self.step)
+
+    def distance(self, rings: np.ndarray, reach: float) -> np.ndarray:
+        """The distance to a cup that leaves by the top of the grid: negative inside, and clipped at `reach`."""
+        fine = (_halve(rings) - self.origin) / self.step
+        # Each vertex stands for a disc in its tangent plane, just wide enough for the discs to cover the surface.
+        squared = sum(np.gradient(fine, axis=axis) ** 2 for axis in (0, 1)).sum(axis=-1)
+        discs = np.dstack([fine, normals(fine), squared / 4]).reshape(-1, 7).astype(np.float32)
+        field = np.full(self.shape, (reach / self.step) ** 2, np.float32)
+        _nearest_disc(discs, reach / self.step, field)
+        np.sqrt(field, out=field)
+        _sign(fine, self.step, field)
+        return field
+
+    def opened(self, depth: np.ndarray, centres: np.ndarray, radius: float) -> np.ndarray:
+        """The part of the space `depth > 0` that balls at `centres` reach. They lie at least `radius` deep in it."""
+        largest = np.float32(radius / self.step + 1)
+        power = np.where(centres, -(np.minimum(depth / self.step, largest) ** 2), _FAR)
+        for axis in range(3):  # the least squared distance minus squared radius separates by axis
+            before = np.moveaxis(power, axis, 0)
+            power = power.copy()
+            after = np.moveaxis(power, axis, 0)
+            for shift in range(1, int(largest) + 3):
+                moved = before + shift**2
+                np.minimum(after[shift:], moved[:-shift], out=after[shift:])
+                np.minimum(after[:-shift], moved[shift:], out=after[:-shift])
+        inside = (largest + _BALL_SLACK - np.sqrt(np.minimum(power, 4 * largest**2) + largest**2)) * self.step
+        # Within the balls this reads low, by less than half.
+        return np.minimum(depth, np.maximum(inside, 2 * inside))
+
+    def volume_ml(self, depth: np.ndarray) -> float:
+        """The volume where a signed distance is positive."""
+        return float(np.clip(depth / self.step + 0.5, 0, 1).sum()) * self.step**3 / 1000
+
+
+def _halve(rings: np.ndarray) -> np.ndarray:
+    fine = np.empty((2 * len(rings) - 1, 2 * rings.shape[1], 3))
+    fine[::2, ::2] = rings
+    fine[::2, 1::2] = (rings + np.roll(rings, -1, axis=1)) / 2
+    fine[1::2] = (fine[:-1:2] + fine[2::2]) / 2
+    return fine
+
+
+@numba.njit(cache=True, fastmath=True)
+def _nearest_disc(discs: np.ndarray, reach: float, squared: np.ndarray) -> None:
+    for disc in discs:
+        x, y, z, nx, ny, nz, radius2 = disc[0], disc[1], disc[2], disc[3], disc[4], disc[5], disc[6]
+        span = np.sqrt(reach**2 + radius2)
+        # Whole vector registers along z are faster than the exact range.
+        length = min((int(2 * span) + 8) // 8 * 8, squared.shape[2])
+        low = min(max(int(z - span + 1), 0), squared.shape[2] - length)
+        below = np.float32(low) - z
+        for i in range(max(int(x - span + 1), 0), min(int(x + span + 1), squared.shape[0])):
+            for j in range(max(int(y - span + 1), 0), min(int(y + span + 1), squared.shape[1])):
+                dx, dy = np.float32(i) - x, np.float32(j) - y
+                flat, lateral = dx * nx + dy * ny, dx * dx + dy * dy - radius2
+                if lateral < reach**2:
+                    column = squared[i, j, low:]
+                    for k in range(length):
+                        dz = np.float32(np.int32(k)) + below
+                        height = flat + dz * nz
+                        column[k] = min(column[k], max(height * height, lateral + dz * dz))
+
+
+@numba.njit(cache=True)
+def _sign(rings: np.ndarray, scale: float, field: np.ndarray) -> None:
+    """Scale the field, and negate it where the surface winds around a point, as counted along z from below."""
+    crossings = np.zeros(field.shape, np.int8)
+    for ring in range(len(rings) - 1):
+        for spoke in range(rings.shape[1]):
+            a, opposite = rings[ring, spoke - 1], rings[ring + 1, spoke]
+            for b, c in ((rings[ring, spoke], opposite), (opposite, rings[ring + 1, spoke - 1])):
+                for i in range(int(min(a[0], b[0], c[0])) + 1, int(max(a[0], b[0], c[0])) + 1):
+                    for j in range(int(min(a[1], b[1], c[1])) + 1, int(max(a[1], b[1], c[1])) + 1):
+                        u = (b[0] - i) * (c[1] - j) - (b[1] - j) * (c[0] - i)
+                        v = (c[0] - i) * (a[1] - j) - (c[1] - j) * (a[0] - i)
+                        w = (a[0] - i) * (b[1] - j) - (a[1] - j) * (b[0] - i)
+                        if min(u, v, w) > 0 or max(u, v, w) < 0:
+                            k = int((u * a[2] + v * b[2] + w * c[2]) / (u + v + w)) + 1
+                            if k < field.shape[2]:
+                                crossings[i, j, k] += 1 if u < 0 else -1
+    for i in range(field.shape[0]):
+        for j in range(field.shape[1]):
+            winding = 0
+            for k in range(field.shape[2]):
+                winding += crossings[i, j, k]
+                field[i, j, k] *= -scale if winding > 0 else scale
+
+
+@numba.njit(cache=True)
+def _trilinear(field: np.ndarray, points: np.ndarray) -> np.ndarray:
+    values = np.full(len(points), -_FAR)
+    for point in range(len(points)):
+        x, y, z = points[point, 0], points[point, 1], points[point, 2]
+        if 0 <= x < field.shape[0] - 1 and 0 <= y < field.shape[1] - 1 and 0 <= z < field.shape[2] - 1:
+            i, j, k = int(x), int(y), int(z)
+            total = 0.0
+            for a in range(2):
+                for b in range(2):
+                    column = field[i + a, j + b, k] * (k + 1 - z) + field[i + a, j + b, k + 1] * (z - k)
+                    total += column * abs(i + 1 - a - x) * abs(j + 1 - b - y)
+            values[point] = total
+    return values

@@ -1,0 +1,128 @@
+"""The report's section on simulated activation and ECGs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from plotly import graph_objects as go
+
+from cardioform.anatomy.ecg import ECG, LEADS
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.surface import fit_shells
+from cardioform.formats.cohort import Cohort
+from cardioform.formats.ecg import ecg_table, read_ecg
+from cardioform.formats.stage import read_stage
+from cardioform.formats.vtu import read_activation
+from cardioform.report import theme
+from cardioform.report.ecg_sheet import BOLD_RULE, SCALES, lay_out
+from cardioform.report.section import Block, Figure, Panel, Scale, Scene, Section, Slider, Table, Viewer
+
+_MAPS, _IN_BANDS = 4, 300
+_MEASURES = {
+    "qrs_ms": "QRS duration, ms",
+    "axis_deg": "Frontal axis, degrees",
+    "elements": "Elements",
+    "min_dihedral_deg": "Smallest dihedral angle, degrees",
+    "repair_added_ml": "Wall added by repair, mL",
+    "cut_removed_ml": "Wall removed by the basal cut, mL",
+}
+
+
+def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort) -> list[Section]:
+    """The section for these subjects of a `mesh` or `simulate` folder that was made from `cohort`."""
+    stage = read_stage(folder, "simulation") or read_stage(folder, "meshes")
+    if stage is None or not len(table := stage.usable[stage.usable["subject"].isin(subjects)]):
+        return []
+    few = len(table) < theme.SMALLEST_GROUP
+    spread = table.filter(list(_MEASURES)).quantile([0.5, 0.25, 0.75]).T.round(1).rename(_MEASURES)
+    spread = spread.set_axis(["Median", "Lower quartile", "Upper quartile"], axis=1).reset_index(names="Measure")
+    if "qrs_ms" not in table:
+        text = f"{len(table)} hearts were meshed with tetrahedra of {stage.settings['size_mm']:g} mm."
+        return [
+            Section("Meshes", [text], [Table("mesh_measures", "Meshes", "Over subjects.", spread, participant=few)])
+        ]
+
+    healthy = int((table["conduction"] == "healthy default").sum())
+    paragraphs = [
+        f"Activation and the QRS complex were simulated in {len(table)} hearts. These are not recorded ECGs.",
+        f"{healthy} have the healthy default conduction, whatever the diagnosis, so their ECGs differ by anatomy alone."
+        + (f" The other {len(table) - healthy} follow the settings file." if healthy < len(table) else ""),
+    ]
+    ranked = table.sort_values("qrs_ms").reset_index(drop=True)
+    ecgs = [read_ecg(folder / f"{subject}.csv") for subject in _spaced(ranked, _IN_BANDS)["subject"]]
+    middle = ranked.iloc[len(ranked) // 2]
+    blocks: list[Block] = [
+        *_maps(folder, _spaced(ranked, _MAPS), cohort),
+        _sheet(read_ecg(folder / f"{middle['subject']}.csv"), middle),
+        lead_bands("ecg_population", {"Simulated": ecgs}),
+        Table("ecg_measures", "QRS complexes and meshes", "Over subjects.", spread, participant=few),
+    ]
+    return [Section("Simulated activation and ECGs", paragraphs, blocks)]
+
+
+def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
+    """Each lead's median and quartiles in each population."""
+    length = max(len(ecg.time_ms) for ecgs in populations.values() for ecg in ecgs)
+    time_ms = np.arange(0, length, max(2, length // 60))
+    chart, tables = theme.chart("ms", "mV", 560, 3, 4), []
+    for (label, ecgs), colour in zip(populations.items(), theme.COLOURS, strict=False):
+        quartiles = np.quantile([ecg.padded_mv(length)[:, time_ms] for ecg in ecgs], [0.25, 0.5, 0.75], axis=0).round(3)
+        for index, (lead, low, median, high) in enumerate(zip(LEADS, *quartiles, strict=True)):
+            cell, shown = {"row": index % 3 + 1, "col": index // 3 + 1}, index == 0 and len(populations) > 1
+            band = {"fill": "toself", "fillcolor": theme.translucent(colour), "line": {"width": 0}, "hoverinfo": "skip"}
+            outline = {"x": np.r_[time_ms, time_ms[::-1]], "y": np.r_[low, high[::-1]]}
+            chart.add_scatter(**outline, mode="lines", showlegend=False, **band, **cell)
+            chart.add_scatter(
+                x=time_ms, y=median, mode="lines", line_color=colour, name=label, showlegend=shown, **cell
+            )
+            chart.update_yaxes(title=f"{lead}, mV", **cell)
+            columns = {"population": label, "lead": lead, "time_ms": time_ms}
+            tables.append(pd.DataFrame(columns | {"p25_mv": low, "median_mv": median, "p75_mv": high}))
+    few = min(map(len, populations.values())) < theme.SMALLEST_GROUP
+    caption = "The median of each lead, within its quartiles."
+    return Figure(name, "QRS complexes", caption, chart, pd.concat(tables), participant=few, wide=True)
+
+
+def _spaced(ranked: pd.DataFrame, count: int) -> pd.DataFrame:
+    return ranked.iloc[np.unique(np.linspace(0, len(ranked) - 1, count).round().astype(int))]
+
+
+def _maps(folder: Path, rows: pd.DataFrame, cohort: Cohort) -> list[Viewer]:
+    scenes, latest = [], 0.0
+    for row in rows.itertuples():
+        if not (path := folder / f"{row.subject}.vtu").is_file():
+            continue
+        nodes, activation_ms = read_activation(path)
+        shells = fit_shells(cohort.heart(row.subject).select(["ED"], SURFACES))[0]
+        reached = np.isfinite(activation_ms)
+        latest = max(latest, float(activation_ms[reached].max()))
+        values = activation_ms[nearest(nodes, shells.reshape(-1, 3))[1]].reshape(shells.shape[:-1])
+        panels = [
+            Panel("Endocardium", shells[::2], SURFACES[::2], values[::2]),
+            Panel("LV epicardium and septum", shells[1:2], SURFACES[1:2], values[1:2]),
+        ]
+        scenes.append(Scene(row.subject, panels, f"QRS {row.qrs_ms:.0f} ms. Conduction: {row.conduction}."))
+    if not scenes:
+        return []
+    end = 10 * float(np.ceil(latest / 10))
+    caption = "Hearts from the shortest QRS to the longest. The slider sweeps the wave front."
+    scale, slider = Scale("Activation, ms", 0, end, "turbo"), Slider("Time, ms", 0, end, end)
+    return [Viewer("activation", "Activation maps", caption, scenes, scale, slider)]
+
+
+def _sheet(ecg: ECG, row: pd.Series) -> Figure:
+    sheet = lay_out(ecg)
+    chart = theme.chart(height=int(np.clip(860 * sheet.height / sheet.width, 400, 900)))
+    for x, y in sheet.rows:
+        chart.add_trace(go.Scatter(x=x, y=y, mode="lines", line={"color": theme.INK, "width": 1.3}, hoverinfo="skip"))
+    x, y = np.transpose(list(sheet.labels.values()))
+    chart.add_scatter(x=x + 2, y=y, text=list(sheet.labels), mode="text", hoverinfo="skip")
+    paper = {"showticklabels": False, "gridcolor": BOLD_RULE, "constrain": "domain"}
+    chart.update_xaxes(range=[0, sheet.width], tickvals=np.arange(0, sheet.width + 1, 5), **paper)
+    chart.update_yaxes(range=[0, sheet.height], tickvals=np.arange(0, sheet.height + 1, 5), scaleanchor="x", **paper)
+    caption = f"{row['subject']}, whose QRS of {row['qrs_ms']:.0f} ms is the median. {SCALES}; a square is 5 mm."
+    return Figure(
+        "ecg_sheet", "12-lead sheet", caption, chart.update_traces(showlegend=False), ecg_table(ecg), wide=True
+    )

@@ -1,0 +1,134 @@
+"""Comparing two populations: their clinical measures, and their ECGs."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.ecg import ECG, LEADS
+from cardioform.anatomy.measures import MEASURES
+from cardioform.electrophysiology.mmd import FEWEST, MOST, discrepancy
+from cardioform.errors import CardioformError
+from cardioform.formats.cohort import read_cohort
+from cardioform.formats.ecg import read_ecg
+from cardioform.formats.stage import read_stage
+from cardioform.formats.table import write_table
+from cardioform.study.execution import Execution
+from cardioform.study.outputs import check_output
+
+log = logging.getLogger(__name__)
+_OF_ECGS = ("qrs_ms", "axis_deg")
+_PERCENTILES = (5, 25, 50, 75, 95)
+_PAGE_BEGINS = "<!doctype html>"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One side of a comparison."""
+
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)
+    ecgs: Sequence[ECG] = ()
+
+
+def compare(
+    real: Path | str,
+    other: Path | str,
+    out: Path | str | None = None,
+    execution: Execution | None = None,
+    *,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """`compare_samples` for two cohorts or folders of ECGs.
+
+    `out` is a CSV file, or a folder for `comparison.csv`. A page of the same name is written beside it.
+    """
+    execution, folders = execution or Execution(), [Path(real), Path(other)]
+    if out is not None:
+        out = Path(out) if Path(out).suffix.lower() == ".csv" else Path(out) / "comparison.csv"
+        check_output(out, "quantity,", folders, execution.overwrite)
+        check_output(out.with_suffix(".html"), _PAGE_BEGINS if out.exists() else "\0", folders, execution.overwrite)
+    rng = np.random.default_rng(seed)
+    first, second = (_sample(folder, execution.exclude, rng) for folder in folders)
+    table = compare_samples(first, second, seed)
+    if out is not None:
+        from cardioform.report.comparison import comparison_sections
+        from cardioform.report.page import write_page
+
+        write_table(table, out)
+        sections = comparison_sections(table, (first.measures, second.measures), (first.ecgs, second.ecgs))
+        write_page(sections, out.with_suffix(".html"))
+    return table
+
+
+def compare_samples(real: Sample, other: Sample, seed: int = 0) -> pd.DataFrame:
+    """A row for each measure that both have, and for each lead if both have ECGs."""
+    rng, rows = np.random.default_rng(seed), []
+    for name in [name for name in real.measures if name in other.measures]:
+        a, b = (values[np.isfinite(values)] for values in (real.measures[name], other.measures[name]))
+        if len(a) and len(b):
+            rows.append(_row(name, a[:, None], b[:, None], rng) | _summary(a, b))
+    if real.ecgs and other.ecgs:
+        length = max(len(ecg.time_ms) for ecg in (*real.ecgs, *other.ecgs))
+        a, b = (np.stack([ecg.padded_mv(length) for ecg in sample.ecgs], axis=1) for sample in (real, other))
+        rows += [_row(lead, *pair, rng) for lead, *pair in zip(LEADS, a, b, strict=True)]
+    if not rows:
+        raise CardioformError("The two have nothing to compare. Give two cohorts, or two folders of ECGs.")
+    return pd.DataFrame(rows)
+
+
+def summary(table: pd.DataFrame) -> str:
+    """The comparison's main columns, as text."""
+    leads = table["quantity"].isin(LEADS)
+    parts = (
+        (table[~leads], ["n_real", "n_other", "real_mean", "real_sd", "other_mean", "other_sd", "p_value"]),
+        (table[leads], ["n_real", "n_other", "mmd2", "p_value", "mmd2_half_size", "mmd2_halves", "mmd2_halves_p95"]),
+    )
+    return "\n\n".join(
+        rows.filter(["quantity", *columns]).to_string(index=False, float_format="{:.4g}".format, na_rep="")
+        for rows, columns in parts
+        if len(rows)
+    )
+
+
+def _row(name: str, real: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> dict[str, object]:
+    row: dict[str, object] = {"quantity": name, "n_real": len(real), "n_other": len(other)}
+    if name not in LEADS and min(len(real), len(other)) < FEWEST:
+        return row
+    return row | asdict(discrepancy(real, other, rng))
+
+
+def _summary(real: np.ndarray, other: np.ndarray) -> dict[str, float]:
+    row = {}
+    for side, values in (("real", pd.Series(real)), ("other", pd.Series(other))):
+        row |= {f"{side}_mean": values.mean(), f"{side}_sd": values.std()}
+        row |= {f"{side}_p{share:02}": values.quantile(share / 100) for share in _PERCENTILES}
+    for name in ("mean", "sd"):
+        row[f"{name}_difference_pct"] = (
+            100 * (row[f"other_{name}"] - row[f"real_{name}"]) / (abs(row[f"real_{name}"]) or np.nan)
+        )
+    return row
+
+
+def _sample(folder: Path, exclude: Collection[str], rng: np.random.Generator) -> Sample:
+    """A cohort, with its `simulation` folder if it has one; a `simulate` folder; or a folder of ECG tables."""
+    measures, subjects = {}, None
+    if (folder / "cohort.json").exists():
+        table = read_cohort(folder, exclude).usable
+        measures = {name: table[name].to_numpy(float) for name in MEASURES if name in table}
+        folder, subjects = folder / "simulation", table["subject"]
+    if stage := read_stage(folder, "simulation"):
+        table = stage.usable[~stage.usable["subject"].isin(exclude)]
+        table = table if subjects is None else table[table["subject"].isin(subjects)]
+        measures |= {name: table[name].to_numpy(float) for name in _OF_ECGS if name in table}
+        paths = [folder / f"{subject}.csv" for subject in table["subject"]]
+    else:
+        paths = [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".csv"]
+        paths = [path for path in paths if path.stem not in (*exclude, "subjects", "comparison")]
+        if not paths and not measures:
+            raise CardioformError(f"{folder} is not a cohort, and holds no ECGs as CSV files.")
+    if len(paths) > MOST:
+        log.info("Comparing %d of the %d ECGs in %s, drawn at random.", MOST, len(paths), folder)
+    return Sample(measures, [read_ecg(paths[index]) for index in rng.permutation(len(paths))[:MOST]])

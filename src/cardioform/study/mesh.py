@@ -1,0 +1,96 @@
+"""Meshing a cohort."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.tetmesh import Region, TetMesh
+from cardioform.errors import CardioformError
+from cardioform.formats.carp import write_carp, write_nodes, write_points
+from cardioform.formats.cohort import Cohort, read_cohort, read_heart
+from cardioform.formats.simulation_settings import SimulationSettings
+from cardioform.formats.vtu import write_vtu
+from cardioform.meshing.build import SIZE_MM, check_size, mesh_heart
+from cardioform.meshing.memory import affordable_jobs
+from cardioform.study.execution import Execution
+from cardioform.study.runner import Result, Task, heart_tasks, run_stage
+from cardioform.study.virtual import Case, cases, load_settings
+
+FORMATS = ("vtu", "carp")
+_MUCH_CHANGED = 0.2
+_TYPICAL_LV_ML, _RV_WALL_ML = 130, 50
+
+
+def mesh_cohort(
+    cohort: Cohort | Path | str,
+    out: Path | str,
+    execution: Execution | None = None,
+    *,
+    size_mm: float = SIZE_MM,
+    phase: str = "ED",
+    file_format: str = "vtu",
+    settings: SimulationSettings | Path | str | None = None,
+) -> pd.DataFrame:
+    """Mesh every usable heart into the folder `out`, and return its subjects.csv.
+
+    `settings` give the roots and electrodes that go with openCARP files.
+    """
+    cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
+    if file_format not in FORMATS:
+        raise CardioformError(f"Expected the format {' or '.join(FORMATS)}, got {file_format!r}.")
+    if settings and file_format != "carp":
+        raise CardioformError(
+            "Settings change only openCARP's roots and electrodes. Add --format carp, or use simulate."
+        )
+    execution = fit_to_memory(cohort, size_mm, execution or Execution())
+    tasks, described = cases(heart_tasks(cohort), cohort.table, load_settings(settings), execution.exclude)
+    recorded = {"size_mm": size_mm, "phase": phase, "format": file_format} | provenance(cohort.settings)
+    work = partial(_mesh_subject, size_mm=size_mm, phase=phase, file_format=file_format)
+    return run_stage(
+        work, tasks, Path(out), "meshes", recorded | (described if file_format == "carp" else {}), execution
+    )
+
+
+def provenance(settings: dict[str, Any]) -> dict[str, Any]:
+    """What an input's settings say of all that is made from it."""
+    return {key: settings[key] for key in ("synthetic", "licence") if key in settings}
+
+
+def fit_to_memory(cohort: Cohort, size_mm: float, execution: Execution) -> Execution:
+    """The execution with no more workers than memory holds. A size that not even one can afford is refused."""
+    check_size(size_mm)
+    if execution.scheduler:
+        return execution
+    mass_g = cohort.usable.get("lv_mass_g", pd.Series(dtype=float)).median()
+    jobs = affordable_jobs(_RV_WALL_ML + (mass_g if mass_g > 0 else _TYPICAL_LV_ML), size_mm)
+    return replace(execution, jobs=jobs) if jobs < (execution.jobs or joblib.cpu_count()) else execution
+
+
+def checked_mesh(path: Path, size_mm: float, phase: str) -> tuple[TetMesh, Result]:
+    """The mesh of a stored heart, with its measures and warnings."""
+    mesh, measures = mesh_heart(read_heart(path), size_mm, phase)
+    warnings = [
+        f"{what} {measures[name]:.0f} mL, for a wall of {measures['wall_ml']:.0f} mL."
+        for name, what in (("repair_added_ml", "Repair added"), ("cut_removed_ml", "The basal cut removed"))
+        if measures[name] > _MUCH_CHANGED * measures["wall_ml"]
+    ]
+    return mesh, Result({name: round(value, 3) for name, value in measures.items()}, warnings)
+
+
+def _mesh_subject(task: Task[Case], folder: Path, size_mm: float, phase: str, file_format: str) -> Result:
+    mesh, result = checked_mesh(task.payload.path, size_mm, phase)
+    if file_format == "vtu":
+        write_vtu(mesh, folder / f"{task.subject}.vtu")
+        return result
+    write_carp(mesh, folder / f"{task.subject}.pts")
+    if Region.RV not in mesh.region:
+        return Result(result.values, [*result.warnings, "With no RV, there are no roots or electrodes."])
+    conduction, (torso, warnings) = task.payload.setup.conduction, task.payload.torso()
+    write_nodes(np.array([root.node(mesh) for root in conduction.roots.values()]), folder / f"{task.subject}.roots.vtx")
+    write_points(torso.place(mesh)[0], folder / f"{task.subject}.electrodes.pts")
+    return Result(result.values, [*result.warnings, *warnings])
