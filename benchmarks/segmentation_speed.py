@@ -1,0 +1,88 @@
+"""Segmentation against a U-Net of nnU-Net's size, on one thread: python benchmarks/segmentation_speed.py DATA"""
+
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import torch
+from torch import nn
+
+from cardioform.formats.images import read_images
+from cardioform.formats.source import Source
+from cardioform.study.execution import Execution
+from cardioform.study.segment import segment
+from cardioform.study.segment_cine import segment_cine
+
+WIDTHS, PATCH = (32, 64, 128, 256, 512, 512), (256, 224)
+
+
+def stage(inputs, outputs, stride=1):
+    def block(inputs, stride):
+        return (
+            nn.Conv2d(inputs, outputs, 3, stride, 1),
+            nn.InstanceNorm2d(outputs, affine=True),
+            nn.LeakyReLU(inplace=True),
+        )
+
+    return nn.Sequential(*block(inputs, stride), *block(outputs, 1))
+
+
+class PlainUNet(nn.Module):
+    """The 2D network that nnU-Net plans for ACDC. Its speed does not depend on its weights, so it is untrained."""
+
+    def __init__(self):
+        super().__init__()
+        self.down = nn.ModuleList([stage(1, WIDTHS[0]), *(stage(a, b, 2) for a, b in pairwise(WIDTHS))])
+        self.grow = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(WIDTHS))
+        self.up = nn.ModuleList(stage(2 * width, width) for width in WIDTHS[:-1])
+        self.score = nn.Conv2d(WIDTHS[0], 4, 1)
+
+    def forward(self, features):
+        skips = [features := down(features) for down in self.down]
+        for level in reversed(range(len(self.up))):
+            features = self.up[level](torch.cat([self.grow[level](features), skips[level]], 1))
+        return self.score(features)
+
+
+def cpu_seconds(work):
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def main(data):
+    torch.set_num_threads(1)
+    path = data / "acdc/training/patient090/patient090_4d.nii.gz"
+    cine = read_images(Source("", "images", {"sa": path}), "sa")[0]
+    pair = replace(cine, images=cine.images[[3, 10]], phases={"ED": 0, "ES": 1})
+    slices = torch.from_numpy(pair.images.astype(np.float32)).flatten(0, 1)[:, None, None]
+    peer = PlainUNet().eval()
+    with torch.no_grad():
+        patches = [nn.functional.interpolate(piece, PATCH, mode="bilinear") for piece in slices]
+        peer(patches[0])
+        each = cpu_seconds(lambda: [peer(patch) for patch in patches]) / len(patches)
+    millions = sum(parameter.numel() for parameter in peer.parameters()) / 1e6
+    print(f"U-Net, {millions:.1f} M parameters, one pass with no mirroring: {each:.3f} s a slice, over {len(patches)}")
+    segment_cine(pair)
+    for name, stack in (("ED and ES", pair), ("Whole cine", cine)):
+        count, ours = np.prod(stack.images.shape[:2]), cpu_seconds(lambda stack=stack: segment_cine(stack))
+        print(f"{name}, {count} slices: {ours:.2f} s, {each * count / ours:.0f} times as fast")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        image, folder = nibabel.load(path), Path(scratch) / "subject"
+        frames = np.linspace(0, len(cine.images) - 1, -(-500 // image.shape[2])).round().astype(int)
+        folder.mkdir()
+        nibabel.save(
+            nibabel.Nifti1Image(np.asarray(image.dataobj)[..., frames], None, image.header), folder / "sa.nii.gz"
+        )
+        seconds = cpu_seconds(lambda: segment(folder, Path(scratch) / "out", execution=Execution(jobs=1)))
+        print(f"From file to files, {len(frames) * image.shape[2]} images: {seconds:.1f} s")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,116 @@
+"""The report's section on segmentation: volume curves, and masks over their images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.heart import PHASES
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
+from cardioform.formats.cohort import Cohort
+from cardioform.formats.segmentation import read_record
+from cardioform.formats.slices import read_slices, slices_path
+from cardioform.report import theme
+from cardioform.report.section import Block, Figure, Picture, Section, Table
+
+_CURVES, _PICTURES, _COLUMNS = 10, 4, 7
+_TILE, _TILE_MM = 176, 140
+_OUTLINES = ((RV, (80, 160, 255)), (MYOCARDIUM, (255, 200, 70)), (LV, (255, 70, 80)))
+_CHOICES = (
+    "certainty",
+    "ed_frame",
+    "es_frame",
+    "series_sa",
+    "series_2ch",
+    "agreement_2ch",
+    "series_4ch",
+    "agreement_4ch",
+)
+
+
+def segmentation_sections(cohort: Cohort, subjects: Sequence[str]) -> list[Section]:
+    """The section for those of `subjects` that have images, in the order given."""
+    paths = {subject: slices_path(cohort.folder, subject) for subject in subjects}
+    records = {subject: found for subject, path in paths.items() if (found := read_record(path.with_suffix(".json")))}
+    blocks: list[Block] = []
+    if curves := {subject: record for subject, record in records.items() if len(record["cycle"]) > 2}:
+        blocks.append(_curves(dict(list(curves.items())[:_CURVES])))
+    pictures: list[Block] = []
+    for subject, path in paths.items():
+        stored = read_slices(path) if len(pictures) < _PICTURES and path.is_file() else []
+        if slices := [piece for piece in stored if piece.image is not None and piece.phase in PHASES]:
+            pictures.append(_picture(subject, slices, len(pictures) + 1))
+    blocks += pictures
+    if records:
+        table = pd.DataFrame(records.values(), list(records)).rename_axis("subject").filter(_CHOICES).reset_index()
+        caption = (
+            "Certainty is the Dice that the network expects of its own masks. Agreement is the Dice of a long-axis "
+            "mask with the short axis, where their planes meet. Frames count from 1."
+        )
+        blocks.append(Table("segmentation_choices", "What the segmenter chose", caption, table))
+    text = (
+        "A network drew the masks of subjects that came without any." if records else "The masks came with the images."
+    )
+    return [Section("Images and masks", [text], blocks, participant=True)] if blocks else []
+
+
+def _curves(records: dict[str, dict]) -> Figure:
+    chart = theme.chart("Share of the cardiac cycle, %", "Volume, mL")
+    tables = []
+    for colour, (subject, record) in zip(theme.COLOURS, records.items(), strict=False):
+        table = pd.DataFrame({name: record[name] for name in ("lv_ml", "rv_ml", "myocardium_ml")})
+        table.insert(0, "cycle_pct", 100 * np.array(record["cycle"]))
+        tables.append(table.assign(subject=subject))
+        name, marked = theme.plain(subject), table.iloc[[record[key] - 1 for key in ("ed_frame", "es_frame")]]
+        for rows, column, style in (
+            (table, "lv_ml", {"mode": "lines", "line_color": colour}),
+            (
+                table,
+                "rv_ml",
+                {"mode": "lines", "line": {"color": colour, "dash": "dot", "width": 1}, "showlegend": False},
+            ),
+            (marked, "lv_ml", {"mode": "markers", "marker": {"color": colour, "size": 9}, "showlegend": False}),
+        ):
+            chart.add_scatter(x=rows["cycle_pct"], y=rows[column], name=name, legendgroup=name, **style)
+    caption = (
+        "The LV (solid) and the RV (dotted), by counting voxels in each short-axis frame. Dots mark ED and ES. "
+        "The cohort's volumes come from the fitted surfaces, so they differ a little."
+    )
+    return Figure("volume_curves", "Volumes through the heartbeat", caption, chart, pd.concat(tables), wide=True)
+
+
+def _picture(subject: str, slices: list[Slice], number: int) -> Picture:
+    rows, shown = [], []
+    for phase in dict.fromkeys(piece.phase for piece in slices):
+        short = [piece for piece in slices if (piece.phase, piece.view) == (phase, SHORT_AXIS)][::-1]
+        long = [piece for piece in slices if piece.phase == phase and piece.view != SHORT_AXIS]
+        picks = np.linspace(0, len(short) - 1, min(len(short), _COLUMNS - len(long))).round().astype(int)
+        row = [short[pick] for pick in picks]
+        gap = np.zeros((_TILE, _TILE * (_COLUMNS - len(row) - len(long)), 3), np.uint8)
+        rows.append(np.hstack([*map(_tile, row), gap, *map(_tile, long)]))
+        shown += [{"subject": subject, "phase": phase, "view": piece.view} for piece in row + long]
+    caption = (
+        "ED above and ES below: the short axis from base to apex, then any long-axis views. "
+        f"The LV is red, the myocardium yellow and the RV blue. Each square is {_TILE_MM} mm wide."
+    )
+    return Picture(f"masks_{number}", f"Masks of {subject}", caption, np.vstack(rows), pd.DataFrame(shown), wide=True)
+
+
+def _tile(piece: Slice) -> np.ndarray:
+    """The slice with the RV to the left, and the anterior wall or the base at the top."""
+    normal = np.cross(piece.to_world[:3, 0], piece.to_world[:3, 1])
+    normal /= np.linalg.norm(normal)
+    up = np.eye(3)[1 if piece.view == SHORT_AXIS else 2]
+    up = (up - (up @ normal) * normal) / np.sqrt(max(1 - (up @ normal) ** 2, 1e-9))
+    left = np.cross(up, normal)
+    left *= np.sign(left[1 if piece.view == "2ch" else 0])
+    down, right = (np.indices((_TILE, _TILE))[..., None] / (_TILE - 1) - 0.5) * _TILE_MM
+    centre = piece.to_world[:3] @ [*((np.array(piece.labels.shape) - 1) / 2), 0, 1]
+    pixels = np.moveaxis(transform(np.linalg.inv(piece.to_world), centre - down * up - right * left), -1, 0)[:2]
+    tile = np.repeat(ndimage.map_coordinates(piece.image, pixels, order=1)[..., None], 3, axis=2)
+    for label, colour in _OUTLINES:
+        inside = ndimage.map_coordinates(piece.labels == label, pixels, np.float32, order=1) > 0.5
+        tile[inside & ~ndimage.binary_erosion(inside)] = colour
+    return tile

@@ -1,0 +1,45 @@
+"""Cleaning a network's masks, and flagging those that no heart could give."""
+
+import numpy as np
+from scipy import ndimage
+
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
+
+
+def clean(labels: np.ndarray) -> np.ndarray:
+    """Keep one heart in a stack (slice, i, j), and one piece of each cavity in each slice."""
+    labels = labels * _largest(labels > 0)
+    for box in ndimage.find_objects((labels > 0).view(np.uint8)):
+        for piece in labels[box]:
+            piece[(piece == RV) & ~_largest(piece == RV)] = 0
+            piece[(piece == LV) & ~_largest(piece == LV)] = MYOCARDIUM
+            left = (piece == LV) | (piece == MYOCARDIUM)
+            piece[left & ~_largest(left)] = 0
+    return labels
+
+
+def opening(labels: np.ndarray) -> np.ndarray:
+    """The LV's pixels, in a stack (slice, i, j), that border something other than muscle."""
+    outside = (labels != LV) & (labels != MYOCARDIUM)
+    return (labels == LV) & ndimage.maximum_filter(outside, (1, 3, 3))
+
+
+def impossible(labels: np.ndarray) -> list[str]:
+    """What is wrong with a short-axis stack's anatomy. Slices count from 1."""
+    faults = []
+    for label, name in ((LV, "LV"), (RV, "RV")):
+        present = np.flatnonzero((labels == label).any((1, 2)))
+        if not len(present):
+            faults.append(f"there is no {name}")
+        elif len(skipped := np.setdiff1d(np.arange(present[0], present[-1]), present)):
+            faults.append(f"the {name} skips slice {skipped[0] + 1}")
+    # The ring of muscle opens at the outflow tract, so the two slices at each end may have a gap.
+    middle = np.flatnonzero((labels == LV).any((1, 2)))[2:-2]
+    if len(leaking := middle[opening(labels[middle]).sum((1, 2)) > 8]):
+        faults.append(f"the myocardium does not enclose the LV in slice {leaking[0] + 1}")
+    return faults
+
+
+def _largest(mask: np.ndarray) -> np.ndarray:
+    pieces, count = ndimage.label(mask)
+    return mask if count < 2 else pieces == np.bincount(pieces[mask]).argmax()

@@ -1,0 +1,96 @@
+"""Running a segmenter: find the heart in the whole image, then label it through a window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from cardioform.anatomy.slices import LV, MYOCARDIUM, SHORT_AXIS
+from cardioform.segmentation.masks import clean
+from cardioform.segmentation.network import Segmenter
+from cardioform.segmentation.window import SHAPE, Window, heart_pose, normalise, sample, to_mm, with_neighbours
+
+QUICK = ((0.0, 1, 1.0),)
+CAREFUL = ((-0.2, 1, 1.0), (0.2, -1, 1.0), (0.1, 1, 0.9), (-0.1, -1, 0.9), (0.0, 1, 1.1), (0.0, -1, 1.1))
+"""Looks to average, each a turn in radians, a mirroring and a scale."""
+_SEARCH_SLICES = 4
+_SEARCH_MM = 450
+_MARGIN_MM = 14
+_PIXELS_AT_ONCE = 70_000
+"""Few enough for the features to stay in the processor's cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    labels: np.ndarray
+    """uint8 of shape (slice, i, j)."""
+    certainty: float
+    """The expected Dice of the labels, if the network's probabilities were true."""
+
+
+def find_heart(model: Segmenter, images: np.ndarray, pixel_mm: np.ndarray) -> Window | None:
+    """A window that holds the heart in a short-axis stack (slice, i, j), or None if there is no LV."""
+    step = model.architecture.pixel_mm
+    field = Window.turned(np.zeros(2), 0, step, _sides(np.minimum(pixel_mm * images.shape[1:], _SEARCH_MM) / step))
+    rows = np.unique(np.linspace(0, len(images) - 1, _SEARCH_SLICES + 2)[1:-1].round().astype(int))
+    seen = sample(normalise(images, pixel_mm), pixel_mm, field.points_mm())
+    chances = _chances(model, seen[with_neighbours(len(images))[rows]]).sum(0).numpy()
+    # Only the LV has both blood and muscle about it in slice after slice.
+    blood, muscle = (ndimage.gaussian_filter(chances[label, ::4, ::4], 15 / (4 * step)) for label in (LV, MYOCARDIUM))
+    i, j = np.unravel_index((blood * muscle).argmax(), blood.shape)
+    around = Window.turned(field.points_mm()[4 * i, 4 * j].numpy().astype(float), 0, step, (144, 144))
+    labels = predict(model, images, pixel_mm, around).labels
+    if not (labels == LV).any():
+        return None
+    centre_mm, angle = heart_pose(labels, pixel_mm, SHORT_AXIS)
+    return window_over(to_mm(np.argwhere(labels.any(0)), images, pixel_mm), centre_mm, angle, step)
+
+
+def window_over(points_mm: np.ndarray, centre_mm: np.ndarray, angle: float, step_mm: float) -> Window:
+    """The window with this centre and heading that holds the points with a margin."""
+    steps = Window.turned(centre_mm, angle, step_mm, SHAPE).steps_mm
+    reach = np.abs((points_mm - centre_mm) @ np.linalg.inv(steps)).max(0) + _MARGIN_MM / step_mm
+    return Window(centre_mm, steps, _sides(np.maximum(2 * reach, SHAPE)))
+
+
+def predict(
+    model: Segmenter,
+    images: np.ndarray,
+    pixel_mm: np.ndarray,
+    window: Window,
+    looks: tuple[tuple[float, int, float], ...] = QUICK,
+) -> Prediction:
+    """Label a stack (slice, i, j) on its own grid, as the mean of several looks through the window."""
+    size = np.array(images.shape[1:])
+    corners = window.points_mm()[[0, 0, -1, -1], [0, -1, 0, -1]].numpy() / pixel_mm + (size - 1) / 2
+    low = np.clip(np.floor(corners.min(0)), 0, size - 1).astype(int)
+    high = np.clip(np.ceil(corners.max(0)), low + 1, size).astype(int)
+    pixels = Window((low + high - size) / 2 * pixel_mm, np.diag(pixel_mm), (high[0] - low[0], high[1] - low[1]))
+    lit, neighbours = normalise(images, pixel_mm), with_neighbours(len(images))
+    total = torch.zeros(len(images) * 3, *pixels.shape)
+    for turn, mirror, scale in looks:
+        change = Window.turned(window.centre_mm, turn, scale, SHAPE).steps_mm * [[1], [mirror]]
+        look = Window(window.centre_mm, change @ window.steps_mm, window.shape)
+        chances = _chances(model, sample(lit, pixel_mm, look.points_mm())[neighbours[:, ::mirror].copy()])
+        back = (pixels.points_mm() - torch.from_numpy(look.centre_mm)) @ torch.from_numpy(np.linalg.inv(look.steps_mm))
+        total += sample(chances[:, 1:].flatten(0, 1), np.ones(2), back.float())
+    inside = total.unflatten(0, (-1, 3)) / len(looks)
+    best, found = torch.cat([1 - inside.sum(1, keepdim=True), inside], 1).max(1)
+    labels = np.zeros(images.shape, np.uint8)
+    kept = labels[:, low[0] : high[0], low[1] : high[1]] = clean(found.numpy().astype(np.uint8))
+    certainty = 2 * best.numpy()[kept > 0].sum() / max(float(inside.sum()) + np.count_nonzero(kept), 1)
+    return Prediction(labels, float(certainty))
+
+
+@torch.no_grad()
+def _chances(model: Segmenter, images: Tensor) -> Tensor:
+    device = next(model.parameters()).device
+    count = max(1, _PIXELS_AT_ONCE // images[0, 0].numel()) if device.type == "cpu" else len(images)
+    return torch.cat([model(batch.to(device)).softmax(1).cpu() for batch in images.split(count)])
+
+
+def _sides(pixels: np.ndarray) -> tuple[int, int]:
+    height, width = (16 * int(np.ceil(side / 16)) for side in pixels)
+    return height, width

@@ -1,0 +1,52 @@
+"""Which of a study's stacks is the short axis, and what its masks measure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cardioform.anatomy.cine import Cine
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
+from cardioform.errors import CardioformError
+from cardioform.segmentation.masks import opening
+from cardioform.segmentation.network import Segmenter
+from cardioform.segmentation.predict import find_heart, predict
+from cardioform.segmentation.stacks import MIN_SLICES, assemble, latest_at_each_place, parallel_sets
+
+_ROUND = 1.6
+"""The greatest ratio of the axes of an LV that is cut across."""
+
+
+def choose_stack(model: Segmenter, planes: Sequence[Cine]) -> Cine:
+    """Of the sets of parallel slices, the one that shows the longest run of LV as a round pool inside a ring."""
+    sets = [latest_at_each_place(found) for found in parallel_sets(planes)]
+    stacks = [assemble(found) for found in sets if len(found) >= MIN_SLICES]
+    if not stacks:
+        raise CardioformError(
+            f"The study has no short-axis stack: at most {max(map(len, sets))} of its {len(planes)} cine slices are "
+            f"parallel. Expected {MIN_SLICES} or more."
+        )
+    return stacks[0] if len(stacks) == 1 else max(reversed(stacks), key=lambda stack: _merit(model, stack))
+
+
+def rings(labels: np.ndarray, pixel_mm: np.ndarray) -> int:
+    """How many slices of a stack show a round LV that muscle encloses."""
+    count = 0
+    for piece, gap in zip(labels, opening(labels).sum((1, 2)), strict=True):
+        if len(pool := np.argwhere(piece == LV)) > 8 and gap < 4:
+            short, long = np.linalg.eigvalsh(np.cov((pool * pixel_mm).T))
+            count += bool(long < _ROUND**2 * short)
+    return count
+
+
+def volumes_ml(cine: Cine, labels: np.ndarray) -> np.ndarray:
+    """Of the LV, the myocardium and the RV. Each slice reaches half way to its neighbours."""
+    depths_mm = np.abs(np.gradient(cine.centres_mm @ cine.normal))
+    counts = np.array([[np.count_nonzero(piece == label) for piece in labels] for label in (LV, MYOCARDIUM, RV)])
+    return counts @ depths_mm * cine.pixel_mm.prod() / 1000
+
+
+def _merit(model: Segmenter, stack: Cine) -> float:
+    if (window := find_heart(model, stack.images[0], stack.pixel_mm)) is None:
+        return 0.0
+    found = predict(model, stack.images[0], stack.pixel_mm, window)
+    return rings(found.labels, stack.pixel_mm) * float(np.linalg.norm(stack.poses[0, :3, 2])) * found.certainty**2

@@ -1,0 +1,141 @@
+"""One subject's cines to masks, in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from cardioform.anatomy.cine import Cine, Masks, Segmentation
+from cardioform.anatomy.slices import RV, SHORT_AXIS
+from cardioform.errors import CardioformError
+from cardioform.formats.phases import name_frames
+from cardioform.study.segmenters import ready_segmenters, stored_segmenters
+
+if TYPE_CHECKING:
+    from cardioform.segmentation.long_axis import Axes
+    from cardioform.segmentation.network import Segmenter
+
+SURE = 0.88
+"""A certainty below this is flagged."""
+AGREES, RV_AGREES = 0.8, 0.6
+"""The least Dice with the short axis at which a long-axis mask, and its RV, is used."""
+_JUMP = 0.3
+"""The largest believable step between frames, as a share of the largest LV volume."""
+
+
+@dataclass(frozen=True)
+class SegmentOptions:
+    models: tuple[Path | str, ...] = ()
+    """Segmenters to use in place of the bundled ones. Each knows its view."""
+    all_frames: bool = False
+    """Keep the masks of every frame, and not just of ED and ES."""
+    ed: Literal["largest", "first"] = "largest"
+    long_axis: bool | None = None
+    """Whether to segment the long-axis views. None means the default, which is to do so."""
+
+    def settings(self) -> dict[str, Any]:
+        models = {view: stored.hash for view, stored in stored_segmenters(self.models).items()}
+        return {
+            "models": models,
+            "all_frames": self.all_frames,
+            "ed": self.ed,
+            "long_axis": self.long_axis is not False,
+        }
+
+
+def segment_cine(
+    stack: Cine,
+    planes: Sequence[Cine] = (),
+    named: Mapping[str, Cine | None] | None = None,
+    options: SegmentOptions | None = None,
+    device: str | None = None,
+) -> Segmentation:
+    """Segment a short-axis stack, and the two- and four-chamber views that are `named` or else found in `planes`."""
+    from cardioform.segmentation.long_axis import TURNS_DEG, choose_plane, heart_axes
+
+    options, named = options or SegmentOptions(), named or {}
+    networks = ready_segmenters(options.models, device)
+    short, volumes_ml, certainty, warnings = _short_axis(networks[SHORT_AXIS], stack, options)
+    views = {SHORT_AXIS: short}
+    values: dict[str, Any] = {"certainty": round(certainty, 3)}
+    if stack.whole:
+        values |= {f"{phase.lower()}_frame": frame + 1 for phase, frame in short.phases.items()}
+    if stack.names:
+        values["series_sa"] = " ".join(stack.names)
+    if options.long_axis is not False and (short.at("ED") == RV).sum() > 50:
+        axes = heart_axes(stack, short.at("ED"))
+        for view in TURNS_DEG:
+            plane = named[view] if view in named else choose_plane(view, planes, axes)
+            if plane is None:
+                continue
+            masks, dice = _long_axis(networks[view], view, plane, short, axes, options.all_frames)
+            values |= {f"series_{view}": name for name in plane.names} | {f"agreement_{view}": round(dice, 3)}
+            if dice >= AGREES:
+                views[view] = masks
+            else:
+                warnings.append(f"The {view} view was left out: it agrees with the short axis at a Dice of {dice:.2f}.")
+    return Segmentation(views, volumes_ml, values, tuple(warnings))
+
+
+def _short_axis(
+    network: "Segmenter", stack: Cine, options: SegmentOptions
+) -> tuple[Masks, np.ndarray, float, list[str]]:
+    """A quick look at every frame gives the volume curve, and a careful one the masks that are kept."""
+    from cardioform.segmentation.masks import impossible
+    from cardioform.segmentation.predict import CAREFUL, QUICK, find_heart, predict
+    from cardioform.segmentation.short_axis import rings, volumes_ml
+
+    images, pixel_mm = stack.images, stack.pixel_mm
+    window = find_heart(network, images[stack.phases.get("ED", 0)], pixel_mm)
+    no_heart = CardioformError("No LV was found in the short-axis stack. Check that it is a bright-blood cardiac cine.")
+    if window is None:
+        raise no_heart
+    looks = QUICK if stack.whole and not options.all_frames else CAREFUL
+    found = {frame: predict(network, image, pixel_mm, window, looks) for frame, image in enumerate(images)}
+    curve = np.array([volumes_ml(stack, prediction.labels) for prediction in found.values()])
+    if not curve[:, 0].any():
+        raise no_heart
+    phases = name_frames(curve[:, 0], stack.phases, options.ed == "first", False)
+    if looks is QUICK:
+        found = {frame: predict(network, images[frame], pixel_mm, window, CAREFUL) for frame in phases.values()}
+    masks = Masks(stack, {frame: prediction.labels for frame, prediction in found.items()}, phases)
+    if rings(masks.at("ED"), pixel_mm) < 2:
+        raise no_heart
+    warnings = [
+        f"The mask at {phase} is anatomically impossible: {', and '.join(faults)}."
+        for phase in phases
+        if (faults := impossible(masks.at(phase)))
+    ]
+    if (certainty := min(found[frame].certainty for frame in phases.values())) < SURE:
+        warnings.append(
+            f"The segmenter is uncertain ({certainty:.2f}, where {SURE} or more is usual). Check the masks."
+        )
+    if stack.whole and (jump := np.abs(np.diff(curve[:, 0])).max()) > max(_JUMP, 3 / len(curve)) * curve[:, 0].max():
+        warnings.append(f"The LV volume jumps by {jump:.0f} mL between two frames. Check the masks.")
+    return masks, curve, certainty, warnings
+
+
+def _long_axis(
+    network: "Segmenter", view: str, plane: Cine, short: Masks, axes: "Axes", all_frames: bool
+) -> tuple[Masks, float]:
+    """The view's masks at the stack's own places in the cycle, and their worst agreement with the stack's."""
+    from cardioform.segmentation.long_axis import agreement, long_window
+    from cardioform.segmentation.predict import CAREFUL, predict
+
+    phases = plane.phases
+    if plane.whole and short.cine.whole:
+        phases = dict(
+            zip(short.phases, plane.frames_at(short.cine.cycle[[*short.phases.values()]]).tolist(), strict=True)
+        )
+    if not set(short.phases) <= set(phases):
+        return Masks(plane, {}, {}), 0.0
+    phases = {phase: phases[phase] for phase in short.phases}
+    window = long_window(view, plane, axes, network.architecture.pixel_mm)
+    frames = range(len(plane.images)) if all_frames else phases.values()
+    labels = {frame: predict(network, plane.images[frame], plane.pixel_mm, window, CAREFUL).labels for frame in frames}
+    lv, rv = np.min([agreement(short.cine, short.at(p), plane, labels[frame]) for p, frame in phases.items()], axis=0)
+    if view == "2ch" or rv < RV_AGREES:
+        labels = {frame: mask * (mask != RV) for frame, mask in labels.items()}
+    return Masks(plane, labels, phases), float(lv)
