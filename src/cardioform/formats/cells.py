@@ -1,0 +1,108 @@
+"""Cells as people type them: names, missing values, numbers, truth values and dates."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cardioform.errors import CardioformError
+
+_MISSING = {
+    *(
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "#n/a",
+        "#na",
+        "<na>",
+        "nan",
+        "nat",
+        "null",
+        "\\n",
+        "?",
+        ".",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+    ),
+    *("missing", "unknown", "not known", "not available", "not recorded", "do not know", "prefer not to answer"),
+    *("#value!", "#div/0!", "#ref!", "#null!", "#num!", "#name?"),
+}
+_TRUTHS = dict.fromkeys(("yes", "y", "true", "t"), "1") | dict.fromkeys(("no", "n", "false", "f"), "0")
+_GROUPED = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
+_SLASHED = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b"
+
+
+def squeeze(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def texts(cells: pd.Series) -> pd.Series:
+    """Trimmed text, with NaN for every spelling of a missing value."""
+    text = cells.astype(object).where(cells.notna(), "").astype(str).str.strip()
+    return text.mask(text.str.casefold().isin(_MISSING))
+
+
+def labels(cells: pd.Series) -> pd.Series:
+    """Text that is equal for all spellings of one label: `Yes`, `TRUE` and `1.0` all give `1`."""
+    text = texts(cells).fillna("").str.normalize("NFKC").str.casefold().str.rstrip(".")
+    text = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    return text.map(lambda label: _TRUTHS.get(label, label)).mask(text == "")
+
+
+def numbers(cells: pd.Series) -> pd.Series:
+    """Floats. The column as a whole must show whether a comma is a decimal mark or parts thousands."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.astype(float).replace([np.inf, -np.inf], np.nan)
+    given = texts(cells).dropna().astype(str)
+    text = given.str.normalize("NFKC").str.replace(r"[\s%'\u2019]", "", regex=True).str.replace("\u2212", "-")
+    commas = text[text.str.contains(",")]
+    if commas.str.fullmatch(_GROUPED + r"(?:\.\d*)?").all():
+        if len(commas) and not text.str.contains(r"\.|,.*,").any():
+            raise CardioformError(
+                f"In the column {cells.name}, {commas.iloc[0]} may be a decimal or thousands. Save it with no commas."
+            )
+        text = text.str.replace(",", "")
+    else:
+        grouped = text.str.fullmatch(_GROUPED.replace(",\\d", r"\.\d") + r"(?:,\d*)?")
+        text = text.mask(grouped, text.str.replace(".", "")).str.replace(",", ".")
+    values = pd.to_numeric(text, errors="coerce").astype(float)
+    if (wrong := ~np.isfinite(values)).any():
+        raise CardioformError(
+            f"The column {cells.name} holds {given[wrong].iloc[0]!r}, where a number is expected. Correct or empty it."
+        )
+    return values.reindex(cells.index)
+
+
+def numbers_or_none(cells: pd.Series) -> pd.Series | None:
+    """`numbers`, or None for a column that is mostly words or empty."""
+    given = texts(cells).dropna().astype(str)
+    return numbers(cells) if given.str.fullmatch(r"[+\u2212-]?[\d\s.,'%]+(?:[eE][+-]?\d+)?").mean() > 0.5 else None
+
+
+def dates(table: pd.DataFrame) -> pd.DataFrame:
+    """Days, with NaT for an empty cell or for words. All the columns together must show if the day comes first."""
+    table = table.apply(texts).fillna("").astype(str)
+    given = pd.Series(pd.unique(table.to_numpy().ravel()), dtype=str)
+    given = given[given.str.contains(r"\d")]
+    parts = given.str.extract(_SLASHED).dropna().astype(int)
+    day_first, month_first = bool((parts[0] > 12).any()), bool((parts[1] > 12).any())
+    if day_first == month_first and (parts[0] != parts[1]).any():
+        raise CardioformError(
+            f"The dates in {', '.join(table)} do not show whether the day or the month comes first. "
+            "Save them as YYYY-MM-DD."
+        )
+    text = given.str.replace(_SLASHED, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
+    text = text.str.replace(r"[T ]\d{1,2}:\d\d.*", "", regex=True)
+    whole = text.str.contains(r"\d{4}") & (text.str.count(r"\d+|[A-Za-z]+") >= 3) | text.str.fullmatch(r"\d{8}")
+    days = pd.to_datetime(text.where(whole), format="mixed", errors="coerce")
+    serial = pd.to_numeric(text.where(text.str.fullmatch(r"(?:[12]|\d{5})(?:\.\d*)?")))
+    days = days.mask(serial.notna(), pd.to_datetime(serial // 1, unit="D", origin="1899-12-30"))
+    if days.isna().any():
+        wrong = table.columns[table.isin(set(given[days.isna()])).any()]
+        raise CardioformError(f"{wrong[0]} holds a date that is not valid or not whole. Save it as YYYY-MM-DD.")
+    lookup = pd.Series(days.to_numpy(), given.to_numpy())
+    return pd.DataFrame({name: lookup.reindex(table[name]).to_numpy() for name in table}, table.index)

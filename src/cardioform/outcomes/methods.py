@@ -1,0 +1,109 @@
+"""The methods that can be compared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.shell import RINGS, SPOKES, vertex_areas
+from cardioform.outcomes.features import departures, wall_summary
+from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.regression import regress
+from cardioform.outcomes.truth import Learner, Scorer, Truth
+
+EJECTION = {"lv-ef": ["lv_ef_pct"], "rv-ef": ["rv_ef_pct"], "ef": ["lv_ef_pct", "rv_ef_pct"]}
+MULTI_OBJECTIVE: dict[str, dict[str, Any]] = {
+    "multi-objective": {},
+    "no-dropout": {"dropout": 0.0},
+    "no-kl": {"beta": (0.0, 0.0)},
+    "no-reconstruction": {"reconstructed": 0},
+    "no-joint": {"joint": False},
+    "no-wall": {"wall": False},
+}
+"""The model and its ablations, as changes to its settings."""
+QUICK = (*EJECTION, "wall", "pca", "code")
+NETWORKS = ("cnn", "pointnet", *MULTI_OBJECTIVE)
+DESCRIPTIONS = {
+    "covariates": "the covariates alone",
+    "lv-ef": "LV ejection fraction",
+    "rv-ef": "RV ejection fraction",
+    "ef": "LV and RV ejection fraction",
+    "wall": "volumes, mass, wall thickness and its regional spread",
+    "pca": "16 principal components of the surfaces",
+    "code": "the shape model's code",
+    "cnn": "a convolutional network on short-axis masks",
+    "pointnet": "a PointNet classifier on the point clouds",
+    "multi-objective": "the multi-objective autoencoder",
+    "no-dropout": "the multi-objective model without dropout",
+    "no-kl": "the multi-objective model without the KL term",
+    "no-reconstruction": "the multi-objective model without its reconstruction branch",
+    "no-joint": "the prediction branch alone, on a code that the outcome did not shape",
+    "no-wall": "the multi-objective model without measured volumes and wall thickness",
+}
+_MODES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A learner on some columns, and on any that `derive` makes once it is fitted to the training subjects."""
+
+    columns: Sequence[str]
+    derive: Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]] | None = None
+
+    def design(self, training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        derived = self.derive and self.derive(training)
+        return lambda rows: rows[list(self.columns)].join(derived(rows)) if derived else rows[list(self.columns)]
+
+    def __call__(self, features: pd.DataFrame, truth: Truth, seed: int) -> Scorer:
+        design = self.design(features)
+        model = regress(design(features), truth)[0]
+        return lambda rows: model(design(rows))
+
+
+def learner(
+    name: str, columns: Sequence[str], covariates: Sequence[str], hearts: Hearts | None, preset: str
+) -> Learner:
+    """The method of that name, or else a regression on `columns`, which include the `covariates`."""
+    if hearts and name in MULTI_OBJECTIVE:
+        from cardioform.outcomes.multi_objective import multi_objective_learner
+
+        return multi_objective_learner(hearts, covariates, preset, MULTI_OBJECTIVE[name])
+    if hearts and name in NETWORKS:
+        from cardioform.outcomes.classifiers import classifier_learner
+
+        return classifier_learner(name, hearts, covariates)
+    if hearts and name == "pca":
+        return Regression(columns, _principal_components(hearts))
+    if name == "wall":
+        return Regression([column for column in columns if not column.startswith("thickness_")], _wall)
+    return Regression(columns)
+
+
+def _wall(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    return lambda rows: wall_summary(rows).join(departures(rows, training))
+
+
+def _principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]]:
+    from sklearn.utils.extmath import randomized_svd
+
+    @cache
+    def coarse(subject: str) -> np.ndarray:
+        return hearts.shells(subject)[..., 3::4, ::4, :].astype(np.float32).ravel()
+
+    def fit(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        typical = np.mean([hearts.shells(subject) for subject in training.index[:8]], axis=0)
+        areas = np.stack([vertex_areas(shell)[3::4, ::4] for shell in typical.reshape(-1, RINGS, SPOKES, 3)])
+        weight = np.sqrt(areas / areas.sum(axis=(1, 2), keepdims=True)).repeat(3).astype(np.float32)
+        stack = np.stack([coarse(subject) for subject in training.index])
+        modes = randomized_svd(
+            (stack - stack.mean(axis=0)) * weight, min(_MODES, len(stack) - 1), n_iter=2, random_state=0
+        )[2]
+        names = [f"pc{number:02}" for number in range(1, len(modes) + 1)]
+        return lambda rows: pd.DataFrame(
+            np.stack(list(map(coarse, rows.index))) @ (modes * weight).T, rows.index, names
+        )
+
+    return fit

@@ -1,0 +1,196 @@
+"""Risks from a frozen model, what drove them, and how well they hold on a new cohort."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.errors import CardioformError
+from cardioform.formats.cohort import Cohort
+from cardioform.formats.evaluation import (
+    beside,
+    evaluation_files,
+    explanation_files,
+    write_evaluation,
+    write_explanation,
+)
+from cardioform.formats.model import StoredModel, read_model
+from cardioform.formats.table import write_table
+from cardioform.outcomes.calibration import calibration_scores, calibration_table
+from cardioform.outcomes.evaluation import Evaluation, Explanation
+from cardioform.outcomes.explanation import explain, shares_of
+from cardioform.outcomes.features import code_columns
+from cardioform.outcomes.regions import contributions, drivers
+from cardioform.outcomes.risk import Predictor
+from cardioform.study.description import add_codes, add_wall, fits, hearts_of, pipeline
+from cardioform.study.execution import Execution
+from cardioform.study.labelling import Labelled, in_years, label
+from cardioform.study.outputs import check_output, record_derived
+from cardioform.study.questions import Outcome
+from cardioform.study.risk_model import KINDS, RiskModel, load_risk_model
+from cardioform.study.roster import Roster, Source, open_roster
+from cardioform.study.scoring import scored
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    table: pd.DataFrame
+    """A row for each subject: its probability, any reason to doubt it, and what each region adds to its score."""
+    explanation: Explanation
+    validation: Evaluation | None
+    cohort: Cohort
+
+
+def predict(
+    source: Source,
+    model: StoredModel | Path | str = "predictor",
+    outcome: Outcome | None = None,
+    *,
+    prevalence: float | None = None,
+    horizon_years: float | None = None,
+    reference: Source | None = None,
+    show: Sequence[str] = (),
+    execution: Execution | None = None,
+) -> Prediction:
+    """Each subject's risk: at a `prevalence` for a predictor, or by `horizon_years` for a survival model.
+
+    With an `outcome`, the model is also scored on the subjects that it was not trained on. With a `reference`
+    cohort, the subjects are placed on the map of its hearts.
+    """
+    execution, outcome = execution or Execution(), outcome or Outcome()
+    stored = model if isinstance(model, StoredModel) else read_model(model, *KINDS)
+    frozen = load_risk_model(stored)
+    column, level = _level(frozen, prevalence, horizon_years)
+    roster = open_roster(source, outcome.key, execution.exclude)
+    roster.require(show)
+    labelled = _labelled(roster, stored, outcome)
+    features, mapped = _read(roster, frozen, execution)
+    hearts = hearts_of(roster.hearts, frozen.vae, execution.device)
+    added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, shares_of(hearts.vae()))
+    added.insert(0, "driver", drivers(added))
+    risk = pd.Series(frozen.head.risk(mapped["score"].to_numpy(), level), mapped.index)
+    doubts = _doubts(roster, features, frozen, stored)
+
+    table = pd.DataFrame({"subject": roster.table["subject"], "probability": risk}, roster.table.index)
+    table = table.assign(outcome=stored.training["outcome"], model=stored.hash, **{column: level})
+    table["status"] = np.where(roster.kept, np.where(doubts == "", "ok", "warning"), "failed")
+    table["message"] = doubts.where(roster.kept, roster.excluded.str.capitalize() + ".")
+    table = table.join(mapped["score"]).join(added).reset_index(drop=True)
+    for warning in stored.training["warnings"]:
+        log.warning("When this model was trained: %s", warning)
+
+    mapped = mapped.assign(
+        new=reference is not None, probability=risk, event=labelled.known["event"] if labelled else np.nan
+    )
+    if reference is not None:
+        others = open_roster(reference, outcome.key, execution.exclude)
+        known = _read(others, frozen, execution)[1].drop(mapped.index, errors="ignore").assign(new=False)
+        own, theirs = hearts.shells, hearts_of(others.hearts, frozen.vae, execution.device).shells
+        hearts = replace(hearts, shells=lambda subject: (theirs if subject in known.index else own)(subject))
+        mapped = pd.concat([mapped, known])
+    explanation = explain(stored.kind, mapped.join(added), hearts, show)
+    validation = labelled and _validation(labelled, roster, table.set_index("subject"), stored, frozen, horizon_years)
+    return Prediction(table, explanation, validation, roster.hearts)
+
+
+def check_destination(path: Path, inputs: list[Path | str | None], overwrite: bool) -> None:
+    for file, begins in _files(path).items():
+        check_output(file, begins, inputs, overwrite)
+
+
+def save_prediction(prediction: Prediction, path: Path) -> None:
+    """Write the table to `path`, and its explanation and any validation beside it."""
+    for file in _files(path):
+        file.unlink(missing_ok=True)
+    if prediction.validation:
+        write_evaluation(prediction.validation, beside(path, "validation.csv"))
+    write_explanation(prediction.explanation, path)
+    write_table(prediction.table, path)
+    record_derived(prediction.cohort, *(file for file in _files(path) if file.exists()))
+
+
+def _files(path: Path) -> dict[Path, str]:
+    return {path: "subject,probability"} | explanation_files(path) | evaluation_files(beside(path, "validation.csv"))
+
+
+def _level(model: RiskModel, prevalence: float | None, horizon_years: float | None) -> tuple[str, float]:
+    """What the risks are conditional on, checked before any work."""
+    head = model.head
+    if (horizon_years if isinstance(head, Predictor) else prevalence) is not None:
+        raise CardioformError("--prevalence goes with a predictor, and --horizon with a survival model.")
+    if isinstance(head, Predictor):
+        column, level = "prevalence", head.prevalence if prevalence is None else prevalence
+    else:
+        column, level = "horizon_years", horizon_years or 0
+    head.risk(np.zeros(1), level)
+    return column, level
+
+
+def _labelled(roster: Roster, model: StoredModel, outcome: Outcome) -> Labelled | None:
+    """On a copy of the roster, since a subject with no outcome still gets a risk."""
+    if not outcome.asked:
+        if outcome.outcomes is None:
+            return None
+        question = model.training["question"]
+        outcome = replace(outcome, **{name: getattr(outcome, name) or value for name, value in question.items()})
+    if bool(outcome.time) != (model.kind == "survival"):
+        raise CardioformError("A predictor is scored with --target, and a survival model with --time and --event.")
+    labelled = label(replace(roster), outcome)
+    labelled.roster.exclude(roster.hashes.isin(model.seen), "trained this model")
+    labelled.truth(fewest=2)
+    return in_years(labelled, outcome.time) if outcome.time else labelled
+
+
+def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The usable subjects' features; and their scores, with the codes that those are read from."""
+    if not fits(model.vae, roster.hearts):
+        needs = ", ".join([*model.vae.architecture["phases"], *model.vae.architecture["surfaces"]])
+        raise CardioformError(f"This model needs hearts with {needs}, and the cohort's lack some of those.")
+    add_wall(roster, execution)
+    add_codes(roster, model.vae, execution, model.refine)
+    features = roster.table[roster.kept].select_dtypes("number")
+    if features.empty:
+        raise CardioformError("None of the cohort's hearts could be read.")
+    codes, scores = model.head.read(features)
+    return features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
+
+
+def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: StoredModel) -> pd.Series:
+    doubts = {"Unlike the hearts that trained the model.": pd.Series(model.novelty.unlike(features), features.index)}
+    for name, made in pipeline(roster).items():
+        known = stored.training["pipeline"].get(name, [""])
+        doubts[f"Made by another pipeline than the training hearts ({name})."] = ~made.isin(known)
+    doubts["Among the training hearts, so the probability is too sure."] = roster.hashes.isin(stored.seen)
+    table = pd.DataFrame({text: who.reindex(roster.table.index, fill_value=False) for text, who in doubts.items()})
+    for text, count in table[roster.kept].sum().items():
+        if count:
+            log.warning("%d of %d subjects: %s", count, roster.kept.sum(), text)
+    return pd.Series([" ".join(table.columns[row]) for row in table.to_numpy()], table.index)
+
+
+def _validation(
+    labelled: Labelled,
+    roster: Roster,
+    table: pd.DataFrame,
+    stored: StoredModel,
+    model: RiskModel,
+    horizon: float | None,
+) -> Evaluation:
+    labelled.roster.exclude(~roster.kept, roster.excluded)
+    truth, rows = labelled.truth(fewest=2), table[labelled.roster.kept]
+    scores, risk = rows["score"].to_numpy(), rows["probability"].to_numpy()
+    protocol = f"The frozen model {stored.hash}, on subjects that it was not trained on."
+    result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen)
+    figures = calibration_scores(scores, risk, truth, horizon)
+    result.notes.append(
+        "Observed over expected events: {observed_to_expected:.2f}. Calibration slope: {calibration_slope:.2f}. "
+        "Both are 1 for a calibrated model.".format(**figures)
+    )
+    calibration = calibration_table(risk, truth, horizon)
+    calibration.insert(0, "method", stored.kind)
+    return replace(result, scores=result.scores.assign(**figures), calibration=calibration)

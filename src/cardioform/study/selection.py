@@ -1,0 +1,88 @@
+"""Which methods an evaluation runs, and which columns each reads."""
+
+from fnmatch import fnmatchcase
+
+import pandas as pd
+
+from cardioform.anatomy.measures import MEASURES
+from cardioform.errors import CardioformError
+from cardioform.formats.cells import numbers, numbers_or_none, squeeze, texts
+from cardioform.formats.user_table import SUBJECT_NAMES
+from cardioform.outcomes.biobank import DERIVED
+from cardioform.outcomes.features import THICKNESS, code_columns
+from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
+from cardioform.study.questions import EvaluationOptions, listed
+
+_ALSO_CALLED = {"lv_ef_pct": ("lvef", "ef", "efpct"), "rv_ef_pct": ("rvef",)}
+
+
+def named_methods(options: EvaluationOptions) -> list[str]:
+    """Those that `--methods` names, in their usual order."""
+    known = (*QUICK, *NETWORKS)
+    sets = {"quick": QUICK, "all": known, "ablations": tuple(MULTI_OBJECTIVE)}
+    names = {name for word in listed(options.methods) for name in sets.get(word.lower(), [word.lower()])}
+    if unknown := names - set(known):
+        raise CardioformError(f"There is no method {min(unknown)!r}. Choose among {', '.join([*known, *sets])}.")
+    if options.time and names & set(NETWORKS):
+        raise CardioformError(
+            "The networks predict binary outcomes. For survival choose among " + ", ".join(QUICK) + "."
+        )
+    return [name for name in known if name in names]
+
+
+def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tuple[dict[str, list[str]], pd.DataFrame]:
+    """Each method's columns, and those columns of `table` as numbers."""
+    table = table.loc[:, table.apply(lambda cells: texts(cells).notna().any())]
+    outcome = {squeeze(name) for name in (options.target, options.time, options.event) if name}
+    inputs = table.loc[:, [squeeze(name) not in outcome for name in table]]
+    for name, others in _ALSO_CALLED.items():
+        if alias := next((c for word in (squeeze(name), *others) for c in inputs if squeeze(c) == word), None):
+            inputs = inputs.assign(**{name: inputs[alias]})
+    code, measures = code_columns(inputs), [name for name in MEASURES if name in inputs]
+    if code and "model" in table and texts(table["model"]).nunique() > 1:
+        raise CardioformError("The table mixes the codes of several models. Encode every subject with one.")
+    wall = [*measures, *THICKNESS]
+    needs = EJECTION | {"wall": wall, "code": code or ["z01"], "pca": [], "cnn": [], "pointnet": []}
+    needs |= {name: [*needs["code"], *(wall if set(wall) <= set(inputs) else [])] for name in MULTI_OBJECTIVE}
+    methods = {}
+    for name in named_methods(options) or QUICK:
+        lacks = [f"the column {column}" for column in needs[name] if column not in inputs]
+        lacks += ["a cohort"] * (name in ("pca", *NETWORKS) and not hearts)
+        if lacks and options.methods:
+            raise CardioformError(f"The method {name} needs {lacks[-1]}, which this input lacks.")
+        if not lacks:
+            methods[name] = needs[name]
+    for words in options.features:
+        name, _, patterns = words.rpartition("=")
+        name = name.strip() or patterns
+        if name in (*methods, *QUICK, *NETWORKS, "covariates"):
+            name = f"{name} (features)"
+        methods[name] = list(dict.fromkeys(c for pattern in listed(patterns) for c in _matching(inputs, pattern)))
+    if not (hearts or code or options.features or options.methods) and (
+        own := _numeric(inputs[inputs.columns.intersection(table.columns)], options)
+    ):
+        methods["features"] = own
+    if not methods:
+        raise CardioformError("There are no columns of numbers to predict from. Name some with --features.")
+    used = dict.fromkeys(column for columns in methods.values() for column in columns)
+    return methods, pd.DataFrame({column: numbers(inputs[column]) for column in used}, table.index)
+
+
+def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
+    found = [name for name in table if name == pattern] or [
+        name for name in table if fnmatchcase(name.casefold(), pattern.casefold()) and name != "subject"
+    ]
+    if not found:
+        raise CardioformError(f"No feature is called {pattern!r}. The columns are {', '.join(table.columns[:40])}.")
+    return found
+
+
+def _numeric(table: pd.DataFrame, options: EvaluationOptions) -> list[str]:
+    """The columns of numbers, less names, outcomes and row counters, any of which could give the outcome away."""
+    barred = {*map(squeeze, [*DERIVED, options.person or "", *listed(options.covariates)]), *SUBJECT_NAMES}
+    columns = {name: numbers_or_none(table[name]) for name in table if squeeze(name) not in barred}
+    return [
+        name
+        for name, values in columns.items()
+        if values is not None and not (values.is_unique and values.is_monotonic_increasing and (values % 1 == 0).all())
+    ]
