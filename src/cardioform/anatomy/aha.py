@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cardioform.anatomy.frame import rim_normal
+
 _SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
 SEGMENT_NAMES = dict(
     enumerate(
@@ -24,7 +26,7 @@ def polar(points: np.ndarray, lv_endo: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """
     apex, rim = lv_endo[0, 0], lv_endo[-1]
     axis = rim.mean(axis=0) - apex
-    normal = np.cross(rim, np.roll(rim, -1, axis=0)).sum(axis=0)
+    normal = rim_normal(lv_endo)
     height = (points - apex) @ normal / (axis @ normal)
     radial = points - apex - height[..., None] * axis
     return height, np.degrees(np.arctan2(radial[..., 1], radial[..., 0])) % 360

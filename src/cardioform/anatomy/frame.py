@@ -35,3 +35,9 @@ def heart_frame(lv_endo: np.ndarray, rv_endo: np.ndarray | None) -> np.ndarray:
     long_axis = lv_endo[-1].mean(axis=0) - lv_endo[0, 0]
     towards_rv = np.eye(3)[np.abs(long_axis).argmin()] if rv_endo is None else centroid(rv_endo) - origin
     return frame_from_landmarks(origin, long_axis, towards_rv)
+
+
+def rim_normal(shell: np.ndarray) -> np.ndarray:
+    """The unit normal of the plane of a shell's rim, pointing away from the apex."""
+    normal = np.cross(shell[-1], np.roll(shell[-1], -1, axis=0)).sum(axis=0)
+    return normal / np.linalg.norm(normal)

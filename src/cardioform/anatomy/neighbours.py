@@ -5,7 +5,10 @@ import numpy as np
 
 def nearest(points: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of `queries` (m, 3), the distance to the nearest of `points` (n, 3), and that point's index."""
-    from pykdtree.kdtree import KDTree
+    try:
+        from pykdtree.kdtree import KDTree
+    except ImportError:  # training from a packed file must work on a bare GPU machine
+        from scipy.spatial import KDTree
 
     distance, index = KDTree(np.ascontiguousarray(points, np.float32)).query(np.ascontiguousarray(queries, np.float32))
     return distance, index.astype(np.int64)

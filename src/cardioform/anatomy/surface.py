@@ -13,7 +13,7 @@ from cardioform.errors import CardioformError
 
 MIN_POINTS = 200
 _CELLS = 32
-_WORST_RESIDUAL_CELLS = 0.6
+_WORST_RESIDUAL_CELLS = 1.8
 
 
 def fit_shells(heart: Heart) -> np.ndarray:
@@ -46,12 +46,12 @@ def fit_shell(cloud: np.ndarray) -> np.ndarray:
 
     shell = wrap(centres, cell, max(1.5 * cell, 2.2 * spacing))
     width = max(0.6 * cell, 0.9 * spacing)
-    shell = _settle(shell, centres, counts, width)[0]
-    shell, residual = _settle(end_at_rim(shell, points), centres, counts, width)
+    residual = np.average(nearest(shell.reshape(-1, 3), centres)[0], weights=counts)
     if not residual < _WORST_RESIDUAL_CELLS * max(cell, spacing):
         raise CardioformError(
-            f"The points do not form a cup-shaped surface: they lie {residual:.1f} mm off the best one."
+            f"The points do not form a cup-shaped surface: they lie {residual:.1f} mm from their outline, on average."
         )
+    shell = _settle(end_at_rim(_settle(shell, centres, counts, width), points), centres, counts, width)
     return (shell + lift) @ rotation.T
 
 
@@ -61,8 +61,8 @@ def _pool(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([np.bincount(member, axis) for axis in points.T]) / counts[:, None], counts
 
 
-def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: float) -> tuple[np.ndarray, float]:
-    """Smooth the shell over `width`, then move it along its normals onto the points. Also gives the mean residual."""
+def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: float) -> np.ndarray:
+    """Smooth the shell over `width`, then move it along its normals onto the points."""
     radius = np.linalg.norm(shell - np.roll(shell, 1, axis=1), axis=2).sum(axis=1) / (2 * np.pi)
     damping = np.exp(-0.5 * (np.arange(SPOKES // 2 + 1) * width / (radius[:, None] + 1e-9)) ** 2)[..., None]
     rings_wide = width / np.linalg.norm(np.diff(shell, axis=0), axis=2).mean()
@@ -84,4 +84,4 @@ def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: fl
         offset = sums[..., :1] / (np.maximum(sums[..., 1:], 0) + 0.05 * sums[..., 1].mean(axis=1)[:, None, None] + 1e-9)
         offset[0] = offset[0].mean()
         shell = shell + offset * outward
-    return shell, float(np.average(np.abs(gap), weights=counts))
+    return shell

@@ -2,8 +2,8 @@
 
 import numba
 import numpy as np
+from contourpy import contour_generator
 from scipy import ndimage
-from skimage.measure import find_contours
 
 from cardioform.anatomy.rings import ring, shell_from_rings
 from cardioform.anatomy.shell import SPOKES
@@ -31,7 +31,7 @@ def wrap(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
 
     rings = []
     for level, plane in enumerate(depth):
-        if outlines := find_contours(plane, -0.15):
+        if outlines := contour_generator(z=plane.T, line_type="Separate").lines(-0.15):
             xy = ring(max(outlines, key=len)[:-1])
             rings.append(np.column_stack([xy, np.full(SPOKES, level)]) * cell + low)
     if len(rings) < 3:

@@ -1,6 +1,8 @@
 """The cohort folder."""
 
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +58,17 @@ class Cohort:
             raise CardioformError(f"The cohort has no usable subject {subject!r}. See its subjects.csv.")
         return read_heart(heart_path(self.folder, subject))
 
+    def layout(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The phases and surfaces that most of the first few readable hearts have."""
+        layouts: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
+        for subject in self.subjects[:9]:
+            with suppress(CardioformError):
+                heart = self.heart(subject)
+                layouts[heart.phases, heart.surfaces] += 1
+        if not layouts:
+            raise CardioformError(f"The cohort {self.folder.name} has no usable hearts. See its subjects.csv.")
+        return layouts.most_common(1)[0][0]
+
 
 def read_cohort(folder: Path | str, exclude: Collection[str] = ()) -> Cohort:
     """Open a cohort, without the subjects in `exclude`."""
@@ -66,4 +79,5 @@ def read_cohort(folder: Path | str, exclude: Collection[str] = ()) -> Cohort:
     table = read_table(folder / "subjects.csv")
     if not {"subject", "status"} <= set(table):
         raise CardioformError(f"{folder / 'subjects.csv'} has no subject or status column. Make the cohort again.")
-    return Cohort(folder, table[~table["subject"].isin(exclude)].reset_index(drop=True), manifest["settings"])
+    kept = np.array([subject not in exclude for subject in table["subject"]], bool)
+    return Cohort(folder, table[kept].reset_index(drop=True), manifest["settings"])

@@ -1,6 +1,7 @@
 """The decoders. Each takes codes (batch, latent) to coarse and dense clouds (batch, cloud, n, 3) in millimetres."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,11 @@ class FoldingDecoder(nn.Module):
         # The first layer over (code, coarse point, patch point) is a sum of three small products.
         self.entry = nn.Linear(latent + 3 + 2, config.folding[0])
         self.fold = mlp([*config.folding, 3])
+
+    def rebase(self, offset: Tensor, basis: Tensor) -> None:
+        """From now on, decode `codes` as `offset + codes @ basis` was decoded."""
+        _rebase(self.coarse[0], offset, basis)
+        _rebase(self.entry, offset, basis)
 
     def forward(self, codes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor]:
         """There are always 16 dense points for each coarse one, whatever the `count`."""
@@ -76,15 +82,27 @@ class ShellDecoder(nn.Module):
         Returns the matrix that takes a flattened, centred stack of shells to its standardised scores.
         """
         self.mean.copy_(shells.mean(dim=0).reshape(self.mean.shape))
-        weight = (areas / areas.sum(dim=(-2, -1), keepdim=True) / len(self.mean)).sqrt().flatten().repeat_interleave(3)
         centred = shells.flatten(1) - self.mean.flatten()
-        weighted = centred * weight
+        weighted = centred * _shares(areas).sqrt()
         variances, vectors = torch.linalg.eigh((weighted @ weighted.T).double())
         count = min(len(self.modes), len(shells) - 1)
         variances, vectors = variances.flip(0)[:count].clamp_min(1e-6).float(), vectors.flip(1)[:, :count].float()
         self.spread[:count] = (variances / len(shells)).sqrt()
         self.modes[:count] = (vectors / variances.sqrt()).T @ centred
-        return (self.modes * weight**2 / self.spread[:, None]).T
+        return self.projection(areas)
+
+    def projection(self, areas: Tensor) -> Tensor:
+        """The matrix that `start_from` returned, given the same areas."""
+        return (self.modes * _shares(areas) / self.spread[:, None]).T
+
+    @torch.no_grad()
+    def rebase(self, offset: Tensor, basis: Tensor) -> None:
+        """From now on, decode `codes` as `offset + codes @ basis` was decoded."""
+        if self.extra is None:
+            raise TypeError("A purely linear decoder has no bias to move.")
+        self.extra[-1].bias += offset @ self.linear * self.spread
+        self.linear.copy_(basis @ self.linear)
+        _rebase(self.extra[0], offset, basis)
 
     def scores(self, codes: Tensor) -> Tensor:
         """The weight of each mode, in millimetres."""
@@ -103,6 +121,18 @@ class ShellDecoder(nn.Module):
         coarse = shells.flatten(2, 3)
         triangles = coarse.flatten(0, 1).take_along_dim(corners.flatten(1)[..., None], dim=1).unflatten(1, (-1, 3))
         return coarse, (triangles * weights.float()[..., None]).sum(dim=2).unflatten(0, coarse.shape[:2])
+
+
+def _shares(areas: Tensor) -> Tensor:
+    """A weight for each coordinate, by which all surfaces count alike."""
+    return (areas / areas.sum(dim=(-2, -1), keepdim=True) / len(areas)).flatten().repeat_interleave(3)
+
+
+@torch.no_grad()
+def _rebase(layer: Any, offset: Tensor, basis: Tensor) -> None:
+    by_code = layer.weight[:, : len(offset)]
+    layer.bias += by_code @ offset
+    by_code.copy_(by_code @ basis.T)
 
 
 PointDecoder = FoldingDecoder | ShellDecoder

@@ -20,6 +20,9 @@ class EncoderConfig:
     head: tuple[int, ...] = (256,)
     pool_each: bool = False
     """Pool each cloud apart, rather than all together as the papers do: more features for the same work."""
+    reference_points: int = 0
+    """Above 0, the head reads how the features differ from those of `reference`, a mean heart with this many points a
+    cloud. Hearts are so alike that the raw features are nearly constant, and learning from those is slow."""
 
 
 def mlp(widths: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -35,11 +38,14 @@ class PointEncoder(nn.Module):
     """
 
     labels: Tensor
+    reference: Tensor
 
     def __init__(self, config: EncoderConfig, labels: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.config = config
         self.register_buffer("labels", torch.tensor(labels, dtype=torch.float32), persistent=False)
+        if config.reference_points:
+            self.register_buffer("reference", torch.zeros(1, len(labels), config.reference_points, 3))
         self.first = mlp([4, *config.first])
         # The second block sees each point's features, carried past the pool, beside the pooled ones. The pooled half
         # of that concatenation is the same for all points, so it is computed once and added as a bias.
@@ -54,6 +60,11 @@ class PointEncoder(nn.Module):
 
     def features(self, clouds: Tensor) -> Tensor:
         """The pooled features (batch, width) that the head reads."""
+        if self.config.reference_points:
+            return 10 * (self._pool(clouds) - self._pool(self.reference))
+        return self._pool(clouds)
+
+    def _pool(self, clouds: Tensor) -> Tensor:
         x = self.labelled(clouds)  # (group, n, 4)
         if x.shape[1] > self.config.first[1] + self.config.second[1]:
             x = x.take_along_dim(self._winners(x)[..., None], dim=1)

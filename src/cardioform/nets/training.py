@@ -128,6 +128,12 @@ def best_device(name: str | None = None) -> torch.device:
     return device
 
 
+def fast_floats(device: torch.device) -> torch.autocast:
+    """A block in which matrix products use bfloat16, if the hardware has it. Emulating it is far slower than float32."""
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
 def _snapshot(model: nn.Module, optimiser: torch.optim.Optimizer, best: State, counters: tuple[float, ...]) -> State:
     state = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     state |= {f"best/{name}": tensor for name, tensor in best.items()}

@@ -50,13 +50,18 @@ def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: np.ndarra
 
 def decode(model: PointVAE, code: np.ndarray, count: int = POINTS) -> Heart:
     """The heart of a code, with `count` points a surface, or as many as the papers' decoder makes."""
+    return decode_with_shells(model, code, count)[0]
+
+
+@torch.no_grad()
+def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -> tuple[Heart, np.ndarray | None]:
+    """`decode`, and the heart's shells if the decoder made them on the way."""
     config = model.config
     if isinstance(model.decoder, ShellDecoder):
         shells = decode_shells(model, code)
-        return heart_from_shells(shells, np.random.default_rng(0), config.phases, config.surfaces, count)
-    with torch.no_grad():
-        dense = model.decoder(_batch(model, code))[1][0].unflatten(0, (len(config.phases), -1))
-    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4))
+        return heart_from_shells(shells, np.random.default_rng(0), config.phases, config.surfaces, count), shells
+    dense = model.decoder(_batch(model, code))[1][0].unflatten(0, (len(config.phases), -1))
+    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4)), None
 
 
 @torch.no_grad()

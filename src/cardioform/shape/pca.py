@@ -7,13 +7,17 @@ from cardioform.anatomy.shell import RINGS, SPOKES, vertex_areas
 from cardioform.nets.decoder import DecoderConfig, ShellDecoder
 
 
+def shell_areas(shells: np.ndarray) -> torch.Tensor:
+    """The vertex areas (cloud, RINGS, SPOKES) of one heart's shells."""
+    return torch.from_numpy(np.stack([vertex_areas(shell) for shell in shells.reshape(-1, RINGS, SPOKES, 3)])).float()
+
+
 def start_at_pca(decoder: ShellDecoder, shells: np.ndarray) -> np.ndarray:
     """Give the decoder the mean and area-weighted modes of `shells` (subject, phase, surface, RINGS, SPOKES, 3).
 
     Returns the matrix that takes flattened, centred shells to their standardised scores.
     """
-    areas = np.stack([vertex_areas(shell) for shell in shells.mean(axis=0).reshape(-1, RINGS, SPOKES, 3)])
-    return decoder.start_from(torch.from_numpy(shells).float(), torch.from_numpy(areas).float()).numpy()
+    return decoder.start_from(torch.from_numpy(shells).float(), shell_areas(shells.mean(axis=0))).numpy()
 
 
 class ShellPCA:

@@ -10,6 +10,7 @@ from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.nets.chamfer import chamfer
 from cardioform.nets.decoder import DecoderConfig, ShellDecoder, make_decoder
 from cardioform.nets.encoder import EncoderConfig, PointEncoder
+from cardioform.shape.guide import Guide
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,23 @@ class PointVAE(nn.Module):
         labels = [surface + 1 for _ in config.phases for surface in range(len(config.surfaces))]
         self.encoder = PointEncoder(config.encoder, labels, 2 * config.latent)
         self.decoder = make_decoder(config.decoder, config.latent, len(labels))
+        self.guide = Guide(config.decoder.modes, config.latent) if config.decoder.modes else None
+
+    @torch.no_grad()
+    def rebase(self, offset: Tensor, basis: Tensor) -> None:
+        """Change the code's axes, and nothing else: an old code is `offset + new @ basis`."""
+        self.decoder.rebase(offset, basis)
+        forward = basis.inverse().T
+        last: Any = self.encoder.head[-1]
+        (mean_weight, variance_weight), (mean_bias, variance_bias) = last.weight.chunk(2), last.bias.chunk(2)
+        mean_weight.copy_(forward @ mean_weight)
+        mean_bias.copy_(forward @ (mean_bias - offset))
+        # Exact where the axes are only reordered and scaled. A turned posterior is no longer diagonal.
+        total = (forward**2).sum(dim=1)
+        variance_weight.copy_(forward**2 / total[:, None] @ variance_weight)
+        variance_bias.copy_(forward**2 / total[:, None] @ variance_bias + total.log())
+        if self.guide is not None:
+            self.guide.rebase(offset, forward)
 
     def posterior(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log variance (batch, latent), from clouds (batch, cloud, input_points, 3)."""

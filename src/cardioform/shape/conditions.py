@@ -1,0 +1,71 @@
+"""Conditions on a heart's measures, such as `lv_ef_pct<40`, and how many hearts meet them."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cardioform.errors import CardioformError
+
+SMALLEST_BIN = 5
+_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*")
+
+
+@dataclass(frozen=True)
+class Condition:
+    measure: str
+    comparison: str
+    limit: float
+
+    def __str__(self) -> str:
+        return f"{self.measure}{self.comparison}{self.limit:g}"
+
+    def holds(self, value: Any) -> Any:
+        return _OPERATORS[self.comparison](value, self.limit)
+
+
+def parse_conditions(texts: Iterable[str]) -> list[Condition]:
+    """Each text is one comparison, or several joined by `and` or `&`."""
+    conditions = []
+    for text in (part for joined in texts for part in re.split(r"\band\b|&+", joined.lower())):
+        if not (match := _CONDITION.fullmatch(text)):
+            raise CardioformError(f"Expected a condition such as lv_ef_pct<40, with <, <=, > or >=, got {text!r}.")
+        conditions.append(Condition(match[1], match[2], float(match[3])))
+    return conditions
+
+
+def census(measures: Sequence[Mapping[str, float]]) -> dict[str, dict[str, list[float]]]:
+    """For each measure, a histogram with round edges, open ends and at least `SMALLEST_BIN` hearts in every bin.
+
+    It lets a model say roughly how many of its training hearts met a condition, and holds no value of any one.
+    """
+    histograms = {}
+    for name in measures[0]:
+        values = np.array([row[name] for row in measures])
+        if len(values) < SMALLEST_BIN or not np.isfinite(values).all():
+            continue
+        step, least = (0.5 if name.endswith("_mm") else 5.0), max(SMALLEST_BIN, len(values) // 50)
+        edges, below = [], [0]
+        for edge in np.unique(np.ceil(values / step) * step):
+            if below[-1] + least <= (count := int((values < edge).sum())) <= len(values) - least:
+                edges.append(float(edge))
+                below.append(count)
+        histograms[name] = {"edges": edges, "counts": np.diff([*below, len(values)]).tolist()}
+    return histograms
+
+
+def count_bounds(histograms: Mapping[str, Any], conditions: Sequence[Condition]) -> tuple[int, int, int]:
+    """The fewest and the most hearts of a `census` that can meet all the conditions, and their total."""
+    fewest, most = [], []
+    for name in {condition.measure for condition in conditions}:
+        edges, counts = np.array([-np.inf, *histograms[name]["edges"], np.inf]), np.array(histograms[name]["counts"])
+        ends = np.stack([np.nextafter(edges[:-1], np.inf), np.nextafter(edges[1:], -np.inf)])
+        met = np.stack([condition.holds(ends) for condition in conditions if condition.measure == name])
+        fewest.append(int(counts[met.all(axis=(0, 1))].sum()))
+        most.append(int(counts[met.any(axis=1).all(axis=0)].sum()))
+    total = int(counts.sum())
+    return max(0, total - sum(total - count for count in fewest)), min(most), total

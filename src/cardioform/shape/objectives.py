@@ -1,0 +1,144 @@
+"""What a Point VAE is trained to do: the papers' objective, and the guided one of the default preset."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cardioform.anatomy.shell import RINGS, SPOKES, sample
+from cardioform.nets.chamfer import chamfer
+from cardioform.nets.decoder import ShellDecoder
+from cardioform.nets.shell_distance import shell_distance
+from cardioform.nets.training import fast_floats
+from cardioform.shape.guide import Guide
+from cardioform.shape.pca import shell_areas, start_at_pca
+from cardioform.shape.presets import Preset
+from cardioform.shape.vae import PointVAE, draw, kl
+from cardioform.synthetic.population import Population
+
+ALPHAS = (0.01, 0.1, 0.5, 1.0, 2.0)
+"""The weight of the dense loss, which steps up every tenth of the training."""
+PCA_HEARTS = 800
+_RESIDENT_BYTES = {"cpu": 2**31, "cuda": 2**33}
+_CODE_NOISE = 0.03
+
+
+def training_population(shells: np.ndarray, surfaces: tuple[str, ...]) -> Population:
+    """The synthetic hearts that the default preset, and the PCA that it is compared with, learn from."""
+    return Population(shells, surfaces, strength=1.3, recombined_share=0.8)
+
+
+class PaperObjective:
+    """Coarse and dense Chamfer distance plus beta times KL, on the hearts as they are."""
+
+    groups = None
+
+    def __init__(self, model: PointVAE, shells: np.ndarray, preset: Preset) -> None:
+        self.model, self.shells, self.preset = model, shells, preset
+        self.device = model.encoder.labels.device
+
+    def start(self, rng: np.random.Generator) -> None:
+        """The papers start from random weights."""
+
+    def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
+        return torch.from_numpy(sample(shells, self.model.config.input_points, rng)).flatten(1, 2).to(self.device)
+
+    @cached_property
+    def _resident(self) -> Tensor | None:
+        """All the training clouds on the device, unless they are too many and must stream from disk."""
+        size = 12 * self.model.config.input_points * int(np.prod(self.shells.shape[:3]))
+        if size > _RESIDENT_BYTES.get(self.device.type, 0):
+            return None
+        return torch.cat([self.clouds(part, np.random.default_rng(0)) for part in self._parts(self.shells)])
+
+    def batch(self, rng: np.random.Generator) -> Any:
+        chosen = rng.integers(len(self.shells), size=self.preset.batch)
+        return self.clouds(self.shells[chosen], rng) if self._resident is None else self._resident[chosen]
+
+    def loss(self, clouds: Any, step: int) -> Tensor:
+        alpha = ALPHAS[min(10 * step // self.preset.schedule.steps, len(ALPHAS) - 1)]
+        with fast_floats(self.device):
+            posterior = self.model.posterior(clouds)
+            return self.model.reconstruction_loss(draw(*posterior), clouds, alpha) + self.preset.beta * kl(*posterior)
+
+    @torch.no_grad()
+    def codes(self, shells: np.ndarray) -> Tensor:
+        rng = np.random.default_rng(0)
+        return torch.cat([self.model.posterior(self.clouds(part, rng))[0] for part in self._parts(shells)])
+
+    @torch.no_grad()
+    def error_mm(self, shells: np.ndarray) -> float:
+        """The mean Chamfer distance through the point encoder and the decoder, with no refinement."""
+        rng, errors = np.random.default_rng(0), []
+        for part in self._parts(shells):
+            dense = self.model.decoder(self.model.posterior(self.clouds(part, rng))[0], 12_000)[1]
+            errors.append(
+                chamfer(dense, torch.from_numpy(sample(part, dense.shape[2], rng)).flatten(1, 2).to(self.device))
+            )
+        return float(torch.cat(errors).mean())
+
+    def _parts(self, shells: np.ndarray) -> Iterator[np.ndarray]:
+        return (np.asarray(shells[n : n + self.preset.batch]) for n in range(0, len(shells), self.preset.batch))
+
+
+class GuidedObjective(PaperObjective):
+    """On synthetic relatives of the hearts, the decoder rebuilds the guide's codes and the encoder predicts them."""
+
+    def __init__(self, model: PointVAE, shells: np.ndarray, preset: Preset) -> None:
+        super().__init__(model, shells, preset)
+        if not isinstance(model.decoder, ShellDecoder) or model.guide is None:
+            raise TypeError("The guided objective needs a shell decoder.")
+        self.decoder: ShellDecoder = model.decoder
+        self.guide: Guide = model.guide
+        self.population = training_population(shells, model.config.surfaces)
+
+    @property
+    def groups(self) -> Any:
+        return [
+            {"params": [p for p in (*self.decoder.parameters(), *self.guide.parameters()) if p.requires_grad]},
+            {"params": self.model.encoder.parameters(), "lr": self.preset.schedule.learning_rate / 2},
+        ]
+
+    @torch.no_grad()
+    def start(self, rng: np.random.Generator) -> None:
+        """Start at the PCA of the population."""
+        self.model.cpu()
+        start_at_pca(self.decoder, np.stack([self.population.draw(rng) for _ in range(PCA_HEARTS)]))
+        self.model.encoder.reference.copy_(self.clouds(self.decoder.mean.numpy()[None, None], rng))
+        self.model.to(self.device)
+
+    def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
+        # A random few of many even points, as the encoder will be given in use.
+        count = self.model.config.input_points
+        return torch.from_numpy(sample(shells, 4 * count, rng)[..., :count, :]).flatten(1, 2).to(self.device)
+
+    def batch(self, rng: np.random.Generator) -> Any:
+        shells = np.stack([self.population.draw(rng) for _ in range(self.preset.batch)])
+        return shells, self.clouds(shells, rng)
+
+    def loss(self, batch: Any, step: int) -> Tensor:
+        shells, clouds = batch
+        codes = self._guided(shells)
+        spread = torch.full_like(codes, 2 * np.log(_CODE_NOISE))
+        distance = shell_distance(
+            self.decoder.shells(draw(codes, spread)), shells.reshape(len(shells), -1, RINGS, SPOKES, 3)
+        )
+        mean, log_variance = self.model.posterior(clouds)
+        miss = (mean - codes.detach()) ** 2
+        calibration = (log_variance + miss.detach() / log_variance.exp()).mean()
+        return distance.sum(dim=1).mean() + self.preset.beta * kl(codes, spread) + miss.mean() + 0.002 * calibration
+
+    @torch.no_grad()
+    def codes(self, shells: np.ndarray) -> Tensor:
+        return torch.cat([self._guided(part) for part in self._parts(shells)])
+
+    @cached_property
+    def _projection(self) -> Tensor:
+        return self.decoder.projection(shell_areas(self.decoder.mean.cpu().numpy()).to(self.device)).contiguous()
+
+    def _guided(self, shells: np.ndarray) -> Tensor:
+        centred = torch.tensor(shells, device=self.device).flatten(1) - self.decoder.mean.flatten()
+        return self.guide(centred @ self._projection, self.decoder.spread)

@@ -1,0 +1,42 @@
+"""Recipes for training a Point VAE."""
+
+from dataclasses import dataclass
+
+from cardioform.nets.decoder import DecoderConfig
+from cardioform.nets.encoder import EncoderConfig
+from cardioform.nets.training import Schedule
+from cardioform.shape.vae import VAEConfig
+
+
+@dataclass(frozen=True)
+class Preset:
+    architecture: VAEConfig
+    schedule: Schedule
+    batch: int
+    beta: float
+    """The weight of the KL divergence, against Chamfer distances in millimetres summed over surfaces and phases."""
+    validation_share: float
+    test_share: float = 0.0
+
+
+PRESETS = {
+    "default": Preset(
+        VAEConfig(
+            input_points=512,
+            encoder=EncoderConfig((32, 64), (64, 128), (256,), pool_each=True, reference_points=512),
+            decoder=DecoderConfig(hidden=(256, 256), modes=64),
+        ),
+        Schedule(steps=3000, learning_rate=4e-3, validate_every=250),
+        batch=16,
+        beta=0.0024,
+        validation_share=0.1,
+    ),
+    "paper": Preset(
+        VAEConfig(),
+        Schedule(steps=300_000, learning_rate=1e-4, final_rate=1, warmup_steps=0, validate_every=1000),
+        batch=4,
+        beta=0.2,
+        validation_share=0.05,
+        test_share=0.25,
+    ),
+}
