@@ -1,5 +1,6 @@
 """Contours: the curves in which image planes cut the heart's surfaces."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,6 +80,14 @@ class Contours:
             and surface in (None, curve.surface)
             and short in (None, self.planes[curve.plane].view == SHORT_AXIS)
         ]
+
+    def without(self, views: Collection[str]) -> "Contours":
+        """With nothing drawn on the planes of these views."""
+        curves, valves = (
+            tuple(curve for curve in group if self.planes[curve.plane].view not in views)
+            for group in (self.curves, self.valves)
+        )
+        return Contours(self.planes, curves, valves)
 
     def moved(self, rigid: np.ndarray) -> "Contours":
         """The contours after one rigid 4x4 matrix, or one for each plane."""

@@ -42,6 +42,8 @@ class Scan:
     geometry: str = ""
     """What placed the slices, where the input offered a choice."""
     warnings: tuple[str, ...] = ()
+    image_hash: str = ""
+    """A hash of the intensities at ED, if there is an image. It is equal for one scan labelled twice."""
 
     def content_hash(self) -> str:
         """A hash of the short-axis pixel counts at ED and ES, which no flip, crop or order of slices changes."""

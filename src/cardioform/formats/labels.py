@@ -1,6 +1,7 @@
 """From a mask's own numbers to 1 LV, 2 myocardium, 3 RV."""
 
 import numpy as np
+from scipy import ndimage
 
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.errors import CardioformError
@@ -10,8 +11,10 @@ MAX_LABELS = 8
 
 def whole_numbers(data: np.ndarray, role: str) -> np.ndarray:
     """A mask of any type as bytes, refusing anything that is an image or a probability map instead."""
-    inside = data != 0
-    found = np.nan_to_num(data[inside])
+    order = np.argsort(np.abs(data.strides))[::-1]
+    flat = data.transpose(order).ravel()  # in the order of memory, which is many times faster
+    inside = np.flatnonzero(flat != 0)
+    found = np.nan_to_num(flat[inside])
     rounded = np.rint(found)
     if not found.any():
         raise CardioformError(f"{role} has no labelled voxels.")
@@ -22,9 +25,14 @@ def whole_numbers(data: np.ndarray, role: str) -> np.ndarray:
         )
     if (count := np.count_nonzero(np.bincount(rounded.astype(np.uint8))[1:])) > MAX_LABELS:
         raise CardioformError(f"{role} has {count} different values, like an image. Expected a mask with three.")
-    labels = np.zeros_like(data, np.uint8)
+    labels = np.zeros(flat.shape, np.uint8)
     labels[inside] = rounded
-    return labels
+    return labels.reshape(np.array(data.shape)[order]).transpose(np.argsort(order))
+
+
+def is_mask(data: np.ndarray) -> bool:
+    """Whether these voxels have as few values as a mask."""
+    return len(np.unique(data.ravel("K")[:: 1 + 2 * (data.size // 400_000)])) <= MAX_LABELS + 1
 
 
 def convention(labels: np.ndarray) -> np.ndarray:
@@ -34,6 +42,7 @@ def convention(labels: np.ndarray) -> np.ndarray:
     largest of the rest.
     """
     touching = np.zeros((256, 256))
+    labels = labels[np.ix_(*(ndimage.binary_dilation(labels.any(axis=(other, 2))) for other in (1, 0)))]
     for first, second in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
         border = first != second
         np.add.at(touching, (first[border], second[border]), 1)

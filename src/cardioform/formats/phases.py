@@ -1,10 +1,17 @@
 """Which frames of a cine are end-diastole and end-systole."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from cardioform.anatomy.heart import PHASES
 from cardioform.errors import CardioformError
+
+
+def given_frames(info: Mapping[str, Any]) -> dict[str, int]:
+    """The indices of the phases that an input names, as `ed_frame` and `es_frame`, counting from 1."""
+    return {phase: int(info[key]) - 1 for phase in PHASES if (key := f"{phase.lower()}_frame") in info}
 
 
 def name_frames(
@@ -12,7 +19,7 @@ def name_frames(
 ) -> dict[str, int]:
     """The index of each phase to keep, given the LV's size in each frame, which is 0 where none is labelled.
 
-    Unless `given` names them, ED is the largest LV (or the first) and ES the smallest. Others are named from `frame001`.
+    Unless `given` names them, ED is the largest LV (or the first) and ES the smallest. Others count from `frame001`.
     """
     sizes = np.asarray(lv_sizes, np.float64)
     labelled = np.flatnonzero(sizes > 0.02 * sizes.max())

@@ -11,6 +11,7 @@ from cardioform.anatomy.heart import POINTS, SURFACES, Heart
 from cardioform.anatomy.measures import named
 from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.reconstruction import quality
 from cardioform.reconstruction.loft import loft
 from cardioform.reconstruction.refinement import Prior, refine
@@ -48,37 +49,46 @@ def fit_heart(
     `to_source` takes the contours' world to the input's own, where the two differ.
     """
     to_world = stack_frame(contours)
-    contours = without_strays(contours.moved(np.linalg.inv(to_world)))
-    surfaces, warnings = quality.usable_surfaces(contours)
-    network = network if surfaces == SURFACES else None
+    contours, warnings = quality.whole_views(without_strays(contours.moved(np.linalg.inv(to_world))))
+    surfaces, doubts = quality.usable_surfaces(contours)
+    network, phases = network if surfaces == SURFACES else None, contours.phases
     shells, poses = _fit(contours, surfaces, network)
-    phases, contours = contours.phases, contours.moved(poses)
-    fit_mm = quality.fit_mm(named(shells, phases, surfaces), contours)
-    warnings += quality.check_fit(fit_mm)
-    heart, shells, to_heart, doubts = framed(shells, phases, surfaces, points)
+    while view := quality.stray_view(named(shells, phases, surfaces), contours, poses):
+        warnings.append(f"The {view} view was left out: it does not agree with the short axis.")
+        contours = contours.without([view])
+        shells, poses = _fit(contours, surfaces, network)
+    fit_mm = quality.fit_mm(named(shells, phases, surfaces), contours.moved(poses))
     values: dict[str, float | str] = {
         "base": "valve plane" if has_valves(contours, contours.key_phases[0]) else "last slice",
-        "views": " ".join(contours.views),
+        "views": " ".join(sorted(contours.views, key=lambda view: (view != SHORT_AXIS, view))),
         "method": "completion" if network else "geometric",
         "fit_mm": fit_mm,
+        "shift_mm": float(np.mean(list(quality.shifts_mm(contours, poses).values()))),
     }
-    to_source = (np.eye(4) if to_source is None else to_source) @ to_world @ heart.to_source
-    heart = Heart(heart.points, phases, surfaces, to_source)
-    return Reconstruction(heart, shells, to_heart @ poses @ np.linalg.inv(to_world), values, (*warnings, *doubts))
+    to_source = (np.eye(4) if to_source is None else to_source) @ to_world
+    warnings += doubts + quality.check_fit(fit_mm)
+    return framed(shells, phases, surfaces, to_source, poses @ np.linalg.inv(to_world), values, warnings, points)
 
 
 def framed(
-    shells: np.ndarray, phases: tuple[str, ...], surfaces: tuple[str, ...], points: int
-) -> tuple[Heart, np.ndarray, np.ndarray, list[str]]:
-    """Check shells, and sample them in the heart frame: the heart, its shells, the matrix to them, and warnings."""
+    shells: np.ndarray,
+    phases: tuple[str, ...],
+    surfaces: tuple[str, ...],
+    to_source: np.ndarray,
+    poses: np.ndarray,
+    values: dict[str, float | str],
+    warnings: list[str],
+    points: int,
+) -> Reconstruction:
+    """Move shells, and the matrices that lead from and to them, into the heart frame. Check and sample them there."""
     ed, has_rv = phases.index("ED") if "ED" in phases else 0, "rv_endo" in surfaces
     from_heart = heart_frame(shells[ed, 0], shells[ed, -1] if has_rv else None)
     to_heart = np.linalg.inv(from_heart)
     shells = transform(to_heart, shells)
-    warnings = quality.check_size(shells[ed, 0]) + quality.check_contraction(named(shells, phases, surfaces))
-    warnings += quality.check_handedness(shells[ed, -1]) if has_rv else []
-    heart = heart_from_shells(shells, np.random.default_rng(0), phases, surfaces, points, from_heart)
-    return heart, shells, to_heart, warnings
+    doubts = quality.check_size(shells[ed, 0]) + quality.check_contraction(named(shells, phases, surfaces))
+    doubts += quality.check_handedness(shells[ed, -1]) if has_rv else []
+    heart = heart_from_shells(shells, np.random.default_rng(0), phases, surfaces, points, to_source @ from_heart)
+    return Reconstruction(heart, shells, to_heart @ poses, values, (*warnings, *doubts))
 
 
 def _fit(

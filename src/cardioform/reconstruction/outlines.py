@@ -51,6 +51,8 @@ def trace(slices: Sequence[Slice]) -> Contours:
         regions = {"lv_endo": _largest((labels == LV) & epi), "lv_epi": epi, "rv_endo": _largest((labels == RV) & ~epi)}
         loops = {name: loop for name, region in regions.items() if (loop := _loop(region, to_world)) is not None}
         if piece.view != SHORT_AXIS:
+            if piece.view != "4ch":
+                loops.pop("rv_endo", None)  # no other view shows where the RV's valve is
             loops, ends = opened(loops, planes[plane].normal)
             valves += [Contour(points, name, piece.phase, plane) for name, points in ends.items()]
         curves += [Contour(points, name, piece.phase, plane) for name, points in loops.items()]

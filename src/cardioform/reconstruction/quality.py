@@ -1,14 +1,20 @@
 """Quality control: what makes a heart doubtful (a warning) or unusable (an error)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cardioform.anatomy.contours import Contours
+from cardioform.anatomy.frame import transform
 from cardioform.anatomy.measures import Named, clearance_mm
 from cardioform.anatomy.shell import vertex_areas, volume_ml
+from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.reconstruction.stack import column, height
+from cardioform.reconstruction.valves import rim_plane
 
 _FEW_SLICES = 5
+_STRAY_FIT_MM, _STRAY_SHIFT_MM = 2.5, 25.0
 _POOR_FIT_MM, _USELESS_FIT_MM = 1.5, 3.0
 
 
@@ -36,14 +42,48 @@ def usable_surfaces(contours: Contours) -> tuple[tuple[str, ...], list[str]]:
     return surfaces, warnings
 
 
+def whole_views(contours: Contours) -> tuple[Contours, list[str]]:
+    """Without the views and valves that ED or ES lacks: a base by one rule at ED and another at ES would bias EF."""
+    phases = set(contours.key_phases)
+    drawn = {(contours.planes[curve.plane].view, curve.phase) for curve in contours.curves}
+    views = dict.fromkeys(plane.view for plane in contours.planes if plane.view != SHORT_AXIS)
+    partial = [view for view in views if 0 < sum((view, phase) in drawn for phase in phases) < len(phases)]
+    contours = contours.without(partial)
+    seen = {(valve.plane, valve.surface, valve.phase) for valve in contours.valves}
+    valves = tuple(v for v in contours.valves if all((v.plane, v.surface, phase) in seen for phase in phases))
+    warnings = [f"The {view} view was left out: it is not labelled at both ED and ES." for view in partial]
+    return replace(contours, valves=valves), warnings
+
+
+def shifts_mm(contours: Contours, poses: np.ndarray) -> dict[int, float]:
+    """How far its pose moves the contours of each plane that has any."""
+    centres = {curve.plane: curve.points.mean(axis=0) for curve in contours.find(contours.key_phases[0])}
+    return {plane: float(np.linalg.norm(transform(poses[plane], at) - at)) for plane, at in centres.items()}
+
+
+def stray_view(shells: Named, contours: Contours, poses: np.ndarray) -> str | None:
+    """The long-axis view that least agrees with the rest, if it is too far off to be of the same heart and phase."""
+    aligned, shifts = contours.moved(poses), shifts_mm(contours, poses)
+    excess = {
+        view: max(
+            fit_mm(shells, aligned.without(set(contours.views) - {view})) / _STRAY_FIT_MM,
+            *(shift / _STRAY_SHIFT_MM for plane, shift in shifts.items() if contours.planes[plane].view == view),
+        )
+        for view in contours.views
+        if view != SHORT_AXIS
+    }
+    return max(excess, key=excess.__getitem__) if max(excess.values(), default=0) > 1 else None
+
+
 def fit_mm(shells: Named, contours: Contours) -> float:
-    """The mean distance from the contours at ED and ES to the surfaces."""
-    distances = [
-        np.abs(clearance_mm(shell, np.concatenate([curve.points for curve in contours.find(phase, surface)])))
-        for (phase, surface), shell in shells.items()
-        if phase in contours.key_phases
-    ]
-    return float(np.concatenate(distances).mean())
+    """The mean distance from the contours at ED and ES, as far as they are below the base, to the surfaces."""
+    distances = [np.zeros(1)]
+    for (phase, surface), shell in shells.items():
+        if phase in contours.key_phases and (curves := contours.find(phase, surface)):
+            points, (centre, up) = np.concatenate([curve.points for curve in curves]), rim_plane(shell)
+            if len(below := points[(points - centre) @ up < 0]):
+                distances.append(np.abs(clearance_mm(shell, below)))
+    return float(np.concatenate(distances).mean()) if len(distances) > 1 else np.inf
 
 
 def check_fit(distance_mm: float) -> list[str]:

@@ -99,6 +99,13 @@ def _valve_plane(points: np.ndarray, expected: np.ndarray) -> Base:
     return centre, normal / np.linalg.norm(normal)
 
 
+def rim_plane(shell: np.ndarray) -> Base:
+    """The plane that fits the shell's rim."""
+    centre = shell[-1].mean(axis=0)
+    normal = np.linalg.svd(shell[-1] - centre, full_matrices=False)[2][-1]
+    return centre, normal * np.sign(normal @ (centre - shell[0, 0]))
+
+
 def ended(shell: np.ndarray, base: Base) -> np.ndarray:
     """The shell with each spoke cut off at the plane, or carried on to it."""
     point, normal = base

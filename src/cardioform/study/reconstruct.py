@@ -1,35 +1,30 @@
 """Any input to a cohort."""
 
-from dataclasses import asdict, dataclass, replace
+import hashlib
+import json
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import POINTS
 from cardioform.anatomy.measures import measure
-from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.formats.atomic import write_json
 from cardioform.formats.cohort import Cohort, heart_path, read_cohort, write_heart
 from cardioform.formats.discovery import find_sources
-from cardioform.formats.masks import read_masks
+from cardioform.formats.model import read_model
 from cardioform.formats.slices import slices_path, write_slices
 from cardioform.formats.source import Source
 from cardioform.formats.table import write_table
-from cardioform.reconstruction.fitting import fit_heart
-from cardioform.reconstruction.outlines import planes_of, trace
 from cardioform.study.execution import Execution
+from cardioform.study.lock import locked
 from cardioform.study.runner import Result, Task, fingerprint, run_stage
+from cardioform.study.segment import prepare_dicom
+from cardioform.study.subject import ReconstructionOptions, reconstruct_subject
 
+__all__ = ["ReconstructionOptions", "reconstruct_cohort"]
 
-@dataclass(frozen=True)
-class ReconstructionOptions:
-    method: Literal["geometric"] = "geometric"
-    mirror: bool = False
-    ed: Literal["largest", "first"] = "largest"
-    phases: Literal["ed-es", "all"] = "ed-es"
-    points: int = POINTS
+_FRAMES = ("ed_frame", "es_frame")
 
 
 def reconstruct_cohort(
@@ -37,44 +32,63 @@ def reconstruct_cohort(
     out: Path | str,
     options: ReconstructionOptions | None = None,
     execution: Execution | None = None,
+    key: Path | None = None,
+    series: Path | None = None,
+    remarks: dict[str, Any] | None = None,
 ) -> Cohort:
-    options, execution, out = options or ReconstructionOptions(), execution or Execution(), Path(out)
-    tasks = [Task(s.subject, fingerprint(s.files.values()), s, s.info) for s in find_sources(Path(source))]
-    table = run_stage(partial(_work, options=options), tasks, out, "cohort", asdict(options), execution)
-    write_table(_with_duplicates(table), out / "subjects.csv")
+    """Reconstruct every subject of a file, a tree of folders or a manifest into the cohort folder `out`.
+
+    For DICOM, `key` is where to write the link from pseudonyms to patients, and `series` is a table that chooses
+    series. `remarks` join the settings in cohort.json.
+    """
+    options, out = options or ReconstructionOptions(), Path(out)
+    sources, execution = prepare_dicom(find_sources(Path(source)), out, execution or Execution(), key, series)
+    settings = {name: getattr(options, name) for name in ("method", "mirror", "ed", "phases", "points", "long_axis")}
+    if options.method == "completion":
+        settings["completion"] = read_model(options.completion, "completion").hash
+    # The segmenters join only their own subjects' fingerprints, so a cohort of masks does not depend on them.
+    segmented = {s.subject for s in sources if s.layout in ("images", "dicom")}
+    segmenters = str(options.segmentation.settings()["models"]) if segmented else ""
+    tasks = [
+        Task(s.subject, _fingerprint(s, segmenters if s.subject in segmented else ""), s, _said(s)) for s in sources
+    ]
+    work = partial(_work, options=options, device=execution.device)
+    table = run_stage(work, tasks, out, "cohort", settings | (remarks or {}), execution)
+    if "content_hash" in table:
+        with locked(out):
+            write_table(_with_duplicates(table), out / "subjects.csv")
     return read_cohort(out)
 
 
-def _work(task: Task[Source], folder: Path, options: ReconstructionOptions) -> Result:
-    scan = read_masks(task.payload, options.ed == "first", options.phases == "all")
-    fitted = fit_heart(trace(scan.slices), None, scan.to_source, options.points)
-    write_heart(fitted.heart, heart_path(folder, task.subject))
-    placed = [
-        replace(piece, to_world=fitted.poses[plane] @ piece.to_world)
-        for piece, plane in zip(scan.slices, planes_of(scan.slices)[1], strict=True)
-        if piece.labels.any()
-    ]
-    placed.sort(
-        key=lambda s: (
-            fitted.heart.phases.index(s.phase),
-            s.view != SHORT_AXIS,
-            s.view,
-            (s.to_world @ [*np.array(s.labels.shape) / 2, 0, 1])[2],
-        )
-    )
-    write_slices(placed, slices_path(folder, task.subject))
-    values = measure(fitted.heart) | fitted.values | {"geometry": scan.geometry, "content_hash": scan.content_hash()}
-    return Result(values, scan.warnings + fitted.warnings)
+def _said(source: Source) -> dict[str, Any]:
+    return {name: value for name, value in source.info.items() if name not in _FRAMES}
+
+
+def _fingerprint(source: Source, segmenters: str) -> str:
+    choices = {name: value for name, value in source.info.items() if name in _FRAMES or name.startswith("series_")}
+    text = json.dumps([list(source.files), choices, segmenters])
+    return fingerprint(source.files.values()) + hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _work(task: Task[Source], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
+    subject = reconstruct_subject(task.payload, options, device)
+    values = measure(subject.heart) | subject.values
+    write_heart(subject.heart, heart_path(folder, task.subject))
+    if subject.slices:
+        write_slices(subject.slices, slices_path(folder, task.subject))
+    if subject.cine:
+        write_json(slices_path(folder, task.subject).with_name(f"{task.subject}.json"), subject.cine)
+    return Result(values, subject.warnings)
 
 
 def _with_duplicates(table: pd.DataFrame) -> pd.DataFrame:
-    """Warn of each scan that is also another subject's."""
-    if "content_hash" not in table:
-        return table
-    table = table.copy()
+    """Give one scan one `content_hash`, even if it was labelled twice, and warn of each copy."""
+    images = table.get("image_hash", pd.Series("", table.index)).replace("", None)
+    table = table.drop(columns="image_hash", errors="ignore")
+    table["content_hash"] = table["content_hash"].groupby(images).transform("min").fillna(table["content_hash"])
     for _, rows in table[table["content_hash"].duplicated(keep=False)].groupby("content_hash"):
-        for index in rows.index:
-            other = rows["subject"].drop(index).iloc[0]
-            table.loc[index, "status"] = "warning"
-            table.loc[index, "message"] = f"{rows.loc[index, 'message']} It is the same scan as {other}.".strip()
+        first, second = rows["subject"].iloc[:2]
+        others = rows["subject"].map(lambda subject, first=first, second=second: second if subject == first else first)
+        table.loc[rows.index, "status"] = "warning"
+        table.loc[rows.index, "message"] = (rows["message"] + " It is the same scan as " + others + ".").str.strip()
     return table

@@ -1,4 +1,4 @@
-"""Training the completion network on a cohort's hearts, and loading it."""
+"""Training the completion network on a cohort's hearts."""
 
 import hashlib
 from dataclasses import asdict
@@ -14,21 +14,15 @@ from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.model import OWN_LICENCE, StoredModel, read_model
 from cardioform.nets.training import Hooks, Schedule, best_device
-from cardioform.nets.weights import load_arrays, to_arrays
+from cardioform.nets.weights import to_arrays
 from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
 from cardioform.reconstruction.completion_training import start_decoder, train_network
 from cardioform.study.execution import Execution
+from cardioform.study.subject import load_completion
 from cardioform.study.training import train_into
 from cardioform.synthetic.population import Population
 
 FEWEST_HEARTS, MOST_HEARTS = 5, 2000
-
-
-def load_completion(model: StoredModel | Path | str = "completion") -> CompletionNetwork:
-    stored = model if isinstance(model, StoredModel) else read_model(model, "completion")
-    network = CompletionNetwork(CompletionConfig.from_dict(stored.architecture))
-    load_arrays(network, stored.weights)
-    return network
 
 
 def train_completion(

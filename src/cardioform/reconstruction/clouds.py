@@ -1,0 +1,110 @@
+"""From surfaces and labelled clouds, in any position, to shells."""
+
+import numpy as np
+from scipy import ndimage
+
+from cardioform.anatomy.frame import frame_from_landmarks, transform
+from cardioform.anatomy.heart import POINTS, SURFACES
+from cardioform.anatomy.measures import Named, clearance_mm, offsets
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.shell import RINGS, SPOKES, normals, sample
+from cardioform.anatomy.surface import MIN_POINTS, fit_shell
+from cardioform.errors import CardioformError
+from cardioform.reconstruction.fitting import Reconstruction, framed
+from cardioform.reconstruction.valves import ended, rim_plane
+
+_CUTS = (0, 0.015, 0.03, 0.06, 0.09, 0.12, 0.16, 0.2, 0.25, 0.3)
+_MOST_POINTS = 20_000
+
+
+def heart_from_clouds(clouds: Named, to_source: np.ndarray, points: int = POINTS) -> Reconstruction:
+    """The heart on the surfaces through clouds in right-handed millimetres."""
+    shells, phases, surfaces, cut_mm = shells_from_clouds(clouds)
+    if "lv_epi" in surfaces and np.median(clearance_mm(shells[0, 1], shells[0, 0])) > 0:
+        raise CardioformError("lv_endo lies outside lv_epi. Expected the labels 1 lv_endo, 2 lv_epi and 3 rv_endo.")
+    warnings = [f"There is no {name}, so the heart has none." for name in SURFACES if name not in surfaces]
+    if cut_mm > 2:
+        warnings.append(f"The base was closed or had valves, so up to {cut_mm:.0f} mm were cut off, with their volume.")
+    values: dict[str, float | str] = {"base": "cut" if cut_mm else "as given", "views": "", "method": "surface"}
+    return framed(shells, phases, surfaces, to_source, np.empty((0, 4, 4)), values, warnings, points)
+
+
+def shells_from_clouds(clouds: Named) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...], float]:
+    """Shells where the clouds are, their phases and surfaces, and the most mm cut from a base to leave a cup."""
+    phases = tuple(dict.fromkeys(phase for phase, _ in clouds))
+    surfaces = tuple(name for name in SURFACES if any(surface == name for _, surface in clouds))
+    for phase in phases:
+        for surface in {"lv_endo", *surfaces}:
+            if (count := len(clouds.get((phase, surface), ()))) < MIN_POINTS:
+                raise CardioformError(f"{surface} has {count} points at {phase}. Expected at least {MIN_POINTS}.")
+    rng = np.random.default_rng(0)
+    clouds = {key: rng.permutation(cloud)[:_MOST_POINTS] for key, cloud in clouds.items()}
+    lv = clouds["ED" if "ED" in phases else phases[0], "lv_endo"]
+    up = _towards_base(lv)
+    to_world = frame_from_landmarks(lv.mean(axis=0), up, np.eye(3)[np.abs(up).argmin()])
+    shells, cuts = [], []
+    for phase in phases:
+        upright = {name: transform(np.linalg.inv(to_world), clouds[phase, name]) for name in surfaces}
+        fitted = {name: _cup(upright[name], f"{name} at {phase}") for name in surfaces if name != "lv_epi"}
+        if "lv_epi" in surfaces:
+            cavities = {name: shell for name, (shell, _) in fitted.items()}
+            epi, cut = _cup(lv_epicardium(upright["lv_epi"], cavities), f"lv_epi at {phase}")
+            endo, endo_cut = fitted["lv_endo"]
+            fitted["lv_epi"] = ended(epi, rim_plane(endo)) if cut or endo_cut else epi, 0
+        shells.append([fitted[name][0] for name in surfaces])
+        cuts += [cut for _, cut in fitted.values()]
+    return transform(to_world, np.array(shells)), phases, surfaces, max(cuts)
+
+
+def lv_epicardium(outer: np.ndarray, cavities: dict[str, np.ndarray]) -> np.ndarray:
+    """The cloud itself, unless it wraps both ventricles: then its LV part, joined to the RV's septal side."""
+    lv, rv = cavities["lv_endo"], cavities.get("rv_endo")
+    to_lv = nearest(lv.reshape(-1, 3), outer)[0]
+    if rv is None or np.mean(nearest(rv.reshape(-1, 3), outer)[0] < to_lv / 3 - 5) < 0.03:
+        return outer
+    rng, (centre, up) = np.random.default_rng(0), rim_plane(lv)
+    free = (to_lv < nearest(rv.reshape(-1, 3), outer)[0]) & (to_lv < 1.8 * np.percentile(to_lv, 30))
+    right = sample(rv, len(outer) // 2, rng)
+    septal = (offsets(lv, right)[1] * offsets(rv, right)[1]).sum(axis=1) < -0.85
+    wall = np.concatenate([outer[free], right[septal]])
+    wall = wall[(wall - centre) @ up < 0]
+    # Where the RV joins there is no surface. The wall's thickness is carried across.
+    thickness, vertex = nearest(lv.reshape(-1, 3), wall)
+    sums = np.stack([np.bincount(vertex, weights, RINGS * SPOKES) for weights in (thickness, None)], axis=-1)
+    sums = sums.reshape(RINGS, SPOKES, 2)
+    near, far = (ndimage.gaussian_filter(sums, (s, s, 0), mode=("nearest", "wrap", "nearest")) for s in (1.5, 8))
+    sums = near + 0.01 * far
+    sums[0] = sums[0].mean(axis=0)
+    bridge = sample(ended(lv + sums[..., :1] / sums[..., 1:] * normals(lv), (centre, up)), len(wall), rng)
+    return np.concatenate([wall, bridge[nearest(wall, bridge)[0] > 2]])
+
+
+def _towards_base(lv: np.ndarray) -> np.ndarray:
+    """From the apex to the middle of the widest opening or, if the cloud is closed, along it to its blunter end."""
+    centred = lv - lv.mean(axis=0)
+    directions = np.random.default_rng(0).normal(size=(2000, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    gaps = nearest(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12), directions)[0]
+    if gaps.max() > max(0.17, 5 * np.median(gaps)):
+        up = directions[gaps > 0.7 * gaps.max()].mean(axis=0)
+    else:
+        up = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        up = up * -np.sign(np.ptp(heights := centred @ up) / 2 + heights.min())  # the mean lies nearer the base
+    return up / np.linalg.norm(up)
+
+
+def _cup(cloud: np.ndarray, name: str) -> tuple[np.ndarray, float]:
+    """The shell through the cloud, and how much had to be cut from its base (a lid, or valves) to leave a cup."""
+    length = np.ptp(cloud[:, 2])
+    allowed = length * (0.02 + 2.5 / np.sqrt(len(cloud)))
+    for share in _CUTS:
+        kept = cloud[cloud[:, 2] <= cloud[:, 2].max() - share * length]
+        try:
+            shell = fit_shell(kept)
+        except CardioformError:
+            continue
+        vertices = shell.reshape(-1, 3)
+        missed = np.percentile(nearest(vertices, kept)[0], 99) - length / RINGS
+        if max(missed, np.percentile(nearest(kept, vertices)[0], 99)) < allowed:
+            return shell, float(share * length)
+    raise CardioformError(f"{name} is not a whole, cup-shaped surface. Check its labels, and that it is not contours.")

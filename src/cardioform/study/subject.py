@@ -1,0 +1,160 @@
+"""One subject's input, of any kind, to its heart."""
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from cardioform.anatomy.heart import POINTS, Heart
+from cardioform.anatomy.slices import SHORT_AXIS, Scan, Slice
+from cardioform.errors import CardioformError
+from cardioform.formats.clouds import read_clouds
+from cardioform.formats.discovery import find_sources
+from cardioform.formats.guidepoints import read_guidepoints
+from cardioform.formats.labels import is_mask
+from cardioform.formats.masks import read_masks
+from cardioform.formats.model import StoredModel, read_model
+from cardioform.formats.nifti import read_volume
+from cardioform.formats.segmentation import read_record
+from cardioform.formats.source import Source
+from cardioform.reconstruction.clouds import heart_from_clouds
+from cardioform.reconstruction.fitting import Reconstruction, fit_heart
+from cardioform.reconstruction.outlines import planes_of, trace
+from cardioform.study.segment_cine import SegmentOptions
+
+if TYPE_CHECKING:
+    from cardioform.reconstruction.completion import CompletionNetwork
+
+_MIRROR = np.diag([-1.0, 1, 1, 1])
+
+
+@dataclass(frozen=True)
+class ReconstructionOptions:
+    method: Literal["completion", "geometric"] = "completion"
+    completion: Path | str = "completion"
+    """The completion network's folder, or the name of the bundled one."""
+    mirror: bool = False
+    """Take the input as a mirror image of what its headers or its layout say."""
+    ed: Literal["largest", "first"] = "largest"
+    phases: Literal["ed-es", "all"] = "ed-es"
+    points: int = POINTS
+    long_axis: bool = True
+    segmenter: tuple[Path | str, ...] = ()
+    """Segmenters in place of the bundled ones, for subjects with no masks."""
+
+    def __post_init__(self) -> None:
+        choices = {"method": ("completion", "geometric"), "ed": ("largest", "first"), "phases": ("ed-es", "all")}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise CardioformError(f"Expected {name} to be {' or '.join(allowed)}, got {getattr(self, name)!r}.")
+        if not 500 <= self.points <= 200_000:
+            raise CardioformError(f"Expected from 500 to 200,000 points a surface, got {self.points}.")
+
+    @property
+    def segmentation(self) -> SegmentOptions:
+        return SegmentOptions(self.segmenter, self.phases == "all", self.ed, self.long_axis)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    heart: Heart
+    values: dict[str, Any]
+    """How it was made: its columns in subjects.csv, beyond the measures."""
+    warnings: tuple[str, ...]
+    slices: list[Slice] = field(default_factory=list)
+    """The labelled slices, in the heart frame."""
+    cine: dict[str, Any] = field(default_factory=dict)
+    """The segmenter's record of the cine."""
+
+
+def reconstruct_subject(
+    source: Source | Path | str, options: ReconstructionOptions | None = None, device: str | None = None
+) -> Subject:
+    """The heart of one subject's file or folder, in memory."""
+    options = options or ReconstructionOptions()
+    if not isinstance(source, Source):
+        if len(found := find_sources(Path(source))) > 1:
+            raise CardioformError(f"{source} holds {len(found)} subjects. Use reconstruct_cohort, or name one.")
+        source = found[0]
+    frames, mirror = (options.ed == "first", options.phases == "all"), _MIRROR if options.mirror else np.eye(4)
+    if source.layout == "unusable":
+        raise CardioformError(source.info["message"])
+    if source.layout == "masks" or (source.layout == "images" and _holds_masks(source)):
+        return _from_masks(source, options)
+    if source.layout == "clouds":
+        clouds = {key: points @ mirror[:3, :3] for key, points in read_clouds(source, *frames).items()}
+        fitted = heart_from_clouds(clouds, mirror, options.points)
+    elif source.layout == "guidepoints":
+        contours = read_guidepoints(source, *frames).moved(mirror)
+        contours = contours if options.long_axis else contours.without(set(contours.views) - {SHORT_AXIS})
+        fitted = fit_heart(contours, network_of(options), mirror, options.points)
+    else:
+        return _from_images(source, options, device)
+    content_hash = fitted.heart.select(fitted.heart.phases[:1]).content_hash()
+    return Subject(fitted.heart, fitted.values | {"content_hash": content_hash}, fitted.warnings)
+
+
+def network_of(options: ReconstructionOptions) -> "CompletionNetwork | None":
+    if options.method == "geometric":
+        return None
+    weights = Path(options.completion, "weights.safetensors")
+    return _network(options.completion, weights.stat().st_mtime_ns if weights.exists() else 0)
+
+
+def load_completion(model: StoredModel | Path | str = "completion") -> "CompletionNetwork":
+    from cardioform.nets.weights import load_arrays
+    from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
+
+    stored = model if isinstance(model, StoredModel) else read_model(model, "completion")
+    network = CompletionNetwork(CompletionConfig.from_dict(stored.architecture))
+    load_arrays(network, stored.weights)
+    return network
+
+
+@lru_cache(maxsize=2)
+def _network(model: Path | str, written: int) -> "CompletionNetwork":
+    return load_completion(model)
+
+
+def _holds_masks(source: Source) -> bool:
+    """Whether files that are named as images are masks, as a segmenter's predictions often are."""
+    role = next((role for role in ("sa_ED", SHORT_AXIS) if role in source.files), None)
+    return role is not None and is_mask(read_volume(source.files[role], "The short-axis file").data)
+
+
+def _from_images(source: Source, options: ReconstructionOptions, device: str | None) -> Subject:
+    from cardioform.study.segment import write_masks
+
+    with tempfile.TemporaryDirectory() as folder:
+        segmented = write_masks(source, Path(folder), options.segmentation, device)
+        subject = _from_masks(find_sources(Path(folder))[0], options)
+    return replace(subject, values=subject.values | segmented.values, warnings=(*segmented.warnings, *subject.warnings))
+
+
+def _from_masks(source: Source, options: ReconstructionOptions) -> Subject:
+    if not options.long_axis:
+        source = replace(source, files={role: path for role, path in source.files.items() if "ch" not in role})
+    scan = read_masks(source, options.ed == "first", options.phases == "all")
+    if options.mirror:
+        slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
+        scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
+    fitted = fit_heart(trace(scan.slices), network_of(options), scan.to_source, options.points)
+    values = {"geometry": scan.geometry, "content_hash": scan.content_hash(), "image_hash": scan.image_hash}
+    cine = read_record(source.files["cine"]) if "cine" in source.files else {}
+    return Subject(fitted.heart, fitted.values | values, scan.warnings + fitted.warnings, _placed(scan, fitted), cine)
+
+
+def _placed(scan: Scan, fitted: Reconstruction) -> list[Slice]:
+    """The labelled slices in the heart frame: for each phase, from the apex to the base and then the long axes."""
+
+    def order(piece: Slice) -> tuple[int, bool, str, float]:
+        middle = piece.to_world @ [*np.divide(piece.labels.shape, 2), 0, 1]
+        return fitted.heart.phases.index(piece.phase), piece.view != SHORT_AXIS, piece.view, middle[2]
+
+    pairs = zip(scan.slices, planes_of(scan.slices)[1], strict=True)
+    return sorted(
+        (replace(s, to_world=fitted.poses[plane] @ s.to_world) for s, plane in pairs if s.labels.any()), key=order
+    )
