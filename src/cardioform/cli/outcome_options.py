@@ -65,8 +65,11 @@ _OPTIONS = {
 }
 
 
-def expand(kind: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command an option for each field of a dataclass, and hand it their values as one `options`."""
+def expand(kind: type, **own_options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command an option for each field of a dataclass, and hand it their values as one `options`.
+
+    `own_options` take the place of the usual annotations of some fields.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -81,7 +84,7 @@ def expand(kind: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
                 field.name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None if field.default == () else field.default,
-                annotation=_OPTIONS[field.name],
+                annotation=(_OPTIONS | own_options)[field.name],
             )
             for field in fields(kind)
         ]

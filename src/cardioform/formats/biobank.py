@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,7 @@ def histories(rows: pd.DataFrame, found: dict[int, dict[str, int]]) -> pd.DataFr
     return table
 
 
+@cache
 def _codes(cell: str) -> set[int]:
     """A cell holds a code or its words, or a list of either."""
     parts = re.split(r"[|;,]", re.sub(r"\(.*?\)|\.0+\b", "", cell))

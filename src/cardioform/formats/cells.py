@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cardioform.errors import CardioformError
 
@@ -46,11 +47,22 @@ def texts(cells: pd.Series) -> pd.Series:
     return text.mask(text.str.casefold().isin(_MISSING))
 
 
+def typed(cells: pd.Series) -> pd.Series:
+    """Floats, if every cell is empty or a number in its plainest spelling. That spares `numbers` its slow path."""
+    try:
+        return pd.Series(
+            pa.array(cells.mask(cells == "")).cast(pa.float64()).to_numpy(zero_copy_only=False), cells.index
+        )
+    except pa.ArrowInvalid:
+        return cells.astype(object)
+
+
 def labels(cells: pd.Series) -> pd.Series:
     """Text that is equal for all spellings of one label: `Yes`, `TRUE` and `1.0` all give `1`."""
-    text = texts(cells).fillna("").str.normalize("NFKC").str.casefold().str.rstrip(".")
+    which, spellings = pd.factorize(cells, use_na_sentinel=False)
+    text = texts(pd.Series(spellings)).fillna("").str.normalize("NFKC").str.casefold().str.rstrip(".")
     text = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-    return text.map(lambda label: _TRUTHS.get(label, label)).mask(text == "")
+    return text.map(lambda label: _TRUTHS.get(label, label)).mask(text == "").iloc[which].set_axis(cells.index)
 
 
 def numbers(cells: pd.Series) -> pd.Series:
@@ -79,6 +91,8 @@ def numbers(cells: pd.Series) -> pd.Series:
 
 def numbers_or_none(cells: pd.Series) -> pd.Series | None:
     """`numbers`, or None for a column that is mostly words or empty."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return numbers(cells)
     given = texts(cells).dropna().astype(str)
     return numbers(cells) if given.str.fullmatch(r"[+\u2212-]?[\d\s.,'%]+(?:[eE][+-]?\d+)?").mean() > 0.5 else None
 

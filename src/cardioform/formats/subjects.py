@@ -13,6 +13,8 @@ IMAGING_VISIT = 2
 
 def identity(subject: str) -> str:
     """The name without what spreadsheets and typists change, and for a UK Biobank scan folder its participant."""
+    if subject.isascii() and subject.isdecimal():
+        return subject.lstrip("0") or "0"
     name = unicodedata.normalize("NFKC", subject).strip().lstrip("'").casefold()
     if scan := _SCAN.fullmatch(name):
         return scan[1]

@@ -18,6 +18,7 @@ from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.supervised import INNER_SHARE, cloud_source, cross_entropy, in_chunks, inner_split, supervise
 from cardioform.outcomes.truth import Learner, Scorer, Truth
 
+FEWEST_STEPS = 300
 _FEATURES, _POINTS = 32, 128
 _LEVELS = (0.25, 0.5, 0.75)
 _PIXELS, _PIXEL_MM, _CENTRE_MM = 48, 3.0, (15, 0)
@@ -88,7 +89,7 @@ def classifier_learner(name: str, hearts: Hearts, covariates: Sequence[str]) -> 
 
             return logits
 
-        own, steps = logits_of(features), int(np.clip(4 * len(truth), 300, 20_000))
+        own, steps = logits_of(features), int(np.clip(4 * len(truth), FEWEST_STEPS, 20_000))
         schedule = Schedule(steps, 3e-3, warmup_steps=20, validate_every=steps // 10, patience=4, seed=seed)
         held = inner_split(truth, INNER_SHARE, seed)
         fit = supervise(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.shell import RINGS, SPOKES, vertex_areas
-from cardioform.outcomes.features import departures, wall_summary
+from cardioform.outcomes.features import THICKNESS, departures, wall_summary
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.regression import regress
 from cardioform.outcomes.truth import Learner, Scorer, Truth
@@ -48,14 +48,15 @@ _MODES = 16
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A learner on some columns, and on any that `derive` makes once it is fitted to the training subjects."""
+    """A learner on its features. `derive`, once fitted to the training subjects, adds more in place of thickness."""
 
-    columns: Sequence[str]
     derive: Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]] | None = None
 
     def design(self, training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
-        derived = self.derive and self.derive(training)
-        return lambda rows: rows[list(self.columns)].join(derived(rows)) if derived else rows[list(self.columns)]
+        if self.derive is None:
+            return lambda rows: rows
+        derived = self.derive(training)
+        return lambda rows: derived(rows).join(rows.drop(columns=THICKNESS, errors="ignore"))
 
     def __call__(self, features: pd.DataFrame, truth: Truth, seed: int) -> Scorer:
         design = self.design(features)
@@ -63,10 +64,8 @@ class Regression:
         return lambda rows: model(design(rows))
 
 
-def learner(
-    name: str, columns: Sequence[str], covariates: Sequence[str], hearts: Hearts | None, preset: str
-) -> Learner:
-    """The method of that name, or else a regression on `columns`, which include the `covariates`."""
+def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset: str) -> Learner:
+    """The method of that name, or else a regression. Its features will include the `covariates`."""
     if hearts and name in MULTI_OBJECTIVE:
         from cardioform.outcomes.multi_objective import multi_objective_learner
 
@@ -76,10 +75,10 @@ def learner(
 
         return classifier_learner(name, hearts, covariates)
     if hearts and name == "pca":
-        return Regression(columns, _principal_components(hearts))
+        return Regression(_principal_components(hearts))
     if name == "wall":
-        return Regression([column for column in columns if not column.startswith("thickness_")], _wall)
-    return Regression(columns)
+        return Regression(_wall)
+    return Regression()
 
 
 def _wall(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:

@@ -13,7 +13,7 @@ from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.errors import CardioformError
 from cardioform.nets.decoder import ShellDecoder
 from cardioform.nets.shell_distance import shell_distance
-from cardioform.nets.training import Hooks, Schedule, Trained, best_device
+from cardioform.nets.training import Hooks, Schedule, Trained, best_device, fast_floats
 from cardioform.outcomes.branches import BranchConfig, Branches
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.supervised import (
@@ -116,11 +116,13 @@ def fit(
     def posterior(rows: np.ndarray) -> tuple[Tensor, Tensor]:
         if recipe.frozen:
             return branches.code(codes[rows].to(device), inputs[rows]), branches.log_variance.expand(len(rows), -1)
-        return vae.posterior(clouds(subjects[rows], branches.training).to(device))
+        with fast_floats(device):
+            return vae.posterior(clouds(subjects[rows], branches.training).to(device))
 
     def reconstruction(code: Tensor, names: np.ndarray, alpha: float) -> Tensor:
         if not (recipe.frozen and whole and isinstance(vae.decoder, ShellDecoder)):
-            return vae.reconstruction_loss(code, clouds(names, True).to(device), alpha)
+            with fast_floats(device):
+                return vae.reconstruction_loss(code, clouds(names, True).to(device), alpha)
         targets = np.stack([hearts.shells(name) for name in names])
         return (1 + alpha) * shell_distance(vae.decoder.shells(code), targets).sum(dim=1).mean()
 

@@ -29,7 +29,7 @@ class Linear:
         return self.standardise(features) @ self.coefficients + self.intercept
 
     def standardise(self, features: pd.DataFrame) -> np.ndarray:
-        return (features[self.columns].to_numpy(float) - self.mean) / self.scale
+        return (_values(features, self.columns) - self.mean) / self.scale
 
 
 def used_columns(features: pd.DataFrame) -> list[str]:
@@ -43,7 +43,7 @@ def used_columns(features: pd.DataFrame) -> list[str]:
 def regress(features: pd.DataFrame, truth: Truth, ridge: float = 1.0) -> tuple[Linear, np.ndarray]:
     """Logistic regression, or Cox regression if the truth has times, and the covariance of its coefficients."""
     columns = used_columns(features)
-    values = features[columns].to_numpy(float)
+    values = _values(features, columns)
     mean, scale = values.mean(axis=0), values.std(axis=0)
     x, prior = (values - mean) / scale, np.full(len(columns), ridge)
     if truth.time is not None:
@@ -52,6 +52,10 @@ def regress(features: pd.DataFrame, truth: Truth, ridge: float = 1.0) -> tuple[L
     likelihood = logistic(np.column_stack([x, np.ones(len(x))]), truth.event, truth.log_odds)
     coefficients, covariance = maximise(likelihood, np.append(prior, FREE))
     return Linear(columns, mean, scale, coefficients[:-1], float(coefficients[-1])), covariance[:-1, :-1]
+
+
+def _values(features: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    return (features if list(features) == columns else features[columns]).to_numpy(float)
 
 
 def recalibrate(scores: np.ndarray, truth: Truth, ridge: float) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """What the methods read of each subject: measures, wall thickness, the code and the surfaces."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -21,7 +20,7 @@ from cardioform.study.encode import cohort_codes
 from cardioform.study.execution import Execution
 from cardioform.study.roster import Roster
 from cardioform.study.runner import Result, Task, heart_tasks, run_stage
-from cardioform.study.shape_model import load_vae
+from cardioform.study.shape_model import ShapeModel, load_vae
 
 _SURFACES = ".surfaces.work"
 
@@ -42,17 +41,12 @@ def add_codes(roster: Roster, model: StoredModel, execution: Execution, refine: 
 
 def pipeline(roster: Roster) -> dict[str, pd.Series]:
     """How each heart was made."""
-    made = roster.table.reindex(columns=["method", "base", "views", "masks"]).fillna("").astype(str)
+    made = roster.table.reindex(columns=["method", "base", "views", "certainty"]).fillna("").astype(str)
+    made["masks"] = np.where(made.pop("certainty") == "", "given", "segmented")
     return dict(made.assign(synthetic="yes" if roster.hearts.settings.get("synthetic") else "").items())
 
 
-def fits(model: StoredModel, cohort: Cohort) -> bool:
-    """Whether the cohort's hearts have the phases and surfaces of a shape model."""
-    heart, wanted = _first(cohort), model.architecture
-    return set(wanted["phases"]) <= set(heart.phases) and set(wanted["surfaces"]) <= set(heart.surfaces)
-
-
-def hearts_of(cohort: Cohort, model: StoredModel, device: str | None) -> Hearts:
+def hearts_of(cohort: Cohort, model: ShapeModel, device: str | None) -> Hearts:
     def heart(subject: str) -> Heart:
         return read_heart(heart_path(cohort.folder, subject))
 
@@ -65,23 +59,17 @@ def hearts_of(cohort: Cohort, model: StoredModel, device: str | None) -> Hearts:
             raise CardioformError(f"The cnn method needs masks, and {subject} was not made from any. Leave it out.")
         return read_slices(path)
 
-    first = _ed_and_es(_first(cohort))
-    return Hearts(first.phases, first.surfaces, heart, shells, slices, cache(lambda: load_vae(model, device)), device)
+    phases, surfaces = cohort.layout()
+    return Hearts(_ed_and_es(phases), surfaces, heart, shells, slices, cache(lambda: load_vae(model, device)), device)
 
 
-def _first(cohort: Cohort) -> Heart:
-    for subject in cohort.subjects:
-        with suppress(CardioformError):
-            return read_heart(heart_path(cohort.folder, subject))
-    raise CardioformError("The cohort has no usable heart. See its subjects.csv.")
-
-
-def _ed_and_es(heart: Heart) -> Heart:
-    return heart.select([phase for phase in PHASES if phase in heart.phases])
+def _ed_and_es(phases: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(phase for phase in PHASES if phase in phases) or phases
 
 
 def _fit(task: Task[Path], folder: Path) -> Result:
-    heart = _ed_and_es(read_heart(task.payload))
+    heart = read_heart(task.payload)
+    heart = heart.select(_ed_and_es(heart.phases))
     shells = fit_shells(heart)
     np.save(folder / f"{task.subject}.npy", shells.astype(np.float16))
     return Result(wall(heart, shells))

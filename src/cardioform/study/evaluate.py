@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.heart import SURFACES
 from cardioform.formats.cohort import Cohort
 from cardioform.formats.evaluation import evaluation_files, write_evaluation
 from cardioform.formats.model import StoredModel
@@ -20,7 +21,8 @@ from cardioform.outcomes.methods import MULTI_OBJECTIVE, NETWORKS, QUICK, Regres
 from cardioform.outcomes.regions import Typical, contributions, drivers
 from cardioform.outcomes.survival import hazard_ratios
 from cardioform.outcomes.truth import Truth
-from cardioform.study.description import add_codes, add_wall, fits, hearts_of
+from cardioform.study.description import add_codes, add_wall, hearts_of
+from cardioform.study.encode import model_for
 from cardioform.study.execution import Execution
 from cardioform.study.labelling import Labelled, label
 from cardioform.study.outputs import check_output, record_derived
@@ -28,7 +30,6 @@ from cardioform.study.questions import EvaluationOptions, listed
 from cardioform.study.roster import Roster, Source, open_roster
 from cardioform.study.scoring import scored
 from cardioform.study.selection import named_methods, select
-from cardioform.study.shape_model import stored_vae
 
 _REPEATED_UP_TO = 5000
 
@@ -48,7 +49,7 @@ def evaluate(source: Source, options: EvaluationOptions, execution: Execution | 
         )
     truth, rows, covariates = labelled.truth(), features[roster.kept], list(labelled.covariates)
     splits, protocol = _splits(truth, options, bool(wanted & set(NETWORKS)), rng)
-    learners = {name: learner(name, columns, covariates, hearts, options.preset) for name, columns in methods.items()}
+    learners = {name: learner(name, covariates, hearts, options.preset) for name in methods}
 
     tried, hazards = {}, {}
     for name, method in learners.items():
@@ -93,12 +94,15 @@ def _describe(
     """Add what these methods read of a cohort's hearts to the roster. The shape model is given if it was used."""
     if roster.cohort is None:
         return None, None
-    model, coded = stored_vae(options.model), bool(wanted & {"code", *MULTI_OBJECTIVE})
+    model, coded = None, bool(wanted & {"code", *MULTI_OBJECTIVE})
+    # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
+    if coded and (options.methods or options.model != "vae" or set(SURFACES) <= set(roster.cohort.layout()[1])):
+        model = model_for(roster.cohort, options.model)
     if coded or wanted & {"wall", "pca"}:
         add_wall(roster, execution)
-    if coded := coded and (bool(options.methods) or fits(model, roster.cohort)):
+    if model:
         add_codes(roster, model, execution)
-    return hearts_of(roster.cohort, model, execution.device), model if coded else None
+    return hearts_of(roster.cohort, model or options.model, execution.device), model
 
 
 def _features(labelled: Labelled, options: EvaluationOptions) -> tuple[dict[str, list[str]], pd.DataFrame]:

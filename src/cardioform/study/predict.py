@@ -25,7 +25,7 @@ from cardioform.outcomes.explanation import explain, shares_of
 from cardioform.outcomes.features import code_columns
 from cardioform.outcomes.regions import contributions, drivers
 from cardioform.outcomes.risk import Predictor
-from cardioform.study.description import add_codes, add_wall, fits, hearts_of, pipeline
+from cardioform.study.description import add_codes, add_wall, hearts_of, pipeline
 from cardioform.study.execution import Execution
 from cardioform.study.labelling import Labelled, in_years, label
 from cardioform.study.outputs import check_output, record_derived
@@ -148,11 +148,8 @@ def _labelled(roster: Roster, model: StoredModel, outcome: Outcome) -> Labelled 
 
 def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The usable subjects' features; and their scores, with the codes that those are read from."""
-    if not fits(model.vae, roster.hearts):
-        needs = ", ".join([*model.vae.architecture["phases"], *model.vae.architecture["surfaces"]])
-        raise CardioformError(f"This model needs hearts with {needs}, and the cohort's lack some of those.")
-    add_wall(roster, execution)
     add_codes(roster, model.vae, execution, model.refine)
+    add_wall(roster, execution)
     features = roster.table[roster.kept].select_dtypes("number")
     if features.empty:
         raise CardioformError("None of the cohort's hearts could be read.")

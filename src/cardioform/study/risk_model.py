@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from cardioform.formats.cohort import Cohort
 from cardioform.formats.model import StoredModel, read_model
 from cardioform.outcomes.novelty import Novelty
 from cardioform.outcomes.regions import Typical
 from cardioform.outcomes.regression import Linear
 from cardioform.outcomes.risk import Predictor, Survival
+from cardioform.study.encode import model_for
 
 KINDS = ("predictor", "survival")
 
@@ -59,10 +61,12 @@ def load_risk_model(stored: StoredModel) -> RiskModel:
     return RiskModel(_own_vae(stored), stored.architecture["refine"], head, typical, novelty)
 
 
-def starting_vae(model: Path | str) -> StoredModel:
-    """A shape model, or the one inside a predictor or a survival model."""
+def starting_vae(cohort: Cohort, model: Path | str | None) -> StoredModel:
+    """The bundled shape model for this cohort, another one, or the one inside a predictor or a survival model."""
+    if model is None:
+        return model_for(cohort)
     stored = read_model(model, "vae", *KINDS)
-    return stored if stored.kind == "vae" else _own_vae(stored)
+    return model_for(cohort, stored if stored.kind == "vae" else _own_vae(stored))
 
 
 def _own_vae(stored: StoredModel) -> StoredModel:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from cardioform.errors import CardioformError
 from cardioform.formats import biobank
-from cardioform.formats.cells import squeeze
+from cardioform.formats.cells import squeeze, typed
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.exclusions import Withdrawn
-from cardioform.formats.subjects import join
+from cardioform.formats.subjects import identity, join
 from cardioform.formats.user_table import UserTable, open_table
 from cardioform.outcomes.biobank import DERIVED, derive
 from cardioform.study.questions import Outcome
@@ -66,7 +66,7 @@ def open_roster(source: Source, key: Path | None, withdrawn: frozenset[str]) -> 
     if isinstance(source, Path | str) and Path(source).is_dir():
         source = read_cohort(source)
     cohort = source if isinstance(source, Cohort) else None
-    table = source.table if isinstance(source, Cohort) else _features(open_table(source), bool(withdrawn))
+    table = source.table if isinstance(source, Cohort) else _features(source, bool(withdrawn))
     person = pd.Series(table["subject"].to_numpy(), table["subject"].to_numpy(), object)
     if key:
         links = open_table(key)
@@ -75,7 +75,7 @@ def open_roster(source: Source, key: Path | None, withdrawn: frozenset[str]) -> 
         linked = join(person, links.read(["subject", "patient_id"]), "subject")["patient_id"]
         person = linked[linked != ""].reindex(person.index).fillna(person)
     withdrawn = Withdrawn(withdrawn)
-    stay = [not (subject in withdrawn or name in withdrawn) for subject, name in person.items()]
+    stay = [not (withdrawn and (subject in withdrawn or name in withdrawn)) for subject, name in person.items()]
     table = table[stay].reset_index(drop=True)
     cohort = cohort and Cohort(cohort.folder, table, cohort.settings)
     roster = Roster(cohort, table.set_index(person.index[stay]), person[stay], pd.Series("", person.index[stay]))
@@ -104,8 +104,12 @@ def gather(roster: Roster, names: Sequence[str], outcome: Outcome) -> pd.DataFra
     return columns
 
 
-def _features(table: UserTable, need_names: bool) -> pd.DataFrame:
-    rows, column = table.read([name for name in table.header if name]).astype(object), table.subject_column
+def _features(source: Path | str | pd.DataFrame, need_names: bool) -> pd.DataFrame:
+    table = open_table(source)
+    rows, column = table.read([name for name in table.header if name]), table.subject_column
+    rows = pd.DataFrame(
+        {name: cells.astype(object) if name == column else typed(cells) for name, cells in rows.items()}
+    )
     if column is None:
         if need_names:
             raise CardioformError(f"{table.name} has no subject column, so no one can be excluded from it. Add one.")
@@ -128,7 +132,13 @@ def _joined(roster: Roster, table: UserTable, names: Sequence[str], outcome: Out
     fields = biobank.fields(table) if derived else {}
     from_biobank = biobank.VISIT_DATE in fields or biobank.MI_DATE in fields
     extra = [name for columns in fields.values() for name in columns] if from_biobank else []
-    whole = table.read([column, *direct.values(), *extra])
+    wanted, everyone = {identity(name) for name in (*roster.person, *roster.table.index)}, set()
+
+    def keep(name: str) -> bool:
+        everyone.add(name := identity(name))
+        return name in wanted
+
+    whole = table.read([column, *direct.values(), *extra], keep)
     rows = join(roster.person, whole, column)
     if outcome.key and rows.empty:
         rows = join(roster.table["subject"], whole, column)
@@ -137,7 +147,7 @@ def _joined(roster: Roster, table: UserTable, names: Sequence[str], outcome: Out
             f"No subject, such as {next(iter(roster.table.index), 'none')}, is in the column {column} of {table.name}. "
             "Use the same names in both, or for DICOM give --key."
         )
-    spare = whole[column][whole[column] != ""].nunique() - rows[column].nunique()
+    spare = len(everyone - wanted - {"", identity(column)})
     missing = ~roster.table["subject"].isin(rows.index)
     roster.exclude(missing, NO_ROW)
     roster.notes.append(f"Not matched: {missing.sum()} subjects with no row, and {spare} rows with no subject.")

@@ -32,7 +32,13 @@ def named_methods(options: EvaluationOptions) -> list[str]:
 
 def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tuple[dict[str, list[str]], pd.DataFrame]:
     """Each method's columns, and those columns of `table` as numbers."""
-    table = table.loc[:, table.apply(lambda cells: texts(cells).notna().any())]
+    table = table.loc[
+        :,
+        [
+            bool(cells.notna().any() and texts(cells.dropna().drop_duplicates()[:99]).notna().any())
+            for _, cells in table.items()
+        ],
+    ]
     outcome = {squeeze(name) for name in (options.target, options.time, options.event) if name}
     inputs = table.loc[:, [squeeze(name) not in outcome for name in table]]
     for name, others in _ALSO_CALLED.items():

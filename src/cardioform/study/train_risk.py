@@ -58,23 +58,25 @@ def train_predictor(
     if prevalence is not None:
         check_prevalence(prevalence)
     labelled = _labelled(source, outcome, execution)
-    roster, shape = labelled.roster, starting_vae(start or "vae")
-    hearts, scratch = hearts_of(roster.hearts, shape, execution.device), preset == "paper" and start is None
+    roster = labelled.roster
+    shape = None if preset == "paper" and start is None else starting_vae(roster.hearts, start)
+    hearts = hearts_of(roster.hearts, shape or "vae", execution.device)
     add_wall(roster, execution)
-    if recipe.frozen:
+    if shape and recipe.frozen:
         add_codes(roster, shape, execution)
     truth = labelled.truth()
     stated = prevalence or float(truth.event.mean())
 
     def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
-        initial = multi_objective.untrained_vae(hearts, seed) if scratch else hearts.vae()
+        initial = hearts.vae() if shape else multi_objective.untrained_vae(hearts, seed)
         network, branches, trained = multi_objective.fit(
             initial, _rows(labelled), truth, hearts, recipe, seed, hooks=hooks
         )
-        vae = shape
-        if not recipe.frozen:
-            seen = (*(() if scratch else shape.seen), *_hashes(labelled))
-            vae = store_vae(network, licence=OWN_LICENCE if scratch else shape.licence, seen=seen)
+        if shape and recipe.frozen:
+            vae = shape
+        else:
+            seen = (*(shape.seen if shape else ()), *_hashes(labelled))
+            vae = store_vae(network, licence=shape.licence if shape else OWN_LICENCE, seen=seen)
             add_codes(roster, vae, execution, refine=False)
         scores = {"steps": trained.steps} | (
             {"inner_cross_entropy": trained.validation} if np.isfinite(trained.validation) else {}
@@ -83,7 +85,7 @@ def train_predictor(
             labelled, outcome, vae, recipe.frozen, Predictor(branches.cpu(), stated), scores
         ), trained.finished
 
-    settings = {"from": None if scratch else shape.hash, "recipe": asdict(recipe), "prevalence": stated, "seed": seed}
+    settings = {"from": shape and shape.hash, "recipe": asdict(recipe), "prevalence": stated, "seed": seed}
     return train_into(Path(out), "predictor", settings | _data(labelled), fit, execution, max_minutes)
 
 
@@ -100,15 +102,14 @@ def train_survival(
     if not outcome.time:
         raise CardioformError("A survival model needs --time COLUMN and --event COLUMN.")
     execution = execution or Execution()
-    labelled, shape = in_years(_labelled(source, outcome, execution), outcome.time), starting_vae(start or "vae")
+    labelled = in_years(_labelled(source, outcome, execution), outcome.time)
+    shape = starting_vae(labelled.roster.hearts, start)
     add_codes(labelled.roster, shape, execution)
 
     def fit(_: Hooks) -> tuple[StoredModel, bool]:
         truth, codes = labelled.truth(), _rows(labelled)[code_columns(labelled.roster.table)]
         splits = [folds(truth, min(10, truth.people[0]), np.random.default_rng(seed))]
-        held_out = score_table(
-            {"code": cross_validate(Regression(list(codes)), codes, truth, splits, seed).scores}, truth
-        )
+        held_out = score_table({"code": cross_validate(Regression(), codes, truth, splits, seed).scores}, truth)
         scores = held_out.filter(like="c_index").iloc[0].to_dict()
         log.info("Cross-validated Harrell's C: %.3f (%.2f to %.2f).", *scores.values())
         scores["hazards"] = hazard_ratios(codes, truth).replace([np.inf, np.nan], None).to_dict("records")

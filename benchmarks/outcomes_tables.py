@@ -1,0 +1,108 @@
+"""Outcome tables and the statistics on them: `python benchmarks/outcomes_tables.py DATA_FOLDER`.
+
+Times are CPU seconds, beside the usual Python tools on the same data.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from lifelines import CoxPHFitter
+from lifelines.utils import concordance_index
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cardioform.study.evaluate import evaluate
+from cardioform.study.questions import EvaluationOptions
+
+ROWS, COLUMNS, SCANS = 500_000, 300, 10_237
+OURS = """
+from cardioform.study.labelling import label
+from cardioform.study.questions import Outcome
+from cardioform.study.roster import open_roster
+scans = pd.DataFrame({{"subject": [f"{{1000000 + 40 * n}}_20209_2_0" for n in range({scans})]}})
+outcome = Outcome(outcomes=path, time="followup_years", event="incident_mi", study_end="2021-01-01")
+assert len(label(open_roster(scans, None, frozenset()), outcome).truth()) > {scans} / 2
+"""
+PANDAS = "pd.read_csv(path, usecols=lambda name: not name.startswith('9'), dtype=str)"
+
+
+def timed(work):
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
+def cardiac_atlas(folder):
+    scores = pd.read_csv(folder / "ortho-scores-nlatent_10.csv", header=None).add_prefix("score")
+    table = pd.read_csv(folder / "clinical_index.csv").join(scores)
+    result = evaluate(table, EvaluationOptions(target="Group", positive="MI", features=("score*",)))
+    print(result.readable(result.scores).to_string(index=False))
+
+
+def speed():
+    rng = np.random.default_rng(0)
+    codes = pd.DataFrame(rng.normal(size=(SCANS, 16)), columns=[f"z{n:02}" for n in range(1, 17)])
+    due, end = rng.exponential(200 / np.exp(codes["z01"])), rng.uniform(2, 7, SCANS)
+    table = codes.assign(time=np.minimum(due, end), event=(due <= end).astype(int))
+
+    def lifelines():
+        splits = StratifiedKFold(10).split(codes, table["event"])
+        for train, test in ((table.iloc[a], table.iloc[b]) for a, b in splits):
+            risk = CoxPHFitter().fit(train, "time", "event").predict_log_partial_hazard(test)
+            concordance_index(test["time"], -risk, test["event"])
+
+    def scikit_learn():
+        model, metrics = make_pipeline(StandardScaler(), LogisticRegression()), ["roc_auc", "accuracy", "f1", "recall"]
+        cross_validate(model, codes, table["event"], cv=RepeatedStratifiedKFold(n_splits=10), scoring=metrics)
+
+    for name, peer, options in (
+        ("Cox, 10 folds", lifelines, EvaluationOptions(time="time", event="event")),
+        ("Logistic, 10 x 10 folds", scikit_learn, EvaluationOptions(target="event", repeats=10)),
+    ):
+        ours, theirs = timed(lambda options=options: evaluate(table, options))[1], timed(peer)[1]
+        print(f"{name}, {SCANS} subjects: {ours:.2f} s, {peer.__name__} {theirs:.2f} s, {theirs / ours:.1f} times")
+
+
+def write_export(path):
+    """Shaped as UK Biobank's: every cell quoted, most illness codes empty, and unrelated fields."""
+    rng, count = np.random.default_rng(0), 10_000
+
+    def days(first, span, share):
+        values = (np.datetime64(first) + rng.integers(span, size=count)).astype(str)
+        return np.where(rng.random(count) < share, values, "")
+
+    block = {f"53-{i}.0": days(f"{2008 + 3 * i}-01-01", 1000, 1) for i in range(4)}
+    block |= {"42000-0.0": days("2000-01-01", 8000, 0.05), "40000-0.0": days("2018-01-01", 1500, 0.05)}
+    block["191-0.0"] = days("2018-01-01", 1500, 0.003)
+    for i, a in np.ndindex(4, 34):
+        codes = rng.integers(1065, 1600, count).astype(str)
+        block[f"20002-{i}.{a}"] = np.where(rng.random(count) < 0.7 ** (a + 1), codes, "")
+    block |= {f"9{n:03}-0.0": rng.normal(50, 10, count).round(2) for n in range(COLUMNS - 1 - len(block))}
+    header, *lines = pd.DataFrame(block).to_csv(index=False, quoting=1).splitlines()
+    with path.open("w") as file:
+        file.write(f'"eid",{header}\n')
+        file.writelines(f'"{1_000_000 + row}",{lines[row % count]}\n' for row in range(ROWS))
+
+
+def biobank():
+    with tempfile.TemporaryDirectory() as folder:
+        write_export(path := Path(folder) / "ukb.csv")
+        print(f"An export of {ROWS} rows and {COLUMNS} columns, {path.stat().st_size / 1e6:.0f} MB, in a new process:")
+        for name, code in (("read and derived", OURS.format(scans=SCANS)), ("pandas, only read", PANDAS)):
+            # The peak in /proc starts afresh with the program, unlike the one in `getrusage`.
+            peak = "[int(line.split()[1]) for line in open('/proc/self/status') if 'VmHWM' in line][0]"
+            report = f"print(f'  {name}: {{time.process_time():.1f}} s, {{peak / 1e6:.2f}} GB')"
+            program = f"import sys, time, pandas as pd\npath = sys.argv[1]\n{code}\npeak = {peak}\n{report}"
+            subprocess.run([sys.executable, "-c", program, path], check=True)
+
+
+if __name__ == "__main__":
+    cardiac_atlas(Path(sys.argv[1]) / "cap_mi")
+    speed()
+    biobank()

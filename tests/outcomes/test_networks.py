@@ -1,0 +1,128 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.measures import named, thicknesses, volumes
+from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.slices import Slice
+from cardioform.outcomes import classifiers, multi_objective
+from cardioform.outcomes.explanation import shares_of
+from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.methods import MULTI_OBJECTIVE
+from cardioform.outcomes.regions import Typical, code_shares, contributions
+from cardioform.outcomes.truth import Truth
+from cardioform.report.bullseye import outline
+from cardioform.shape.codes import code_names
+from cardioform.synthetic.lesions import plant, thin_at_same_ef
+from cardioform.synthetic.population import thin_segment
+
+COUNT = 160
+
+
+def ring_slices(thick):
+    radius = np.hypot(*np.mgrid[-30:30, -30:30])
+    labels = np.select([radius < 12, radius < (20 if thick else 15)], [1, 2]).astype(np.uint8)
+    to_heart = np.diag([2.0, 2, 8, 1]) + np.outer([-60, -60, 0, 0], np.eye(4)[3])
+    return [Slice(labels, to_heart, "sa", phase) for phase in PHASES for _ in range(3)]
+
+
+@pytest.fixture(scope="module")
+def subjects():
+    return [plant(1, index) for index in range(COUNT)]
+
+
+@pytest.fixture(scope="module")
+def features(subjects, linear_vae):
+    modes = linear_vae.decoder.modes.numpy() * linear_vae.decoder.spread.numpy()[:, None]
+    codes = np.stack([s.shells.ravel() - linear_vae.decoder.mean.numpy().ravel() for s in subjects]) @ np.linalg.pinv(
+        modes
+    )
+    shells = [named(subject.shells, PHASES, SURFACES) for subject in subjects]
+    return pd.DataFrame([volumes(each) | thicknesses(each) for each in shells]).join(
+        pd.DataFrame(codes, columns=code_names(6))
+    )
+
+
+@pytest.fixture(scope="module")
+def hearts(subjects, linear_vae):
+    def heart(row):
+        return heart_from_shells(subjects[row].shells * (1 + row % 2 / 2), np.random.default_rng(0), count=600)
+
+    return Hearts(
+        PHASES, SURFACES, heart, lambda row: subjects[row].shells, lambda row: ring_slices(row % 2), lambda: linear_vae
+    )
+
+
+def fitted(features, hearts, event, steps=100, **changes):
+    recipe = replace(multi_objective.PRESETS["default"], steps=steps, **changes)
+    return multi_objective.fit(hearts.vae(), features[:100], Truth(event[:100], np.arange(100)), hearts, recipe, 0)[1]
+
+
+def test_a_lesion_thins_its_segment_and_keeps_both_ejection_fractions(subjects):
+    before, after = (
+        named(s, PHASES, SURFACES) for s in (subjects[0].shells, thin_at_same_ef(subjects[0].shells, 9, 0.3))
+    )
+    assert thicknesses(after)["thickness_ed_09_mm"] / thicknesses(before)["thickness_ed_09_mm"] == pytest.approx(
+        0.72, abs=0.05
+    )
+    assert [volumes(after)[name] - volumes(before)[name] for name in ("lv_ef_pct", "rv_ef_pct")] == pytest.approx(
+        [0, 0], abs=0.01
+    )
+
+
+def test_the_model_finds_and_names_planted_lesions_that_its_frozen_code_misses(features, hearts, subjects):
+    segment = np.array([subject.truth["lesion_segment"] for subject in subjects])
+    event, new = segment > 0, features[100:]
+    model, alone = fitted(features, hearts, event), fitted(features, hearts, event, joint=False)
+    assert roc_auc_score(event[100:], model.score(new)) > 0.85 > 0.75 > roc_auc_score(event[100:], alone.score(new))
+    typical = Typical.of(features[:100], Truth(event[:100], np.arange(100)))
+    top = contributions(model.score, new, typical, shares_of(hearts.vae())).to_numpy().argmax(axis=1) + 1
+    assert np.mean((top == segment[100:])[event[100:]]) > 0.7
+
+
+def test_the_model_also_learns_what_only_the_code_shows(features, hearts):
+    event = (features["z04"] > features["z04"].median()).to_numpy()
+    assert roc_auc_score(event[100:], fitted(features, hearts, event, 200, reconstructed=0).score(features[100:])) > 0.9
+
+
+def test_every_ablation_changes_the_model(features, hearts):
+    event = np.arange(COUNT) % 2 == 1
+    scores = {
+        fitted(features, hearts, event, 30, **change).score(features[100:]).tobytes()
+        for change in MULTI_OBJECTIVE.values()
+    }
+    assert len(scores) == len(MULTI_OBJECTIVE)
+
+
+@pytest.mark.parametrize("name", ["cnn", "pointnet"])
+def test_the_comparison_networks_learn_a_plain_difference(features, hearts, name, monkeypatch):
+    monkeypatch.setattr(classifiers, "FEWEST_STEPS", 1)
+    truth = Truth(np.arange(16) % 2 == 1, np.arange(16))
+    scorer = classifiers.classifier_learner(name, hearts, [])(features[:16], truth, 0)
+    assert roc_auc_score(np.arange(16, 36) % 2, scorer(features[16:36])) > 0.9
+
+
+def test_a_component_that_moves_one_segment_is_laid_at_its_door(subjects):
+    base = subjects[0].shells
+    moves = np.stack(
+        [thin_segment(base, 10, 0.3) - base, base * np.float32(0.05) * (np.arange(3) == 2)[:, None, None, None]]
+    )
+    shares = code_shares(lambda code: base + np.tensordot(code, moves, 1), 2, SURFACES)
+    np.testing.assert_allclose(shares.sum(axis=0), np.eye(2), atol=1e-6)
+    rows = pd.DataFrame([[1.0, 1.0]], columns=code_names(2))
+    added = contributions(
+        lambda t: (t["z01"] + 2 * t["z02"]).to_numpy(), rows, Typical(np.zeros(2), np.empty(0)), shares
+    ).iloc[0]
+    assert added["rv"] == pytest.approx(2) and added.sum() == pytest.approx(3) and added["segment_10"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("segment", "side"), [(1, 1j), (7, 1j), (4, -1j), (14, -1), (16, 1), (2, np.exp(5j * np.pi / 6))]
+)
+def test_the_bullseye_has_the_anterior_wall_on_top_and_the_septum_left(segment, side):
+    middle = outline(segment)[:-1].mean()
+    assert middle / abs(middle) == pytest.approx(side)
