@@ -46,7 +46,7 @@ def test_an_enhanced_file_equals_its_classic_files(phantom, clean, tmp_path):
 
 
 @pytest.mark.parametrize("syntax", ["RLE", "JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless"])
-def test_compressed_pixels_equal_plain_ones(phantom, clean, tmp_path, syntax):
+def test_compressed_pixels_equal_plain_ones_unless_damaged(phantom, clean, tmp_path, syntax):
     files = phantom.series(1, ("sa", phantom.LEVELS[0]))
     for file in files if syntax == "RLE" else ():
         file.compress(RLELossless)
@@ -64,6 +64,9 @@ def test_compressed_pixels_equal_plain_ones(phantom, clean, tmp_path, syntax):
         assert writer.Write()
     assert paths[0].stat().st_size < 72 * 80 * 2
     np.testing.assert_array_equal(read_cines(paths)[0][0].images[:, 0], clean.images[:, 0])
+    before, tag, after = paths[3].read_bytes().partition(b"\xe0\x7f\x10\x00")
+    paths[3].write_bytes(before + tag + after[:30] + np.random.default_rng(0).bytes(86) + after[116:])
+    assert read_cines(paths)[2] == ["1 of the 8 DICOM files are corrupt or cut short. Copy them again."]
 
 
 def test_frames_match_by_fraction_of_the_cycle(phantom, clean, tmp_path):
@@ -83,6 +86,19 @@ def test_a_repeated_slice_replaces_the_first_attempt(phantom, clean, tmp_path, n
         file.PixelData = bytes(len(file.PixelData))
     again = phantom.series(number, ("sa", phantom.LEVELS[2]), AcquisitionNumber=2)
     assert_same(read_stack(phantom.save(files + again, tmp_path)), clean)
+
+
+def test_a_stray_slice_between_two_others_does_not_displace_them(phantom, tmp_path):
+    files = phantom.stack(SliceThickness=12) + phantom.series(9, ("sa", phantom.LEVELS[2] + 7), SliceThickness=12)
+    assert read_stack(phantom.save(files, tmp_path)).names == ("1", "2", "3", "4", "5", "6")
+
+
+def test_linked_folders_are_followed_once(phantom, tmp_path):
+    phantom.save(phantom.series(1, ("sa", 0)), tmp_path / "archive")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "linked").symlink_to(tmp_path / "archive")
+    (tmp_path / "in" / "loop").symlink_to(tmp_path / "in")
+    assert [len(source.files) for source in find_dicom(tmp_path / "in")] == [8]
 
 
 def test_a_folder_copied_twice_counts_once(phantom, tmp_path):

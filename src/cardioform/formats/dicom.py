@@ -1,6 +1,7 @@
 """Finding the DICOM studies in a folder."""
 
 import hashlib
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ def read_identity(path: Path) -> Any:
     from pydicom.filereader import read_partial
     from pydicom.tag import Tag
 
-    wanted = [Tag(name) for name in ("StudyInstanceUID", "PatientID", "StudyDate")]
+    wanted: list[Any] = [Tag(name) for name in ("StudyInstanceUID", "PatientID", "StudyDate")]
     with path.open("rb") as file:
         return read_partial(file, lambda tag, vr, length: int(tag) > _STUDY_TAG, specific_tags=wanted)
 
@@ -42,7 +43,7 @@ def find_dicom(root: Path) -> list[Source]:
     beside: dict[Path, set[str]] = defaultdict(set)
     damaged = []
     with quiet():
-        for path in sorted(root.rglob("[!.]*")) if root.is_dir() else [root]:
+        for path in _files_below(root) if root.is_dir() else [root]:
             uid = None if nifti_stem(path) or not path.is_file() else _study_of(path)
             if uid:
                 studies[uid].append(path)
@@ -58,6 +59,16 @@ def find_dicom(root: Path) -> list[Source]:
         for uid, paths in studies.items()
     ]
     return sorted(sources, key=lambda source: source.subject)
+
+
+def _files_below(root: Path) -> Iterator[Path]:
+    """Through links too, but each folder once, and nothing hidden."""
+    seen = set()
+    for folder, folders, files in os.walk(root, followlinks=True):
+        again = (real := Path(folder).resolve()) in seen
+        seen.add(real)
+        folders[:] = [] if again else sorted(name for name in folders if name[0] != ".")
+        yield from () if again else (Path(folder, name) for name in sorted(files) if name[0] != ".")
 
 
 def pseudonym(study_uid: str) -> str:

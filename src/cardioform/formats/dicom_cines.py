@@ -22,7 +22,9 @@ def read_cines(paths: Iterable[Path]) -> tuple[list[Cine], dict[str, str], list[
     with quiet():
         frames, total, damaged = _read_all(paths)
         runs = [run for plane in _planes(frames) for run in _repeats(plane) if _spans_a_cycle(run)]
-        runs = [run for run in runs if not run[0].derived] or runs
+        # A scanner's own analysis saves copies of the slices, with its contours burnt in.
+        originals = [run[0] for run in runs if not run[0].derived]
+        runs = [run for run in runs if not (run[0].derived and any(_coplanar(run[0], other) for other in originals))]
         runs.sort(key=lambda run: (run[0].series, min(frame.order for frame in run)))
         cines, incomplete, warnings = [], {}, []
         for name, run in zip(_names(runs), runs, strict=True):
@@ -85,6 +87,12 @@ def _planes(frames: list[Frame]) -> Iterator[list[Frame]]:
     return (plane for planes in series.values() for plane in planes)
 
 
+def _coplanar(first: Frame, second: Frame) -> bool:
+    """Whether the second's axes and origin lie within a tenth of a slice of the first's plane."""
+    across = np.linalg.solve(first.pose, second.pose)[2]
+    return bool(np.abs(across[[0, 1, 3]] * [100, 100, 1]).max() < 0.1)
+
+
 def _repeats(plane: list[Frame]) -> list[list[Frame]]:
     """Each pass through the cycle, in order of time. One series may hold a slice twice."""
     if any(frame.time_ms is None for frame in plane):
@@ -118,7 +126,7 @@ def _fractions(run: list[Frame]) -> tuple[np.ndarray, int]:
     lost_first = 0 if len(run) >= run[0].expected else np.floor(times[0] / step + 0.25)
     times += lost_first * step - times[0]
     count = round(times[-1] / step) + 1
-    count = run[0].expected if count < run[0].expected < 1.5 * count else count
+    count = run[0].expected if count < run[0].expected < _CYCLE_MS[1] / step else count
     return times / (step * count), count
 
 

@@ -47,6 +47,9 @@ def read_frames(path: Path) -> tuple[Any, list[Frame]]:
         raise ValueError("The file ends early.")
     if file.get("Modality", "MR") != "MR" or "PixelData" not in file or file.get("SamplesPerPixel", 1) != 1:
         return file, []
+    if "JPEG 2000" in file.file_meta.TransferSyntaxUID.name:
+        # GDCM aborts the whole process on a damaged JPEG 2000 stream.
+        file.pixel_array_options(decoding_plugin="pillow")
     groups = file.get("PerFrameFunctionalGroupsSequence") or [[]]
     if max(file.Rows, file.Columns) > MAX_SIDE or file.Rows * file.Columns * len(groups) > MAX_VOXELS:
         return file, []

@@ -1,5 +1,7 @@
 """Images with their masks, to train a segmenter on."""
 
+from pathlib import Path
+
 import numpy as np
 
 from cardioform.anatomy.cine import LabelledImages
@@ -13,20 +15,22 @@ from cardioform.formats.phases import name_frames
 from cardioform.formats.source import Source
 
 
-def labelled_roles(source: Source, view: str) -> list[str]:
-    """The view's masks that have an image: those of ED and ES, or else that of the cine."""
-    roles = [
-        role for role in (*(f"{view}_{phase}" for phase in PHASES), view) if {role, f"image_{role}"} <= {*source.files}
-    ]
-    return [role for role in roles if role != view] or roles
+def labelled_files(source: Source, view: str) -> list[tuple[Path, Path]]:
+    """The view's pairs of image and mask: those of ED and ES, or else that of the cine."""
+    prefixes = ("", "mask_") if source.layout == "images" else ("image_", "")
+    for roles in ([f"{view}_{phase}" for phase in PHASES], [view]):
+        pairs = [[source.files.get(prefix + role) for prefix in prefixes] for role in roles]
+        if found := [(image, mask) for image, mask in pairs if image and mask]:
+            return found
+    return []
 
 
 def read_labelled(source: Source, view: str) -> list[LabelledImages]:
     """The view at ED and ES, whichever numbers its masks use. Each long-axis slice stands alone."""
     scans = []
-    for role in labelled_roles(source, view):
-        mask = read_volume(source.files[role], f"The {VIEWS[view]} mask")
-        image = read_volume(source.files[f"image_{role}"], f"The {VIEWS[view]} image")
+    for image_path, mask_path in labelled_files(source, view):
+        image = read_volume(image_path, f"The {VIEWS[view]} image")
+        mask = read_volume(mask_path, f"The {VIEWS[view]} mask")
         if mask.data.shape != image.data.shape:
             raise CardioformError(
                 f"The {VIEWS[view]} image has shape {image.data.shape}, and its mask {mask.data.shape}."
@@ -35,7 +39,7 @@ def read_labelled(source: Source, view: str) -> list[LabelledImages]:
             raise CardioformError(f"The {VIEWS[view]} image and its mask are on different grids.")
         check_spacing(image.spacing_mm)
         labels = whole_numbers(mask.data, f"The {VIEWS[view]} mask")
-        if source.files[role].name.lower().startswith("seg4_"):
+        if mask_path.name.lower().startswith("seg4_"):
             labels[~np.isin(labels, (LV, MYOCARDIUM, RV))] = 0
         else:
             labels = convention(labels[..., np.count_nonzero(labels, axis=(0, 1, 2)).argmax()])[labels]

@@ -16,6 +16,7 @@ _GEOMETRY = (
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
 """All that is copied from an input's header. Its text fields may name a patient."""
+_SAID = {"Group": "group", "Height": "height_cm", "Weight": "weight_kg"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,9 @@ def scanner_grid(cine: Cine) -> Grid:
     return Grid(header, (0, 1, 2), slots)
 
 
-def write_segmentation(found: Segmentation, grids: dict[str, Grid], folder: Path, all_frames: bool) -> None:
+def write_segmentation(
+    found: Segmentation, grids: dict[str, Grid], folder: Path, all_frames: bool, info: dict[str, Any]
+) -> None:
     """Write masks and the images under them. A view with no grid came from DICOM."""
     folder.mkdir(parents=True, exist_ok=True)
     short = found.views[SHORT_AXIS]
@@ -60,8 +63,11 @@ def write_segmentation(found: Segmentation, grids: dict[str, Grid], folder: Path
             _write(masks.cine.images[frames], grid, folder / f"{name}.nii.gz")
     if SHORT_AXIS not in grids:
         write_json(folder / "poses.json", {SHORT_AXIS: _poses(short).tolist()})
+    said = {field: info[name] for field, name in _SAID.items() if name in info}
     if all_frames and short.cine.whole:
-        (folder / "Info.cfg").write_text("".join(f"{phase}: {frame + 1}\n" for phase, frame in short.phases.items()))
+        said |= {phase: frame + 1 for phase, frame in short.phases.items()}
+    if said:
+        (folder / "Info.cfg").write_text("".join(f"{field}: {value}\n" for field, value in said.items()), "utf-8")
     curve = dict(zip(("lv_ml", "myocardium_ml", "rv_ml"), found.volumes_ml.T.round(2).tolist(), strict=True))
     write_json(folder / "cine.json", found.values | curve | {"cycle": short.cine.cycle.round(4).tolist()})
 

@@ -28,14 +28,14 @@ def parallel_sets(planes: Sequence[Cine]) -> list[list[Cine]]:
 def latest_at_each_place(planes: Sequence[Cine]) -> list[Cine]:
     """Parallel planes in order of position. A slice is repeated because it was poor, so the last one counts."""
     normal, through = planes[0].normal, np.mean([plane.centres_mm[0] for plane in planes], axis=0)
-    kept: dict[float, Cine] = {}
-    for plane in reversed(planes):
-        height = float((plane.centres_mm[0] - through) @ plane.normal / (normal @ plane.normal))
-        # A stack that was planned again lies between the old slices, and overlaps them.
-        reach = max(_SAME_PLACE_MM, 0.7 * float(np.linalg.norm(plane.poses[0, :3, 2])))
-        if all(abs(height - other) > reach for other in kept):
-            kept[height] = plane
-    return [kept[height] for height in sorted(kept)]
+    heights = np.array([(p.centres_mm[0] - through) @ p.normal / (normal @ p.normal) for p in planes])
+    apart = np.abs(heights[:, None] - heights)
+    kept = ~np.triu(apart < _SAME_PLACE_MM, 1).any(axis=1)
+    # A stray slice, or a stack that was planned again, overlaps its neighbours. The worst goes first, then the oldest.
+    overlap = apart < 0.7 * min(np.linalg.norm(plane.poses[0, :3, 2]) for plane in planes)
+    while (clashes := kept * (overlap & kept).sum(axis=1)).max() > 1:
+        kept[clashes.argmax()] = False
+    return [planes[index] for index in heights.argsort() if kept[index]]
 
 
 def assemble(planes: Sequence[Cine]) -> Cine:

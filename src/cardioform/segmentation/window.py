@@ -23,7 +23,7 @@ def normalise(images: np.ndarray, pixel_mm: np.ndarray) -> Tensor:
     values -= values.amin((2, 3), keepdim=True)
     cell = [max(1, min(round(_LIGHT_MM / 4 / mm), side)) for mm, side in zip(pixel_mm, images.shape[1:], strict=True)]
     power = functional.avg_pool2d(values.square(), cell, ceil_mode=True).numpy()
-    power = ndimage.gaussian_filter(power, _LIGHT_MM / (cell * pixel_mm), axes=(2, 3))
+    power = ndimage.gaussian_filter(power, _LIGHT_MM / (pixel_mm * cell), axes=(2, 3))
     light = torch.from_numpy(np.sqrt(power + 0.1 * power.mean((2, 3), keepdims=True)) + 1e-20)
     return (values / functional.interpolate(light, images.shape[1:], mode="bilinear")).clamp_(max=_BRIGHTEST)[:, 0]
 

@@ -62,7 +62,7 @@ def prepare_dicom(
 def write_masks(source: Source, folder: Path, options: SegmentOptions, device: str | None = None) -> Result:
     """Segment one subject into `folder`, in the layout that `reconstruct` reads."""
     found, grids, warnings = (_from_dicom if source.layout == "dicom" else _from_nifti)(source, options, device)
-    write_segmentation(found, grids, folder, options.all_frames)
+    write_segmentation(found, grids, folder, options.all_frames, source.info)
     return Result(found.values, [*warnings, *found.warnings])
 
 

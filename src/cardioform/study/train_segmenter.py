@@ -18,7 +18,7 @@ from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import read_cohort
 from cardioform.formats.discovery import find_sources
-from cardioform.formats.labelled import labelled_roles, read_labelled
+from cardioform.formats.labelled import labelled_files, read_labelled
 from cardioform.formats.masks import read_masks
 from cardioform.formats.model import OWN_LICENCE, StoredModel, read_model
 from cardioform.formats.source import Source
@@ -35,7 +35,7 @@ from cardioform.synthetic.images import long_axis_images
 from cardioform.synthetic.population import Population
 
 log = logging.getLogger(__name__)
-PRESETS = {"full": (23_000, 4e-3), "tune": (4_400, 2e-3)}
+PRESETS = {"full": (16_000, 4e-3), "tune": (3_800, 2e-3)}
 """Steps and learning rate."""
 MOST_SUBJECTS = 600
 _RENDERED = 2500
@@ -108,7 +108,7 @@ def _split(
     sources: list[Source], views: tuple[str, ...], validate: str | None, exclude: frozenset[str], seed: int
 ) -> tuple[list[Source], list[Source]]:
     """The subjects to train on, and those to validate on. One participant's scans stay together."""
-    sources = [s for s in sources if s.subject not in exclude and any(labelled_roles(s, view) for view in views)]
+    sources = [s for s in sources if s.subject not in exclude and any(labelled_files(s, view) for view in views)]
     if len(sources) < 2:
         raise CardioformError(
             f"{len(sources)} subjects have both an image and a mask of the {' or '.join(views)} view. Training needs 2."

@@ -28,7 +28,7 @@ def long_axis_images(
         raise CardioformError("No short-axis slice shows both ventricles, so no long-axis image can be rendered.")
     made: list[LabelledImages] = []
     for _ in range(5 * count):
-        view = views[rng.integers(len(views))]
+        view = str(rng.choice(views))
         stack, index = donors[rng.integers(len(donors))]
         if rng.random() < _RESLICED:
             image, labels = _reslice(stack, index, view, rng)
@@ -36,7 +36,7 @@ def long_axis_images(
             ed, es = hearts.draw(rng)[[0, -1]]
             if (shape := cut(ed + np.clip(rng.uniform(-0.5, 1.5), 0, 1) * (es - ed), view, rng)) is None:
                 continue
-            image, labels = _render(shape, stack, index, stacks[rng.integers(len(stacks))], rng), shape.labels
+            image, labels = _render(shape, stack, index, stacks[int(rng.integers(len(stacks)))], rng), shape.labels
         made.append(LabelledImages(image[None].astype(np.float32), labels[None], np.full(2, PIXEL_MM)))
         if len(made) == count:
             return made
@@ -118,7 +118,7 @@ def _backdrop(stack: LabelledImages, rng: np.random.Generator) -> np.ndarray:
     """An end slice of a real stack, with what it shows of the heart moved to beyond the base."""
     image, turn = stack.images[rng.choice([0, -1])].astype(np.float32), rng.uniform(0, 2 * np.pi)
     places = (Z - rng.uniform(50, 100) + 1j * (X + rng.normal(0, 15))) * np.exp(1j * turn)
-    pixels = _centre(stack.labels.any(0))[:, None, None] + [places.real, places.imag] / stack.pixel_mm[:, None, None]
+    pixels = _centre(stack.labels.max(0))[:, None, None] + [places.real, places.imag] / stack.pixel_mm[:, None, None]
     return ndimage.map_coordinates(image, pixels, order=1, mode="mirror") / (
         np.median(stack.images[stack.labels == LV]) + 1e-6
     )
