@@ -129,7 +129,7 @@ def best_device(name: str | None = None) -> torch.device:
 
 
 def fast_floats(device: torch.device) -> torch.autocast:
-    """A block in which matrix products use bfloat16, if the hardware has it. Emulating it is far slower than float32."""
+    """A block whose matrix products use bfloat16 if the hardware has it. Emulating it is slower than float32."""
     native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 

@@ -56,6 +56,9 @@ def generate_cohort(
         fewest, most, total = count_bounds(known, conditions)
         between = fewest if fewest == most else f"Between {fewest} and {most}"
         log.info("%s of the model's %d real training hearts met the conditions.", between, total)
+    if conditions and like and all(condition.measure in like.table for condition in conditions):
+        met = np.all([condition.holds(like.usable[condition.measure]) for condition in conditions], axis=0)
+        log.info("%d of the %d hearts imitated meet them.", met.sum(), len(met))
     check_rate(shared_vae(stored, execution.device), distribution, conditions)
 
     settings = {

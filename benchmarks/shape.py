@@ -1,0 +1,155 @@
+"""Accuracy, stability and speed of a shape model, beside PCA, and the realism of its virtual hearts.
+
+    cardioform reconstruct ACDC/training -o acdc
+    python benchmarks/shape.py acdc [--model vae] [--parts accuracy stability generation]
+
+Hearts that the model was trained on fit the PCA; the others are scored.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cardioform.anatomy.measures import named, thicknesses, volumes
+from cardioform.anatomy.separate import separate
+from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.surface import fit_shells
+from cardioform.formats.cohort import read_cohort
+from cardioform.nets.shell_distance import distance_terms
+from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, subsets
+from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
+from cardioform.shape.objectives import PCA_HEARTS, training_population
+from cardioform.shape.pca import ShellPCA
+from cardioform.shape.refine import refine
+from cardioform.study.shape_model import load_vae, stored_vae
+
+
+def accuracy(model, hearts, shells, seen):
+    config, rng = model.config, np.random.default_rng(1)
+    population = training_population(shells[seen], config.surfaces)
+    plain, fair = (
+        ShellPCA(stack, config.latent)
+        for stack in (shells[seen], np.stack([population.draw(rng) for _ in range(PCA_HEARTS)]))
+    )
+
+    def through(pca, own, refined):
+        code = pca.project(own[None])[0]
+        code = refine(pca.decoder, own, code) if refined else code
+        with torch.no_grad():
+            return separate(
+                pca.decoder.shells(torch.tensor(code[None]).float()).numpy().reshape(own.shape), config.surfaces
+            )
+
+    methods = {
+        "plain PCA": lambda heart, own: through(plain, own, False),
+        "fair PCA, unrefined": lambda heart, own: through(fair, own, False),
+        "fair PCA": lambda heart, own: through(fair, own, True),
+        "Point VAE, unrefined": lambda heart, own: decode_shells(model, encode(model, heart, False)),
+        "Point VAE": lambda heart, own: decode_shells(model, encode(model, heart, True, own)),
+        "resampling alone": lambda heart, own: own,
+    }
+    rows = []
+    for index in np.flatnonzero(~seen):
+        for name, method in methods.items():
+            made = method(hearts[index], shells[index])
+            errors = reconstruction_error_mm(
+                hearts[index], heart_from_shells(made, rng, config.phases, config.surfaces)
+            )
+            missed = (_measures(model, made) - _measures(model, shells[index])).abs()
+            row = {f"{p} {s}": e for (p, s), e in named(errors, config.phases, config.surfaces).items()}
+            clinical = {
+                "LV EF": missed["lv_ef_pct"],
+                "RV EF": missed["rv_ef_pct"],
+                "wall": missed.filter(like="thickness").mean(),
+            }
+            rows.append({"method": name, "mean": errors.mean()} | row | clinical)
+    table = pd.DataFrame(rows)
+    print(f"Chamfer distance (mm) and absolute errors (points, mm) on {(~seen).sum()} unseen hearts")
+    print(table.groupby("method", sort=False).mean().round(2).to_string())
+    ours, theirs = (table.query("method == @name")["mean"].to_numpy() for name in ("Point VAE", "fair PCA"))
+    print(f"{1 - ours.mean() / theirs.mean():.1%} below the fair PCA, and lower in {(ours < theirs).sum()} hearts\n")
+
+
+def stability(model, hearts, shells, seen):
+    config, rng, changes, seconds = model.config, np.random.default_rng(2), [], []
+    for index in np.flatnonzero(~seen):
+        heart, started = hearts[index], time.process_time()
+        code = encode(model, heart)
+        reconstruction_error_mm(heart, decode(model, code))
+        seconds.append(time.process_time() - started)
+        others = {
+            "shuffled": replace(heart, points=rng.permutation(heart.points, axis=2)),
+            "resampled": heart_from_shells(shells[index], rng, config.phases, config.surfaces),
+            "2,000 points": replace(heart, points=heart.points[:, :, :2000]),
+        }
+        changes.append({name: np.abs(encode(model, other) - code) for name, other in others.items()})
+    for name in changes[0]:
+        moved = np.stack([change[name] for change in changes])
+        print(f"{name}: worst component {moved.mean(axis=0).max():.3f} SD on average, {moved.max():.3f} at most")
+    passes = []
+    with torch.no_grad():
+        for heart in hearts[:30]:
+            started = time.perf_counter()
+            clouds = torch.from_numpy(subsets(heart.points, config.input_points, 1)).flatten(1, 2)
+            model.decoder(model.posterior(clouds)[0], 12_000)
+            passes.append(time.perf_counter() - started)
+    print(f"one pass {1000 * np.median(passes):.0f} ms; default encode {np.median(seconds):.2f} s of CPU time\n")
+
+
+def generation(model, hearts, shells, seen):
+    config, rng = model.config, np.random.default_rng(3)
+    like = CodeDistribution.like(
+        np.stack([encode(model, heart, True, own) for heart, own in zip(hearts, shells, strict=True)])
+    )
+    drawn = [draw_code(model, like, rng) for _ in range(1000)]
+    virtual = np.stack([decode_shells(model, code) for code, _ in drawn])
+    columns = ["lv_edv_ml", "rv_edv_ml", "lv_mass_g", "lv_ef_pct"]
+    real, made = (
+        pd.DataFrame([volumes(named(s, config.phases, config.surfaces)) for s in stack])[columns]
+        for stack in (shells, virtual)
+    )
+    real, made = real.agg(["mean", "std"]), made.agg(["mean", "std"])
+    print(pd.concat({"real": real, "virtual": made, "difference, %": 100 * (made / real - 1)}).round(1).to_string())
+    print(f"{len(drawn) / sum(tries for _, tries in drawn):.1%} of the draws were valid; the others are drawn again")
+    refitted = (fit_shells(decode(model, code)) for code, _ in drawn[:100])
+    valid = sum(is_valid(named(s, config.phases, config.surfaces)) for s in refitted)
+    print(f"{valid} of the first 100 are valid by surfaces fitted afresh to their points")
+    training = [heart for heart, known in zip(hearts, seen, strict=True) if known]
+    for name, stack in (("virtual", virtual[:100]), ("unseen real", shells[~seen])):
+        distances = []
+        for own in stack:
+            rough = distance_terms(np.broadcast_to(own, shells[seen].shape), shells[seen])[0].mean(axis=(1, 2))
+            distances.append(
+                reconstruction_error_mm(training[rough.argmin()], heart_from_shells(own, rng, config.phases)).mean()
+            )
+        print(
+            f"{len(stack)} {name} hearts to the nearest training heart: median {np.median(distances):.2f} mm, least {min(distances):.2f}"
+        )
+
+
+def _measures(model, shells):
+    parts = named(shells, model.config.phases, model.config.surfaces)
+    return pd.Series(volumes(parts) | thicknesses(parts))
+
+
+def main():
+    parts = {part.__name__: part for part in (accuracy, stability, generation)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cohort")
+    parser.add_argument("--model", default="vae")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    cohort, model = read_cohort(arguments.cohort), load_vae(arguments.model, "cpu")
+    hearts = [cohort.heart(subject).select(model.config.phases) for subject in cohort.subjects]
+    shells = np.stack([fit_shells(heart) for heart in hearts]).astype(np.float32)
+    seen = cohort.usable["content_hash"].isin(stored_vae(arguments.model).seen).to_numpy()
+    for name in arguments.parts:
+        parts[name](model, hearts, shells, seen)
+
+
+if __name__ == "__main__":
+    main()
