@@ -126,9 +126,8 @@ def generation(model, hearts, shells, seen):
             distances.append(
                 reconstruction_error_mm(training[rough.argmin()], heart_from_shells(own, rng, config.phases)).mean()
             )
-        print(
-            f"{len(stack)} {name} hearts to the nearest training heart: median {np.median(distances):.2f} mm, least {min(distances):.2f}"
-        )
+        middle, least = np.median(distances), min(distances)
+        print(f"{len(stack)} {name} hearts to the nearest training heart: median {middle:.2f} mm, least {least:.2f}")
 
 
 def _measures(model, shells):

@@ -64,6 +64,12 @@ def test_a_crescent_is_not_measured_as_its_hull():
     assert volume_ml(fit_shell(sample(rv, 2000, rng))) == pytest.approx(volume_ml(rv), rel=0.015)
 
 
+def test_a_slit_from_rim_to_apex_is_bridged():
+    cloud = half_ellipsoid((30, 30, 80), np.random.default_rng(7))
+    slit = (np.abs(cloud[:, 1]) < 5) & (cloud[:, 0] > 0)
+    assert volume_ml(fit_shell(cloud[~slit])) == pytest.approx(half_volume_ml((30, 30, 80)), rel=0.02)
+
+
 def test_point_order_does_not_matter():
     rng = np.random.default_rng(3)
     cloud = sample(ideal_shells(rng)[0, 2], 5000, rng)

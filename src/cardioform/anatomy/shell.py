@@ -41,11 +41,8 @@ def volume_ml(shell: np.ndarray) -> float:
 
 
 def normals(shells: np.ndarray) -> np.ndarray:
-    """Outward unit normals at the vertices of any stack of shells."""
-    around = np.roll(shells, -1, axis=-2) - np.roll(shells, 1, axis=-2)
-    cross = np.cross(around, np.gradient(shells, axis=-3))
-    cross[..., 0, :, :] = cross[..., 1, :, :].mean(axis=-2, keepdims=True)
-    return cross / np.maximum(np.linalg.norm(cross, axis=-1, keepdims=True), 1e-12)
+    """Outward unit normals at the vertices of any stack of shells, however finely divided."""
+    return _normals(np.ascontiguousarray(shells, np.float64).reshape(-1, *shells.shape[-3:])).reshape(shells.shape)
 
 
 def vertex_areas(shell: np.ndarray) -> np.ndarray:
@@ -80,6 +77,33 @@ def heart_from_shells(
 ) -> Heart:
     """A Heart sampled from shells in the heart frame. A virtual heart has no source, so it is its own world."""
     return Heart(sample(shells, count, rng), phases, surfaces, np.eye(4) if to_source is None else to_source)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _normals(shells: np.ndarray) -> np.ndarray:
+    out, rings, spokes = np.zeros_like(shells), shells.shape[1], shells.shape[2]
+    for n in range(len(shells)):
+        shell = shells[n]
+        for i in range(rings - 1, -1, -1):
+            for j in range(spokes):
+                left, right, above = (j + spokes - 1) % spokes, (j + 1) % spokes, min(i + 1, rings - 1)
+                squared = 1e-24
+                for p in range(3):
+                    q, r = (p + 1) % 3, (p + 2) % 3
+                    if i:
+                        out[n, i, j, p] = (shell[i, right, q] - shell[i, left, q]) * (
+                            shell[above, j, r] - shell[i - 1, j, r]
+                        )
+                        out[n, i, j, p] -= (shell[i, right, r] - shell[i, left, r]) * (
+                            shell[above, j, q] - shell[i - 1, j, q]
+                        )
+                    else:  # the apex takes the mean of the ring around it
+                        for k in range(spokes):
+                            out[n, 0, j, p] += out[n, 1, k, p]
+                    squared += out[n, i, j, p] ** 2
+                for p in range(3):
+                    out[n, i, j, p] /= np.sqrt(squared)
+    return out
 
 
 @numba.njit(cache=True)

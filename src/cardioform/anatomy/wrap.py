@@ -2,11 +2,11 @@
 
 import numba
 import numpy as np
-from contourpy import contour_generator
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from cardioform.anatomy.rings import ring, shell_from_rings
-from cardioform.anatomy.shell import SPOKES
+from cardioform.anatomy.shell import SPOKES, volume_ml
 from cardioform.errors import CardioformError
 
 _IN_PLANE = np.zeros((3, 3, 3), bool)
@@ -15,6 +15,16 @@ _IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
 
 def wrap(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     """The shell of a cloud that hangs below its opening at z = 0, found on a grid of `cell` with a ball of `radius`."""
+    shell = _roll(points, cell, radius)
+    # A ball that slips in through a slit wraps the wall alone. Then a larger one encloses far more.
+    if volume_ml(shell) < 0.6 * ConvexHull(shell[1::5, ::4].reshape(-1, 3), qhull_options="QJ").volume / 1000:
+        wider = _roll(points, 2 * cell, 3 * radius)
+        if volume_ml(wider) > 1.5 * volume_ml(shell):
+            return wider
+    return shell
+
+
+def _roll(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     margin = radius + 2 * cell
     low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
     counts = np.ceil((np.array([high[0], high[1], 0]) - low) / cell).astype(int)
@@ -29,11 +39,8 @@ def wrap(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     depth = _lowest_cone(np.argwhere(beside).astype(np.float64), distance[beside], radius + 2, shape)
     depth[~solid] = -radius
 
-    rings = []
-    for level, plane in enumerate(depth):
-        if outlines := contour_generator(z=plane.T, line_type="Separate").lines(-0.15):
-            xy = ring(max(outlines, key=len)[:-1])
-            rings.append(np.column_stack([xy, np.full(SPOKES, level)]) * cell + low)
+    outlines = (_outline(plane + 0.15, level) for level, plane in enumerate(depth))
+    rings = [ring(outline) * cell + low for outline in outlines if len(outline)]
     if len(rings) < 3:
         raise CardioformError("The points do not form a cup-shaped surface: they are flat or scattered.")
     apex = rings[0].mean(axis=0)
@@ -48,6 +55,30 @@ def _fill(wall: np.ndarray) -> np.ndarray:
     for level in range(1, len(wall)):
         cavity[level] |= cavity[level - 1] & ~wall[level]
     return wall | cavity
+
+
+@numba.njit(cache=True)
+def _outline(plane: np.ndarray, level: int) -> np.ndarray:
+    """The longest zero contour (n, 3) among those that cross the row of the plane's peak. Its border is negative."""
+    row = plane.argmax() // plane.shape[1]
+    longest, path = np.empty((0, 3)), np.empty((4 * plane.size, 3))
+    for column in range(1, plane.shape[1] - 1):
+        if plane[row, column] > 0 >= plane[row, column + 1]:
+            # Stand on an inside cell, face an outside one, and keep it to that side while walking round.
+            i, j, di, dj, count = row, column, 0, 1, 0
+            while count == 0 or i != row or j != column or dj != 1:
+                share = plane[i, j] / (plane[i, j] - plane[i + di, j + dj])
+                path[count, 0], path[count, 1], path[count, 2] = i + share * di, j + share * dj, level
+                count += 1
+                if plane[i - dj, j + di] <= 0:
+                    di, dj = -dj, di
+                elif plane[i - dj + di, j + di + dj] <= 0:
+                    i, j = i - dj, j + di
+                else:
+                    i, j, di, dj = i - dj + di, j + di + dj, dj, -di
+            if count > len(longest):
+                longest = path[:count].copy()
+    return longest
 
 
 @numba.njit(cache=True, fastmath=True)

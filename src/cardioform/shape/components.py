@@ -44,7 +44,7 @@ def standardise(model: PointVAE, codes: Tensor) -> Tensor:
     centre, root = codes.mean(dim=0), torch.linalg.cholesky(trust * codes.T.cov() + (1 - trust) * identity).T
     middle = model.decoder.shells(centre[None])[0].cpu().numpy()
     moves = (model.decoder.shells(centre + root) - model.decoder.shells(centre - root)).cpu()
-    outward = ((moves * torch.from_numpy(normals(middle))).sum(dim=-1) * shell_areas(middle).sqrt()).flatten(1)
+    outward = ((moves * torch.from_numpy(normals(middle)).float()).sum(dim=-1) * shell_areas(middle).sqrt()).flatten(1)
     turn = torch.linalg.eigh(outward @ outward.T)[1].flip(1).T
     turn = turn * torch.where((turn @ outward).sum(dim=1, keepdim=True) < 0, -1, 1)  # positive is mostly outward
     model.rebase(centre, turn.to(root) @ root)
