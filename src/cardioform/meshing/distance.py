@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from cardioform.anatomy.shell import normals
+from cardioform.anatomy.elements import unit
 
 _FAR = np.float32(1e4)
 _BALL_SLACK = 0.15  # steps by which balls centred on grid points fall short of a smooth surface
@@ -29,8 +29,11 @@ class Grid:
         """The distance to a cup that leaves by the top of the grid: negative inside, and clipped at `reach`."""
         fine = (_halve(rings) - self.origin) / self.step
         # Each vertex stands for a disc in its tangent plane, just wide enough for the discs to cover the surface.
-        squared = sum(np.gradient(fine, axis=axis) ** 2 for axis in (0, 1)).sum(axis=-1)
-        discs = np.dstack([fine, normals(fine), squared / 4]).reshape(-1, 7).astype(np.float32)
+        up, around = np.gradient(fine, axis=0), (np.roll(fine, -1, axis=1) - np.roll(fine, 1, axis=1)) / 2
+        normals = np.cross(around, up)
+        normals[0] = normals[1].mean(axis=0)
+        radius2 = (up**2 + around**2).sum(axis=2).ravel() / 4
+        discs = np.column_stack([fine.reshape(-1, 3), unit(normals.reshape(-1, 3)), radius2]).astype(np.float32)
         field = np.full(self.shape, (reach / self.step) ** 2, np.float32)
         _nearest_disc(discs, reach / self.step, field)
         np.sqrt(field, out=field)
