@@ -22,6 +22,9 @@ def opening_normal(points: np.ndarray, cell: float) -> np.ndarray:
     corners, normals = hull.points[hull.simplices], hull.equations[:, :3]
     area = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
     weight = area * nearest(tops, corners.mean(axis=1))[0] ** 2 * np.clip(normals[:, 2] - 0.5, 0, None)
+    # A facet that bridges the RV's hollow side is large and empty too, but touches few points.
+    touched = (tops @ normals.T + hull.equations[:, 3] > -cell).sum(axis=0)
+    weight *= touched**3.0
     alike = normals @ normals.T > np.cos(np.radians(10))
     normal = (alike[(alike @ weight).argmax()] * weight) @ normals + [0, 0, 1e-9]
     return normal / np.linalg.norm(normal)
