@@ -10,13 +10,15 @@ import multiprocessing
 import resource
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from cardioform.anatomy.shell import sample
 from cardioform.nets.encoder import SCALE_MM
-from cardioform.nets.training import fast_floats
+from cardioform.nets.training import has_bfloat16
+from cardioform.shape.paper_loss import paper_loss
 from cardioform.shape.presets import PRESETS
 from cardioform.shape.vae import PointVAE, draw, kl
 from cardioform.synthetic.ideal import ideal_shells
@@ -24,11 +26,16 @@ from cardioform.synthetic.ideal import ideal_shells
 ALPHA, BETA = 1.0, 0.2
 
 
-def fast_step(model, clouds):
-    posterior = model.posterior(clouds)
-    loss = model.reconstruction_loss(draw(*posterior), clouds, ALPHA) + BETA * kl(*posterior)
-    loss.backward()
-    return loss.item()
+def fast_step(model, clouds, bfloat16=False):
+    """A function that takes the product's own forward and backward pass, and gives the loss."""
+    loss, alpha = paper_loss(model, BETA, clouds, bfloat16), torch.full((), ALPHA, device=clouds.device)
+
+    def step():
+        value = loss(clouds, alpha)
+        value.backward()
+        return value.item()
+
+    return step
 
 
 def plain_step(model, clouds):
@@ -66,11 +73,11 @@ def measure(form, points, batch, device):
     optimiser, rng = torch.optim.Adam(model.parameters(), 1e-4, fused=form != "plain"), np.random.default_rng(0)
     clouds = torch.from_numpy(sample(np.stack([ideal_shells(rng) for _ in range(batch)]), points, rng)).flatten(1, 2)
     clouds, seconds, gradient = clouds.to(device), [], None
+    step = partial(plain_step, model, clouds) if form == "plain" else fast_step(model, clouds, form == "bfloat16")
     for _ in range(20 if device.type == "cuda" else 1 if form == "plain" else 2):
         started = time.perf_counter()
         optimiser.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=form == "bfloat16"):
-            (plain_step if form == "plain" else fast_step)(model, clouds)
+        step()
         optimiser.step()
         if device.type == "cuda":
             torch.cuda.synchronize()
@@ -88,8 +95,7 @@ def main():
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    with fast_floats(torch.device(arguments.device)):
-        native = torch.is_autocast_enabled(torch.device(arguments.device).type)
+    native = has_bfloat16(torch.device(arguments.device))
     results = {}
     for form in ("plain", "float32", "bfloat16")[: 3 if native else 2]:
         with multiprocessing.get_context("spawn").Pool(1) as pool:

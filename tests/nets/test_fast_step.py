@@ -29,7 +29,7 @@ def test_the_fast_step_has_the_plain_forms_gradient(pool_each, monkeypatch):
         encoder=EncoderConfig((16, 24), (32, 48), (32,), pool_each), decoder=DecoderConfig((32,), 20, (16, 16))
     )
     results = []
-    for step in (plain_step, fast_step):
+    for step in (plain_step, lambda model, clouds: fast_step(model, clouds)()):
         torch.manual_seed(0)
         model = PointVAE(config)
         results.append((step(model, clouds), [parameter.grad for parameter in model.parameters()]))
@@ -37,6 +37,18 @@ def test_the_fast_step_has_the_plain_forms_gradient(pool_each, monkeypatch):
     assert fast_loss == pytest.approx(plain_loss, rel=1e-5)
     for ours, theirs in zip(fast, plain, strict=True):
         assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+
+
+def test_bfloat16_gives_nearly_the_same_loss():
+    rng = np.random.default_rng(0)
+    clouds = torch.from_numpy(sample(ideal_shells(rng)[None], 200, rng)).flatten(1, 2)
+    losses = []
+    for bfloat16 in (False, True):
+        torch.manual_seed(0)
+        model = PointVAE(VAEConfig(encoder=EncoderConfig((8, 8), (8, 8), (8,)), decoder=DecoderConfig((8,), 8, (8, 8))))
+        losses.append(fast_step(model, clouds, bfloat16)())
+    assert losses[1] != losses[0]
+    assert losses[1] == pytest.approx(losses[0], rel=0.02)
 
 
 def test_two_points_three_mm_apart_are_three_mm_apart():

@@ -21,9 +21,14 @@ def _one_way(queries: Tensor, points: Tensor) -> Tensor:
     return torch.linalg.vector_norm(queries - closest, dim=-1).mean(dim=1)
 
 
+def has_kernel(device: torch.device) -> bool:
+    """Whether the search stays on this device, without a trip through the CPU."""
+    return device.type == "cuda" and find_spec("triton") is not None
+
+
 def nearest_index(points: Tensor, queries: Tensor) -> Tensor:
     """For `queries` (group, m, 3), the index (group, m) of the nearest of that group's `points` (group, n, 3)."""
-    if points.is_cuda and find_spec("triton"):
+    if has_kernel(points.device):
         from cardioform.nets.nearest_kernel import nearest_index_triton
 
         return nearest_index_triton(points, queries)

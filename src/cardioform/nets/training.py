@@ -128,10 +128,11 @@ def best_device(name: str | None = None) -> torch.device:
     return device
 
 
-def fast_floats(device: torch.device) -> torch.autocast:
-    """A block whose matrix products use bfloat16 if the hardware has it. Emulating it is slower than float32."""
-    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has bfloat16 arithmetic. Emulating it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _snapshot(model: nn.Module, optimiser: torch.optim.Optimizer, best: State, counters: tuple[float, ...]) -> State:

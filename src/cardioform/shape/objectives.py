@@ -12,8 +12,8 @@ from cardioform.anatomy.shell import RINGS, SPOKES, sample
 from cardioform.nets.chamfer import chamfer
 from cardioform.nets.decoder import ShellDecoder
 from cardioform.nets.shell_distance import shell_distance
-from cardioform.nets.training import fast_floats
 from cardioform.shape.guide import Guide
+from cardioform.shape.paper_loss import Loss, paper_loss
 from cardioform.shape.pca import shell_areas, start_at_pca
 from cardioform.shape.presets import Preset
 from cardioform.shape.vae import PointVAE, draw, kl
@@ -39,6 +39,7 @@ class PaperObjective:
     def __init__(self, model: PointVAE, shells: np.ndarray, preset: Preset) -> None:
         self.model, self.shells, self.preset = model, shells, preset
         self.device = model.encoder.labels.device
+        self._step: Loss | None = None
 
     def start(self, rng: np.random.Generator) -> None:
         """The papers start from random weights."""
@@ -60,9 +61,8 @@ class PaperObjective:
 
     def loss(self, clouds: Any, step: int) -> Tensor:
         alpha = ALPHAS[min(10 * step // self.preset.schedule.steps, len(ALPHAS) - 1)]
-        with fast_floats(self.device):
-            posterior = self.model.posterior(clouds)
-            return self.model.reconstruction_loss(draw(*posterior), clouds, alpha) + self.preset.beta * kl(*posterior)
+        self._step = self._step or paper_loss(self.model, self.preset.beta, clouds)
+        return self._step(clouds, torch.full((), alpha, device=self.device))
 
     @torch.no_grad()
     def codes(self, shells: np.ndarray) -> Tensor:

@@ -69,7 +69,7 @@ class PointVAE(nn.Module):
         mean, log_variance = self.encoder(clouds).float().chunk(2, dim=1)
         return mean, log_variance
 
-    def reconstruction_loss(self, codes: Tensor, clouds: Tensor, alpha: float) -> Tensor:
+    def reconstruction_loss(self, codes: Tensor, clouds: Tensor, alpha: float | Tensor) -> Tensor:
         """Coarse plus `alpha` times dense Chamfer distance in mm, summed over clouds, the mean of the batch."""
         coarse, dense = self.decoder(codes, clouds.shape[2])
         if isinstance(self.decoder, ShellDecoder):  # its dense points lie on its coarse surface
