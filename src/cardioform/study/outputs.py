@@ -2,14 +2,15 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
 from cardioform.formats.cohort import Cohort
-from cardioform.formats.manifest import read_manifest
 
+log = logging.getLogger(__name__)
 _OWN = ("cohort.json", "subjects.csv", "hearts", "slices", "model.json", "weights.safetensors")
 
 
@@ -48,14 +49,17 @@ def is_current(cohort: Cohort, path: Path) -> bool:
 
 
 def remove_derived(folder: Path) -> None:
-    """Delete what was made from a cohort that is about to change, unless the user has edited it since."""
-    folder = folder.resolve()
+    """Delete what was made from a cohort that is losing subjects or its settings, unless it was edited since."""
+    folder, removed = folder.resolve(), set()
     for note in (folder / ".derived").glob("[!.]*.json"):
         noted = json.loads(note.read_bytes())
         path = (folder / noted["file"]).resolve()
         if path.is_relative_to(folder) and path.is_file() and _content(path) == noted["content"]:
             path.unlink()
+            removed.add(path.relative_to(folder).parts[0])
         note.unlink()
+    if removed:
+        log.info("Deleted, as they described the cohort as it was: %s.", ", ".join(sorted(removed)))
 
 
 def _same(a: Path, b: Path) -> bool:
@@ -73,6 +77,5 @@ def _content(path: Path) -> str:
 
 
 def _digest(cohort: Cohort) -> str:
-    inputs = read_manifest(cohort.folder, "cohort").get("inputs", {})
-    hearts = [(subject, inputs.get(subject)) for subject in cohort.subjects]
-    return hashlib.sha256(json.dumps([cohort.settings, hearts], sort_keys=True).encode()).hexdigest()
+    table = _content(cohort.folder / "subjects.csv")
+    return hashlib.sha256(json.dumps([cohort.settings, table, cohort.subjects], sort_keys=True).encode()).hexdigest()

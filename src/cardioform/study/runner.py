@@ -3,54 +3,50 @@
 import hashlib
 import json
 import logging
-import shutil
-import tempfile
+import os
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import joblib
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.formats.atomic import write_json
 from cardioform.formats.cohort import Cohort, heart_path
 from cardioform.formats.manifest import claim, write_manifest
 from cardioform.formats.table import write_table
+from cardioform.study.attempt import Payload, Result, Task, Work, failure
+from cardioform.study.dispatch import dispatch
 from cardioform.study.execution import Execution
+from cardioform.study.ledger import Ledger
 from cardioform.study.lock import locked
+from cardioform.study.outputs import remove_derived
+
+__all__ = ["Result", "Task", "fingerprint", "heart_tasks", "map_subjects", "run_stage"]
 
 log = logging.getLogger(__name__)
-Payload = TypeVar("Payload")
-
-
-@dataclass(frozen=True)
-class Task(Generic[Payload]):
-    subject: str
-    fingerprint: str
-    """Changes when the subject's input does."""
-    payload: Payload
-    info: dict[str, Any] = field(default_factory=dict)
-    """What the input said of the subject. It ends the subject's row, even a failed one."""
-
-
-@dataclass(frozen=True)
-class Result:
-    values: dict[str, Any]
-    """The subject's columns in subjects.csv: plain floats, integers and strings."""
-    warnings: Sequence[str] = ()
+MOST_SUBJECTS = 1_000_000
+_LONGEST_NAME_BYTES = 200
+_FAILURES_TOLD = 20
+_ROWS_AT_ONCE = 2000
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """A hash of the files' content."""
+    """A hash of the files' content. For an .npz it is a hash of the checksums inside, which spares reading it."""
     digest = hashlib.sha256()
     for path in paths:
         try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError:
+            if path.suffix == ".npz":
+                with zipfile.ZipFile(path) as archive:
+                    digest.update(repr([(e.filename, e.file_size, e.CRC) for e in archive.infolist()]).encode())
+            else:
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        except (OSError, zipfile.BadZipFile):
             digest.update(b"unreadable")
     return digest.hexdigest()[:16]
 
@@ -62,7 +58,7 @@ def heart_tasks(cohort: Cohort) -> list[Task[Path]]:
 
 
 def run_stage(
-    work: Callable[[Task[Payload], Path], Result],
+    work: Work[Payload],
     tasks: Sequence[Task[Payload]],
     out: Path,
     kind: str,
@@ -73,114 +69,110 @@ def run_stage(
 
     `work` must be picklable. It writes the subject's files into a private `folder`, laid out as `out` is; they move
     into place only if it returns. Whatever it raises fails that subject alone. `settings` go into `out/<kind>.json`.
+
+    An `out` named `.<name>.work` is a cache: it keeps the subjects that this run lacks, unless they are withdrawn.
     """
-    out = out.absolute()
+    out, cache = out.absolute(), out.match(".*.work")
     tasks = [task for task in tasks if task.subject not in execution.exclude]
     _check_names([task.subject for task in tasks])
-    settings = json.loads(json.dumps(settings))
-    earlier = claim(out, kind)
-    with locked(out):
-        records = {path.stem: json.loads(path.read_bytes()) for path in (out / ".records").glob("[!.]*.json")}
+    settings, ledger = json.loads(json.dumps(settings)), Ledger(out)
+    claim(out, kind)
+    with locked(out, wait=cache):
         inputs = {task.subject: task.fingerprint for task in tasks}
-        changed = earlier is not None and earlier["settings"] != settings
-        finished = {subject for subject, record in records.items() if record["status"] != "failed"}
-        dropped = finished - set(inputs) - execution.exclude
-        if ((changed and finished) or dropped) and not execution.overwrite:
-            cause = "other settings" if changed else f"{len(dropped)} subjects that this input lacks"
-            raise CardioformError(f"{out} holds finished work with {cause}. Choose another folder, or add --overwrite.")
-        stale = [s for s, record in records.items() if changed or not _current(record, inputs.get(s), out)]
-        if stale:
-            (out / "subjects.csv").unlink(missing_ok=True)
-        for subject in stale:
-            for name in records.pop(subject)["files"]:
-                (out / name).unlink(missing_ok=True)
-            (out / ".records" / f"{subject}.json").unlink()
-        write_manifest(out, kind, {"settings": settings, "inputs": inputs})
-
-        label = f"Making {kind}"
-        execution.progress(label, len(records), len(tasks), "")
-        for subject, record in _map(work, [task for task in tasks if task.subject not in records], out, execution):
-            records[subject] = record
-            if record["status"] == "failed":
-                log.warning("%s failed: %s", subject, record["message"])
-            execution.progress(label, len(records), len(tasks), "")
-        shutil.rmtree(out / ".staging", ignore_errors=True)
-        table = _table(tasks, records)
+        kept = _clear(ledger, claim(out, kind), inputs, settings, execution, cache)
+        write_manifest(out, kind, {"settings": settings, "inputs": {} if cache else inputs})
+        todo, failures = {task.subject: task for task in tasks if task.subject not in kept}, 0
+        execution.progress(f"Making {kind}", len(kept), len(tasks), "")
+        with closing(dispatch(work, list(todo.values()), out / ".staging", execution)) as outcomes:
+            for done, outcome in enumerate(outcomes, len(kept) + 1):
+                if {name.casefold() for name in outcome.record["files"]} & {"subjects.csv", f"{kind}.json"}:
+                    outcome = failure(todo[outcome.subject], "Its name is that of the folder's own table. Rename it.")
+                ledger.commit(outcome)
+                if outcome.record["status"] == "failed" and (failures := failures + 1) <= _FAILURES_TOLD:
+                    log.warning("%s failed: %s", outcome.subject, outcome.record["message"])
+                execution.progress(f"Making {kind}", done, len(tasks), f"{failures} failed" if failures else "")
+        table = _table(tasks, ledger)
         write_table(table, out / "subjects.csv")
     return table
 
 
 def map_subjects(
-    work: Callable[[Task[Payload], Path], Result],
+    work: Work[Payload],
     tasks: Sequence[Task[Payload]],
     out: Path,
     kind: str,
     settings: dict[str, Any],
     execution: Execution,
 ) -> pd.DataFrame:
-    """`run_stage` for work that gives only values, which the caller goes on to write to the file `out`.
-
-    They are kept in a hidden folder beside it, so that a rerun does only the subjects that are new or changed.
-    """
-    kept = out.with_name(f".{out.name}.work")
-    return run_stage(work, tasks, kept, kind, settings, replace(execution, overwrite=True))
+    """`run_stage` for work that gives only values. They are cached in a hidden folder beside `out`, if it can be."""
+    cache, execution = out.with_name(f".{out.name}.work"), replace(execution, overwrite=True)
+    if os.access(cache if cache.exists() else out.parent, os.W_OK) or not out.parent.exists():
+        return run_stage(work, tasks, cache, kind, settings, execution)
+    with TemporaryDirectory() as folder:
+        return run_stage(work, tasks, Path(folder), kind, settings, execution)
 
 
 def _check_names(subjects: list[str]) -> None:
     if not subjects:
         raise CardioformError("There are no usable subjects to work on.")
+    if len(subjects) > MOST_SUBJECTS:
+        raise CardioformError(f"Expected at most {MOST_SUBJECTS:,} subjects, got {len(subjects):,}. Split the input.")
     for subject in subjects:
-        if not subject or subject.startswith(".") or set(subject) & set("/\\\0"):
+        sound = subject.isprintable() and not subject.startswith(".") and not set(subject) & set("/\\")
+        if not (sound and 0 < len(subject.encode()) <= _LONGEST_NAME_BYTES):
             raise CardioformError(f"The subject name {subject!r} cannot name a file. Rename that subject.")
     name, count = Counter(subject.casefold() for subject in subjects).most_common(1)[0]
     if count > 1:
         raise CardioformError(f"{count} inputs have the subject name {name!r}. Give each its own name.")
 
 
-def _current(record: dict[str, Any], wanted: str | None, out: Path) -> bool:
-    whole = all(
-        (out / name).is_file() and (out / name).stat().st_size == size for name, size in record["files"].items()
-    )
-    return record["status"] != "failed" and record["fingerprint"] == wanted and whole
+def _clear(
+    ledger: Ledger,
+    earlier: dict[str, Any] | None,
+    inputs: dict[str, str],
+    settings: dict[str, Any],
+    execution: Execution,
+    cache: bool,
+) -> set[str]:
+    """Delete what an earlier run left that no longer holds, and return the subjects that need no more work."""
+    out, changed = ledger.out, earlier is not None and earlier["settings"] != settings
+    recorded, finished, kept = set(ledger.subjects()), set(), set()
+    for subject in recorded:
+        if (record := ledger.read(subject)) and record["status"] != "failed":
+            finished.add(subject)
+            if not changed and record["fingerprint"] == inputs.get(subject) and ledger.intact(subject, record):
+                kept.add(subject)
+    if earlier and not recorded and (out / "subjects.csv").exists():
+        finished = set(earlier["inputs"])  # The folder was copied without its hidden files.
+    withdrawn = {subject for subject in recorded | finished if subject in execution.exclude}
+    dropped = set() if cache else finished - set(inputs) - withdrawn
+    if ((changed and finished) or dropped) and not execution.overwrite:
+        cause = "other settings" if changed else f"{len(dropped)} subjects that this input lacks"
+        raise CardioformError(f"{out} holds finished work with {cause}. Choose another folder, or add --overwrite.")
+    if finished - kept:
+        (out / "subjects.csv").unlink(missing_ok=True)
+    if changed or dropped or withdrawn:
+        remove_derived(out)
+    for hidden in out.glob(".*.work") if dropped or withdrawn else ():
+        with locked(hidden, wait=True):
+            (hidden / "subjects.csv").unlink(missing_ok=True)
+            for subject in dropped | withdrawn:
+                Ledger(hidden).forget(subject)
+    for subject in recorded - kept:
+        if not cache or changed or subject in inputs or subject in withdrawn:
+            ledger.forget(subject)
+    for partial in (*out.glob(".partial-*-subjects.csv"), *out.glob(".partial-*.json")):
+        partial.unlink(missing_ok=True)
+    return kept
 
 
-def _map(
-    work: Callable[[Task[Payload], Path], Result], tasks: Sequence[Task[Payload]], out: Path, execution: Execution
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    jobs = max(1, min(execution.jobs or joblib.cpu_count(), len(tasks)))
-    parallel = joblib.Parallel(jobs, return_as="generator_unordered")
-    return parallel(joblib.delayed(_attempt)(work, task, out) for task in tasks)
+def _table(tasks: Sequence[Task[Payload]], ledger: Ledger) -> pd.DataFrame:
+    def row(subject: str) -> dict[str, Any]:
+        if (record := ledger.read(subject)) is None:
+            raise CardioformError(f"The record of {subject} was deleted during the run. Run the command again.")
+        return {"subject": subject, "status": record["status"], "message": record["message"]} | record["values"]
 
-
-def _attempt(
-    work: Callable[[Task[Payload], Path], Result], task: Task[Payload], out: Path
-) -> tuple[str, dict[str, Any]]:
-    (out / ".staging").mkdir(exist_ok=True)
-    record: dict[str, Any] = {"fingerprint": task.fingerprint, "values": {}, "files": {}}
-    with tempfile.TemporaryDirectory(dir=out / ".staging") as name:
-        folder = Path(name)
-        try:
-            result = work(task, folder)
-        except Exception as error:
-            log.debug("%s failed", task.subject, exc_info=True)
-            known = isinstance(error, CardioformError)
-            record |= {"status": "failed", "message": str(error) if known else f"{type(error).__name__}: {error}"}
-        else:
-            record |= {"status": "warning" if result.warnings else "ok", "message": " ".join(result.warnings)}
-            record["values"] = result.values
-            for path in [path for path in folder.rglob("*") if path.is_file()]:
-                target = out / path.relative_to(folder)
-                record["files"][path.relative_to(folder).as_posix()] = path.stat().st_size
-                target.parent.mkdir(parents=True, exist_ok=True)
-                path.replace(target)
-    write_json(out / ".records" / f"{task.subject}.json", record)
-    return task.subject, record
-
-
-def _table(tasks: Sequence[Task[Payload]], records: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    rows = [(task.subject, records[task.subject]) for task in tasks]
-    table = pd.DataFrame(
-        [{"subject": s, "status": r["status"], "message": r["message"]} | r["values"] for s, r in rows]
-    )
-    info = pd.DataFrame([task.info for task in tasks])
+    starts = range(0, len(tasks), _ROWS_AT_ONCE)
+    parts = (pd.DataFrame([row(task.subject) for task in tasks[start : start + _ROWS_AT_ONCE]]) for start in starts)
+    table, info = pd.concat(parts, ignore_index=True), pd.DataFrame([task.info for task in tasks])
     return table.join(info.drop(columns=table.columns, errors="ignore"))

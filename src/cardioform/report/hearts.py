@@ -1,0 +1,53 @@
+"""The section that draws subjects' hearts in 3D."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.contours import Contour
+from cardioform.anatomy.heart import Heart
+from cardioform.report.cohort import TITLES
+from cardioform.report.section import Panel, Scene, Section, Viewer
+
+HANDLING = "Drag to turn, Ctrl and scroll to zoom, and double-click to go back."
+_NOTED = ("lv_edv_ml", "lv_ef_pct", "rv_edv_ml", "rv_ef_pct", "lv_mass_g")
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """One subject, ready to draw. `row` is its row of subjects.csv."""
+
+    row: pd.Series
+    heart: Heart
+    shells: np.ndarray
+    contours: Sequence[Contour]
+
+
+def heart_sections(drawn: Sequence[Drawn], usable: int, unreadable: Sequence[str]) -> list[Section]:
+    text = [f"These could not be drawn. {' '.join(unreadable)}"] if unreadable else []
+    if len(drawn) + len(unreadable) < usable:
+        text.append(
+            f"{len(drawn)} of the {usable:,} hearts are drawn: any that were asked for with --show, a few with "
+            "warnings, and the rest evenly spaced from the smallest LV to the largest."
+        )
+    caption = f"Seen from the front, all at one scale. {HANDLING}"
+    if any(subject.contours for subject in drawn):
+        caption += " The dots are the input's contours, after their slices were aligned."
+    data = pd.DataFrame([subject.row for subject in drawn]).filter(["subject", "status", *TITLES])
+    blocks = (
+        [Viewer("hearts", "Each heart's surfaces", caption, [_scene(s) for s in drawn], data=data)] if drawn else []
+    )
+    return [Section("Hearts", text, blocks, participant=True)] if text or blocks else []
+
+
+def _scene(subject: Drawn) -> Scene:
+    row, panels = subject.row, []
+    for phase, shells in zip(subject.heart.phases, subject.shells, strict=True):
+        curves = [contour.points for contour in subject.contours if contour.phase == phase]
+        panels.append(Panel(phase, shells, subject.heart.surfaces, dots=np.concatenate(curves) if curves else None))
+    measures = [TITLES[name].replace(",", f" {row[name]:.0f}") for name in _NOTED if pd.notna(row.get(name))]
+    group = f" ({row['group']})" if pd.notna(row.get("group")) else ""
+    note = " · ".join(filter(None, [*measures, row.get("message")])).replace(" %", "%")
+    return Scene(row["subject"] + group + " ⚠" * (row["status"] == "warning"), panels, note)

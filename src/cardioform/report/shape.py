@@ -1,0 +1,93 @@
+"""The section on the shape model: its reconstructions, and a slider for each component."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.measures import clearance_mm
+from cardioform.formats.model import StoredModel
+from cardioform.report.distributions import histograms
+from cardioform.report.hearts import HANDLING
+from cardioform.report.section import Block, Panel, Scale, Scene, Section, Slider, Table, Viewer
+from cardioform.report.theme import SMALLEST_GROUP
+
+STOPS = np.linspace(-3, 3, 3)
+"""The values of a component at which its heart is decoded."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """A subject's shells and the model's, both in the model's phases and surfaces."""
+
+    subject: str
+    given: np.ndarray
+    decoded: np.ndarray
+    chamfer_mm: float
+
+
+def shape_section(
+    model: StoredModel,
+    sweeps: dict[str, np.ndarray],
+    reconstructions: Sequence[Reconstruction],
+    errors_mm: pd.Series | None,
+    remarks: Sequence[str],
+    shareable: bool,
+) -> Section:
+    """`sweeps` holds each component's shells at `STOPS`, and `errors_mm` the whole cohort's Chamfer distances."""
+    latent = model.architecture["latent"]
+    text = [f"The shape model {model.hash} gives each heart a code of {latent} numbers. " + " ".join(remarks)]
+    text.append(f"The model's licence: {model.licence}.")
+    blocks: list[Block] = [_reconstructions(model, reconstructions)] if reconstructions else []
+    if errors_mm is not None and len(errors_mm) >= SMALLEST_GROUP:
+        caption = f"Each heart's distance from its reconstruction. The mean is {errors_mm.mean():.2f} mm."
+        errors = errors_mm.to_frame("Chamfer distance, mm")
+        blocks.append(histograms("shape_errors", "Reconstruction error", errors, shareable, caption))
+    return Section("Shape code", text, [*blocks, *_components(model, sweeps)])
+
+
+def _reconstructions(model: StoredModel, reconstructions: Sequence[Reconstruction]) -> Viewer:
+    surfaces, scenes = tuple(model.architecture["surfaces"]), []
+    for each in reconstructions:
+        panels = []
+        for phase, given, decoded in _ed_and_es(model, each.given, each.decoded):
+            distance = np.abs([clearance_mm(*pair) for pair in zip(given, decoded, strict=True)])
+            panels += [Panel(f"Input, {phase}", given, surfaces), Panel(f"Model, {phase}", decoded, surfaces, distance)]
+        scenes.append(Scene(each.subject, panels, f"Chamfer distance {each.chamfer_mm:.2f} mm"))
+    data = pd.DataFrame(
+        [(each.subject, each.chamfer_mm) for each in reconstructions], columns=["subject", "chamfer_mm"]
+    )
+    caption = "Each heart beside the one decoded from its code, worst first. Untick the epicardium to see inside."
+    scale = Scale("Distance to the input, mm", 0, 5, "YlGnBu")
+    return Viewer("shape_reconstructions", "Input against reconstruction", caption, scenes, scale, data=data)
+
+
+def _components(model: StoredModel, sweeps: dict[str, np.ndarray]) -> list[Block]:
+    described = {entry["name"]: entry for entry in model.scores.get("components", ())}
+    surfaces, scenes = tuple(model.architecture["surfaces"]), []
+    for name, sweep in sweeps.items():
+        panels = [Panel(phase, shells, surfaces) for phase, shells in _ed_and_es(model, sweep.swapaxes(0, 1))]
+        scenes.append(Scene(name, panels, f"One SD more of {name}: {_meaning(described[name])}." if described else ""))
+    caption = f"The model's average heart, with one component moved by up to 3 SD of its training hearts. {HANDLING}"
+    slider = Slider("SD", STOPS[0], STOPS[-1], 0, each_scene=True)
+    # With no more hearts than components, the components can be those very hearts.
+    few = {"participant": model.training.get("hearts", 0) <= max(SMALLEST_GROUP, model.architecture["latent"])}
+    table = pd.DataFrame(
+        [(name, entry["effect_mm"], _meaning(entry)) for name, entry in described.items()],
+        columns=["Component", "Effect, mm", "One SD more gives"],
+    )
+    blocks: list[Block] = [Viewer("shape_sliders", "The components", caption, scenes, slider=slider, data=table, **few)]
+    if described:
+        caption = "The effect is how far one SD moves the surfaces."
+        blocks.append(Table("shape_components", "What each component does", caption, table, **few))
+    return blocks
+
+
+def _meaning(entry: dict) -> str:
+    return entry["description"] if entry["used"] else "nothing, as the model does not use it"
+
+
+def _ed_and_es(model: StoredModel, *by_phase: np.ndarray) -> list[tuple]:
+    phases = list(zip(model.architecture["phases"], *by_phase, strict=True))
+    return [entry for entry in phases if entry[0] in ("ED", "ES")] or phases[:2]
