@@ -10,10 +10,10 @@ from cardioform.anatomy.measures import named, thicknesses, volumes
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.anatomy.slices import Slice
 from cardioform.outcomes import classifiers, multi_objective
-from cardioform.outcomes.explanation import shares_of
+from cardioform.outcomes.explanation import effects_of
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.methods import MULTI_OBJECTIVE
-from cardioform.outcomes.regions import Typical, code_shares, contributions
+from cardioform.outcomes.regions import Typical, code_effects, contributions
 from cardioform.outcomes.truth import Truth
 from cardioform.report.bullseye import outline
 from cardioform.shape.codes import code_names
@@ -80,7 +80,7 @@ def test_the_model_finds_and_names_planted_lesions_that_its_frozen_code_misses(f
     model, alone = fitted(features, hearts, event), fitted(features, hearts, event, joint=False)
     assert roc_auc_score(event[100:], model.score(new)) > 0.85 > 0.75 > roc_auc_score(event[100:], alone.score(new))
     typical = Typical.of(features[:100], Truth(event[:100], np.arange(100)))
-    top = contributions(model.score, new, typical, shares_of(hearts.vae())).to_numpy().argmax(axis=1) + 1
+    top = contributions(model.score, new, typical, effects_of(hearts.vae())).to_numpy().argmax(axis=1) + 1
     assert np.mean((top == segment[100:])[event[100:]]) > 0.7
 
 
@@ -111,11 +111,10 @@ def test_a_component_that_moves_one_segment_is_laid_at_its_door(subjects):
     moves = np.stack(
         [thin_segment(base, 10, 0.3) - base, base * np.float32(0.05) * (np.arange(3) == 2)[:, None, None, None]]
     )
-    shares = code_shares(lambda code: base + np.tensordot(code, moves, 1), 2, SURFACES)
-    np.testing.assert_allclose(shares.sum(axis=0), np.eye(2), atol=1e-6)
+    effects = code_effects(lambda code: base + np.tensordot(code, moves, 1), 2, SURFACES)
     rows = pd.DataFrame([[1.0, 1.0]], columns=code_names(2))
     added = contributions(
-        lambda t: (t["z01"] + 2 * t["z02"]).to_numpy(), rows, Typical(np.zeros(2), np.empty(0)), shares
+        lambda t: (t["z01"] + 2 * t["z02"]).to_numpy(), rows, Typical(np.zeros(2), np.empty(0)), effects
     ).iloc[0]
     assert added["rv"] == pytest.approx(2) and added.sum() == pytest.approx(3) and added["segment_10"] > 0.7
 

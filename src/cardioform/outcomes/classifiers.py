@@ -14,8 +14,9 @@ from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, Slice
 from cardioform.errors import CardioformError
 from cardioform.nets.encoder import EncoderConfig, PointEncoder, mlp
 from cardioform.nets.training import Schedule, best_device
+from cardioform.outcomes.folds import INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
-from cardioform.outcomes.supervised import INNER_SHARE, cloud_source, cross_entropy, in_chunks, inner_split, supervise
+from cardioform.outcomes.supervised import cloud_source, cross_entropy, in_chunks, inner_split, supervise
 from cardioform.outcomes.truth import Learner, Scorer, Truth
 
 FEWEST_STEPS = 300
@@ -57,7 +58,9 @@ def _pointnet(hearts: Hearts) -> nn.Module:
     return nn.Sequential(encoder, nn.BatchNorm1d(_FEATURES))
 
 
-def classifier_learner(name: str, hearts: Hearts, covariates: Sequence[str]) -> Learner:
+def classifier_learner(
+    name: str, hearts: Hearts, covariates: Sequence[str], inner_share: float = INNER_SHARE
+) -> Learner:
     """`cnn` or `pointnet`, trained from random weights."""
     device = best_device(hearts.device)
 
@@ -91,7 +94,7 @@ def classifier_learner(name: str, hearts: Hearts, covariates: Sequence[str]) -> 
 
         own, steps = logits_of(features), int(np.clip(4 * len(truth), FEWEST_STEPS, 20_000))
         schedule = Schedule(steps, 3e-3, warmup_steps=20, validate_every=steps // 10, patience=4, seed=seed)
-        held = inner_split(truth, INNER_SHARE, seed)
+        held = inner_split(truth, inner_share, seed)
         fit = supervise(
             network, own, lambda rows, _: cross_entropy(own(rows), truth.event[rows]), truth, held, schedule
         )

@@ -17,6 +17,7 @@ Splits = list[list[np.ndarray]]
 @dataclass(frozen=True, eq=False)
 class Tried:
     features: pd.DataFrame
+    truth: Truth
     scores: np.ndarray
     """Held out: (repeat, subject), NaN where never tested."""
     models: list[Scorer]
@@ -43,7 +44,7 @@ def cross_validate(
                 models.append(scorer)
             if progress:
                 progress(repeat * len(tests) + fold + 1, len(splits) * len(tests), "")
-    return Tried(features, scores, models)
+    return Tried(features, truth, scores, models)
 
 
 def score_table(scores: Mapping[str, np.ndarray], truth: Truth) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def departures(features: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
 def wall_summary(features: pd.DataFrame) -> pd.DataFrame:
     """The mean, spread, least and greatest of log thickness at ED and ES, and of log thickening, without the apex."""
     ed, es = log_thickness(features)[..., :-1].swapaxes(0, 1)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, values in {"ed": ed, "es": es, "thickening": es - ed}.items():
         mean = values.mean(axis=1)
         columns |= {f"wall_{name}_mean": mean, f"wall_{name}_sd": values.std(axis=1)}

@@ -9,6 +9,9 @@ from scipy.sparse.csgraph import connected_components
 
 from cardioform.outcomes.truth import Truth
 
+INNER_SHARE, PAPER_INNER_SHARE = 0.2, 5 / 75
+"""The share of its training subjects that a network keeps back, to stop and calibrate on."""
+
 
 def link(keys: Sequence[pd.Series]) -> np.ndarray:
     """Number the rows so that any two joined by a chain of equal keys share a number. Missing keys join nothing."""

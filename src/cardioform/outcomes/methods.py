@@ -10,6 +10,7 @@ import pandas as pd
 
 from cardioform.anatomy.shell import RINGS, SPOKES, vertex_areas
 from cardioform.outcomes.features import THICKNESS, departures, wall_summary
+from cardioform.outcomes.folds import PAPER_INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.regression import regress
 from cardioform.outcomes.truth import Learner, Scorer, Truth
@@ -64,16 +65,17 @@ class Regression:
         return lambda rows: model(design(rows))
 
 
-def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset: str) -> Learner:
+def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset: str, holdout: bool) -> Learner:
     """The method of that name, or else a regression. Its features will include the `covariates`."""
+    split = {"inner_share": PAPER_INNER_SHARE} if holdout else {}
     if hearts and name in MULTI_OBJECTIVE:
         from cardioform.outcomes.multi_objective import multi_objective_learner
 
-        return multi_objective_learner(hearts, covariates, preset, MULTI_OBJECTIVE[name])
+        return multi_objective_learner(hearts, covariates, preset, MULTI_OBJECTIVE[name] | split)
     if hearts and name in NETWORKS:
         from cardioform.outcomes.classifiers import classifier_learner
 
-        return classifier_learner(name, hearts, covariates)
+        return classifier_learner(name, hearts, covariates, **split)
     if hearts and name == "pca":
         return Regression(_principal_components(hearts))
     if name == "wall":

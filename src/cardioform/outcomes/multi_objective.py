@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,12 @@ from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.errors import CardioformError
 from cardioform.nets.decoder import ShellDecoder
 from cardioform.nets.shell_distance import shell_distance
-from cardioform.nets.training import Hooks, Schedule, Trained, best_device, fast_floats
+from cardioform.nets.training import Hooks, Schedule, Trained, best_device, has_bfloat16
 from cardioform.outcomes.branches import BranchConfig, Branches
+from cardioform.outcomes.folds import INNER_SHARE, PAPER_INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.supervised import (
     BATCH,
-    INNER_SHARE,
     cloud_source,
     cross_entropy,
     in_chunks,
@@ -68,7 +69,7 @@ PRESETS = {
     "default": Recipe(),
     "full": Recipe(steps=1000, learning_rate=3e-4, frozen=False, wall=False, reconstructed=2),
     "paper": Recipe(
-        steps=80_000, learning_rate=1e-4, frozen=False, wall=False, reconstructed=BATCH, inner_share=5 / 75
+        steps=80_000, learning_rate=1e-4, frozen=False, wall=False, reconstructed=BATCH, inner_share=PAPER_INNER_SHARE
     ),
 }
 
@@ -116,12 +117,12 @@ def fit(
     def posterior(rows: np.ndarray) -> tuple[Tensor, Tensor]:
         if recipe.frozen:
             return branches.code(codes[rows].to(device), inputs[rows]), branches.log_variance.expand(len(rows), -1)
-        with fast_floats(device):
+        with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device)):
             return vae.posterior(clouds(subjects[rows], branches.training).to(device))
 
     def reconstruction(code: Tensor, names: np.ndarray, alpha: float) -> Tensor:
         if not (recipe.frozen and whole and isinstance(vae.decoder, ShellDecoder)):
-            with fast_floats(device):
+            with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device)):
                 return vae.reconstruction_loss(code, clouds(names, True).to(device), alpha)
         targets = np.stack([hearts.shells(name) for name in names])
         return (1 + alpha) * shell_distance(vae.decoder.shells(code), targets).sum(dim=1).mean()
@@ -146,7 +147,7 @@ def fit(
     return vae, branches, result.trained
 
 
-def multi_objective_learner(hearts: Hearts, covariates: Sequence[str], preset: str, changes: dict) -> Learner:
+def multi_objective_learner(hearts: Hearts, covariates: Sequence[str], preset: str, changes: dict[str, Any]) -> Learner:
     recipe = replace(recipe_of(preset), **changes)
 
     def learn(features: pd.DataFrame, truth: Truth, seed: int) -> Scorer:

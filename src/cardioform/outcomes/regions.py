@@ -22,18 +22,14 @@ def vertex_regions(shells: np.ndarray, surfaces: Sequence[str]) -> np.ndarray:
     return np.where(of_lv[:, None, None], aha_segments(shells, lv_endo) - 1, len(REGIONS) - 1)
 
 
-def code_shares(decode: Callable[[np.ndarray], np.ndarray], latent: int, surfaces: Sequence[str]) -> np.ndarray:
-    """Matrices (region, latent, latent), which add up to the identity for the components in use.
-
-    A change of code moves the whole surface. Each matrix takes that change to the one that best moves its region alone.
-    """
+def code_effects(decode: Callable[[np.ndarray], np.ndarray], latent: int, surfaces: Sequence[str]) -> np.ndarray:
+    """Quadratic forms (region, latent, latent): how far a change of code moves each region, squared and by area."""
     shells = decode(np.zeros(latent))
     outward = normals(shells)
     moves = np.stack([((decode(step) - decode(-step)) * outward).sum(axis=-1).ravel() for step in np.eye(latent) / 2])
     area = np.stack([vertex_areas(shell) for phase in shells for shell in phase]).ravel()
     region = np.stack([vertex_regions(phase, surfaces) for phase in shells]).ravel()
-    grams = np.stack([(moves * area)[:, region == r] @ moves[:, region == r].T for r in range(len(REGIONS))])
-    return np.linalg.pinv(grams.sum(axis=0), rtol=1e-6, hermitian=True) @ grams
+    return np.stack([(moves * area)[:, region == r] @ moves[:, region == r].T for r in range(len(REGIONS))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +46,18 @@ class Typical:
         return cls(controls[code_columns(controls)].to_numpy(float).mean(axis=0), thickness)
 
 
-def contributions(scorer: Scorer, features: pd.DataFrame, typical: Typical, shares: np.ndarray | None) -> pd.DataFrame:
+def contributions(scorer: Scorer, features: pd.DataFrame, typical: Typical, effects: np.ndarray | None) -> pd.DataFrame:
     """For each subject, what each of the `REGIONS` adds to its score.
 
     A segment gets the typical thickness scaled to the rest of this heart's wall, so that a wall that is thick
-    everywhere blames no segment.
+    everywhere blames no segment. The code is changed by what best undoes its departure in that region alone.
     """
     code, score, added = code_columns(features), scorer(features), {}
     for index, region in enumerate(REGIONS):
         changed = features.copy()
-        if shares is not None:
-            changed[code] -= (features[code].to_numpy() - typical.code) @ shares[index].T
+        if effects is not None and code:
+            share = effects[index] @ np.linalg.pinv(effects.sum(axis=0), rtol=1e-6, hermitian=True)
+            changed[code] -= (features[code].to_numpy() - typical.code) @ share
         if typical.thickness.size and index < len(SEGMENT_NAMES):
             wall = log_thickness(features)
             wall[..., index] = typical.thickness[:, index] + np.median(wall - typical.thickness, axis=2)

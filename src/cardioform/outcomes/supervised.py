@@ -16,7 +16,6 @@ from cardioform.outcomes.truth import Truth
 from cardioform.shape.codes import subsets
 
 BATCH = 8
-INNER_SHARE = 0.2
 _MOST_HELD = 1000
 _CALIBRATION_RIDGE = 4.0
 """Keeps a handful of subjects from moving the calibration far. Hundreds outweigh it."""

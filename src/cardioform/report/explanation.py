@@ -78,8 +78,8 @@ def _map(table: pd.DataFrame) -> Figure:
         )
     )
     caption = (
-        "The Laplacian eigenmap of the codes: hearts that are alike lie close. Subjects outside the analysis are "
-        "placed by their neighbours, and do not move the map. The numbered hearts are drawn below."
+        "A Laplacian eigenmap: hearts that are alike in shape and in score lie close. Subjects outside the analysis "
+        "are placed by their neighbours, and do not move the map. The numbered hearts are drawn below."
     )
     data = table[["map_x", "map_y", "event", "new"]].reset_index()
     return Figure("map", "Map of the hearts", caption, figure, data, wide=True)
@@ -114,7 +114,7 @@ def _regions(shown: pd.DataFrame, shells: dict[str, np.ndarray], explanation: Ex
         "septum on the left. Each subject's score follows its name."
     )
     return [
-        Viewer("regions", "Regions that drove the score", meaning, scenes, scale),
+        Viewer("regions", "Regions that drove the score", f"{meaning} The RV is only an outline.", scenes, scale),
         Figure(
             "bullseyes",
             "The same on the AHA's 17 segments",

@@ -23,7 +23,7 @@ def score_figure(evaluation: Evaluation) -> Figure:
 
 
 def roc_figure(curves: pd.DataFrame, scores: pd.DataFrame) -> Figure:
-    figure = _with_diagonal("False positive rate", "True positive rate", 1)
+    figure = _with_diagonal("False positive rate", "True positive rate", 1).update_layout(height=_height(scores))
     for number, (method, area) in enumerate(zip(scores["method"], scores["auroc"], strict=True)):
         curve = curves[curves["method"] == method]
         line = {"color": COLOURS[number % len(COLOURS)], "dash": "solid" if number < len(COLOURS) else "dash"}
@@ -83,6 +83,10 @@ def calibration_figure(calibration: pd.DataFrame) -> Figure:
     return Figure("calibration", "Calibration", caption, figure, calibration)
 
 
+def _height(methods: pd.DataFrame) -> int:
+    return 380 + 14 * len(methods)
+
+
 def _with_diagonal(x: str, y: str, top: float) -> Chart:
     figure = chart(x, y, 420).add_trace(Scatter(x=[0, top], y=[0, top], mode="lines", line=_GUIDE, showlegend=False))
     return figure.update_xaxes(range=[-0.01 * top, 1.01 * top]).update_yaxes(range=[-0.01 * top, 1.02 * top])
@@ -93,7 +97,7 @@ def _bars(table: pd.DataFrame, column: str) -> dict[str, object]:
 
 
 def _forest(table: pd.DataFrame, names: str, column: str, title: str, guide: float) -> Chart:
-    figure, places = chart(title, "", 420), np.arange(len(table))
+    figure, places = chart(title, "", _height(table)), np.arange(len(table))
     marker = {"color": INK, "size": 9}
     figure.add_trace(
         Scatter(

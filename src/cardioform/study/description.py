@@ -76,8 +76,8 @@ def _fit(task: Task[Path], folder: Path) -> Result:
 
 
 def _add(roster: Roster, table: pd.DataFrame, reason: str) -> None:
-    values = table.set_index("subject").select_dtypes("number").dropna(how="all")
-    if "status" in table:
-        values = values.reindex(table["subject"][table["status"] != "failed"])
-    roster.exclude(~roster.table["subject"].isin(values.index), reason)
+    values = table[table["status"] != "failed"].set_index("subject").select_dtypes("number")
+    lost = ~roster.table["subject"].isin(values.index)
+    roster.failed += int((lost & roster.kept).sum())
+    roster.exclude(lost, reason)
     roster.table = roster.table.drop(columns=values.columns, errors="ignore").join(values)

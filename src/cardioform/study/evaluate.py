@@ -49,7 +49,7 @@ def evaluate(source: Source, options: EvaluationOptions, execution: Execution | 
         )
     truth, rows, covariates = labelled.truth(), features[roster.kept], list(labelled.covariates)
     splits, protocol = _splits(truth, options, bool(wanted & set(NETWORKS)), rng)
-    learners = {name: learner(name, covariates, hearts, options.preset) for name in methods}
+    learners = {name: learner(name, covariates, hearts, options.preset, options.holdout) for name in methods}
 
     tried, hazards = {}, {}
     for name, method in learners.items():
@@ -61,14 +61,19 @@ def evaluate(source: Source, options: EvaluationOptions, execution: Execution | 
     tested = np.any(splits[0], axis=0)
     roster.exclude(pd.Series(~tested, rows.index), "used to train")
     result = scored(
-        labelled, {name: each.scores[:, tested] for name, each in tried.items()}, protocol, model and model.seen
+        labelled,
+        {name: each.scores[:, tested] for name, each in tried.items()},
+        protocol,
+        model.seen if model else None,
     )
-    result.settings.update(seed=options.seed, repeats=len(splits), folds=len(splits[0]), model=model and model.hash)
+    result.settings.update(
+        failed=roster.failed, seed=options.seed, repeats=len(splits), folds=len(splits[0]), model=model and model.hash
+    )
     result = replace(result, hazards=by_method(hazards) if hazards else None)
     if hearts and model and (names := [name for name in _explainable(options) if name in tried]):
         best = result.scores.set_index("method")[result.metric][names].idxmax()
         name = "multi-objective" if "multi-objective" in names else best
-        explanation = _explain(name, tried[name], splits[0], truth, labelled, hearts, listed(options.show))
+        explanation = _explain(name, tried[name], splits[0], features, labelled, hearts, listed(options.show))
         result = replace(result, explanation=explanation)
     return result
 
@@ -120,9 +125,8 @@ def _features(labelled: Labelled, options: EvaluationOptions) -> tuple[dict[str,
         roster.notes.append(f"The method features reads {', '.join(methods['features'])}.")
     if covariates:
         roster.notes.append(f"Every method also reads {', '.join(covariates)}.")
-        methods = {
-            name: list(dict.fromkeys([*own, *covariates])) for name, own in ({"covariates": []} | methods).items()
-        }
+        methods = {"covariates": [], **methods}
+        methods = {name: list(dict.fromkeys([*own, *covariates])) for name, own in methods.items()}
     return methods, features.assign(**labelled.covariates)
 
 
@@ -144,19 +148,26 @@ def _explainable(options: EvaluationOptions) -> tuple[str, ...]:
 
 
 def _explain(
-    name: str, tried: Tried, tests: list[np.ndarray], truth: Truth, labelled: Labelled, hearts: Hearts, show: list[str]
+    name: str,
+    tried: Tried,
+    tests: list[np.ndarray],
+    features: pd.DataFrame,
+    labelled: Labelled,
+    hearts: Hearts,
+    show: list[str],
 ) -> Explanation:
-    """Each subject is explained by the model of the fold that held it out."""
-    from cardioform.outcomes.explanation import explain, shares_of
+    """Each subject is explained by the model of the fold that held it out, and any outside the folds by the first."""
+    from cardioform.outcomes.explanation import effects_of, explain
 
-    rows, everyone = tried.features, labelled.roster.table
-    shares = shares_of(hearts.vae()) if code_columns(rows) else None
-    added = pd.concat(
-        contributions(scorer, rows[test], Typical.of(rows[~test], truth[~test]), shares).assign(
-            score=tried.scores[0, test]
+    rows, effects, truth = tried.features, effects_of(hearts.vae()), tried.truth
+    codes = features[code_columns(features)].dropna()
+    outside = features.loc[codes.index.difference(rows.index), list(rows)].dropna()
+    parts = []
+    for fold, (test, scorer) in enumerate(zip(tests, tried.models, strict=True)):
+        own = pd.concat([rows[test], outside]) if fold == 0 and len(outside) else rows[test]
+        parts.append(
+            contributions(scorer, own, Typical.of(rows[~test], truth[~test]), effects).assign(score=scorer(own))
         )
-        for test, scorer in zip(tests, tried.models, strict=True)
-    )
-    table = everyone[code_columns(everyone)].dropna()
-    table = table.assign(event=labelled.known["event"], new=~table.index.isin(rows.index), driver=drivers(added))
-    return explain(name, table.join(added), hearts, show)
+    added = pd.concat(parts)
+    table = codes.assign(event=labelled.known["event"], new=~codes.index.isin(rows.index), driver=drivers(added))
+    return explain(name, table.join(added, how="inner"), hearts, effects, show)

@@ -140,7 +140,7 @@ def _events(cells: pd.Series, outcome: Outcome, roster: Roster) -> tuple[pd.Seri
     if positive == ["1"] and negative in (["0"], []):
         return event, str(cells.name)
     sides = [", ".join(spelled[value] for value in side) for side in (positive, negative)]
-    return event, "{}: {} against {}".format(cells.name, *sides)
+    return event, "{} against {} ({})".format(*sides, cells.name)
 
 
 def _covariate(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:

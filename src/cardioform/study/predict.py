@@ -21,7 +21,7 @@ from cardioform.formats.model import StoredModel, read_model
 from cardioform.formats.table import write_table
 from cardioform.outcomes.calibration import calibration_scores, calibration_table
 from cardioform.outcomes.evaluation import Evaluation, Explanation
-from cardioform.outcomes.explanation import explain, shares_of
+from cardioform.outcomes.explanation import effects_of, explain
 from cardioform.outcomes.features import code_columns
 from cardioform.outcomes.regions import contributions, drivers
 from cardioform.outcomes.risk import Predictor
@@ -71,7 +71,8 @@ def predict(
     labelled = _labelled(roster, stored, outcome)
     features, mapped = _read(roster, frozen, execution)
     hearts = hearts_of(roster.hearts, frozen.vae, execution.device)
-    added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, shares_of(hearts.vae()))
+    effects = effects_of(hearts.vae())
+    added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, effects)
     added.insert(0, "driver", drivers(added))
     risk = pd.Series(frozen.head.risk(mapped["score"].to_numpy(), level), mapped.index)
     doubts = _doubts(roster, features, frozen, stored)
@@ -93,8 +94,8 @@ def predict(
         own, theirs = hearts.shells, hearts_of(others.hearts, frozen.vae, execution.device).shells
         hearts = replace(hearts, shells=lambda subject: (theirs if subject in known.index else own)(subject))
         mapped = pd.concat([mapped, known])
-    explanation = explain(stored.kind, mapped.join(added), hearts, show)
-    validation = labelled and _validation(labelled, roster, table.set_index("subject"), stored, frozen, horizon_years)
+    explanation = explain(stored.kind, mapped.join(added), hearts, effects, show)
+    validation = _validation(labelled, roster, table, stored, frozen, horizon_years) if labelled else None
     return Prediction(table, explanation, validation, roster.hearts)
 
 
@@ -179,7 +180,7 @@ def _validation(
     horizon: float | None,
 ) -> Evaluation:
     labelled.roster.exclude(~roster.kept, roster.excluded)
-    truth, rows = labelled.truth(fewest=2), table[labelled.roster.kept]
+    truth, rows = labelled.truth(fewest=2), table[labelled.roster.kept.to_numpy()]
     scores, risk = rows["score"].to_numpy(), rows["probability"].to_numpy()
     protocol = f"The frozen model {stored.hash}, on subjects that it was not trained on."
     result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen)

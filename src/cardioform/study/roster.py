@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -18,7 +19,7 @@ from cardioform.outcomes.biobank import DERIVED, derive
 from cardioform.study.questions import Outcome
 
 log = logging.getLogger(__name__)
-Source = Cohort | Path | str | pd.DataFrame
+Source: TypeAlias = Cohort | Path | str | pd.DataFrame
 NO_ROW = "no row in the outcomes table"
 
 
@@ -31,6 +32,8 @@ class Roster:
     person: pd.Series
     """May be a hospital's number for the patient, so it reaches no output."""
     excluded: pd.Series
+    failed: int = 0
+    """How many hearts could not be measured or encoded."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -77,7 +80,7 @@ def open_roster(source: Source, key: Path | None, withdrawn: frozenset[str]) -> 
     withdrawn = Withdrawn(withdrawn)
     stay = [not (withdrawn and (subject in withdrawn or name in withdrawn)) for subject, name in person.items()]
     table = table[stay].reset_index(drop=True)
-    cohort = cohort and Cohort(cohort.folder, table, cohort.settings)
+    cohort = replace(cohort, table=table) if cohort else None
     roster = Roster(cohort, table.set_index(person.index[stay]), person[stay], pd.Series("", person.index[stay]))
     if cohort and "content_hash" not in table:
         roster.table["content_hash"] = pd.Series({name: cohort.heart(name).content_hash() for name in cohort.subjects})

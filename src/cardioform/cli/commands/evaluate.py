@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from cardioform.cli.app import app
 from cardioform.cli.options import Device, Exclude, Jobs, Overwrite, Scheduler, execution
@@ -36,3 +36,5 @@ def evaluate(
     if path:
         study.save_evaluation(evaluation, path, open_roster(source, options.key, run.exclude).cohort)
     print(evaluation.summary())
+    if evaluation.settings["failed"]:
+        raise Exit(1)

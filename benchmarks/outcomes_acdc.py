@@ -1,0 +1,73 @@
+"""Infarction on ACDC: `python benchmarks/outcomes_acdc.py COHORT [code] [predictor] [methods] [shuffles]`.
+
+COHORT is what `cardioform reconstruct` made of ACDC's 100 training patients. The last two parts take minutes.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+from cardioform.formats.cohort import read_cohort
+from cardioform.formats.model import read_model
+from cardioform.shape.codes import decode, reconstruction_error_mm
+from cardioform.study.description import add_codes, add_wall
+from cardioform.study.evaluate import evaluate
+from cardioform.study.execution import Execution
+from cardioform.study.predict import predict
+from cardioform.study.questions import EvaluationOptions, Outcome
+from cardioform.study.risk_model import load_risk_model
+from cardioform.study.roster import open_roster
+from cardioform.study.shape_model import load_vae
+
+ONE = Execution(jobs=1)
+
+
+def compare(cohort, methods):
+    for negative in ("DCM", None):
+        options = EvaluationOptions(target="group", positive="MINF", negative=negative, methods=methods)
+        print(evaluate(cohort, options, ONE).summary(), end="\n\n", flush=True)
+
+
+def predictor(cohort):
+    """The bundled model on the test patients, and how well its code still stands for their hearts."""
+    print(predict(cohort, outcome=Outcome(target="group", positive="MINF"), execution=ONE).validation.summary())
+    model, roster = load_risk_model(read_model("predictor", "predictor")), open_roster(cohort, None, frozenset())
+    add_wall(roster, ONE)
+    add_codes(roster, model.vae, ONE)
+    test, network = roster.table[[int(name[-3:]) % 5 == 0 for name in roster.table.index]], load_vae(model.vae)
+    for name, codes in (
+        ("multi-objective", model.head.read(test)[0]),
+        ("shape model", test.filter(regex=r"^z\d").values),
+    ):
+        pairs = zip(test.index, codes, strict=True)
+        errors = np.stack([reconstruction_error_mm(cohort.heart(s), decode(network, code)) for s, code in pairs])
+        print(f"Chamfer distance of the {name} code, mm, mean {errors.mean():.2f}:")
+        for phase, means, sds in zip(network.config.phases, errors.mean(axis=0), errors.std(axis=0), strict=True):
+            print(" ", phase, *(f"{mean:.2f} ({sd:.2f})" for mean, sd in zip(means, sds, strict=True)))
+
+
+def shuffles(cohort):
+    rng, table = np.random.default_rng(0), cohort.usable[["subject", "group"]]
+    for methods, count in (("quick", 20), ("cnn,pointnet,multi-objective", 3)):
+        scores = []
+        for seed in range(count):
+            shuffled = table.assign(group=rng.permutation(table["group"]))
+            options = EvaluationOptions(
+                outcomes=shuffled, target="group", positive="MINF", methods=methods, repeats=1, seed=seed
+            )
+            scores.append(evaluate(cohort, options, ONE).scores.set_index("method")["auroc"])
+        print(
+            f"Mean AUROC over {count} shuffles:", pd.concat(scores, axis=1).mean(axis=1).round(3).to_dict(), flush=True
+        )
+
+
+if __name__ == "__main__":
+    parts = {
+        "code": lambda cohort: compare(cohort, "quick"),
+        "predictor": predictor,
+        "methods": lambda cohort: compare(cohort, "all"),
+        "shuffles": shuffles,
+    }
+    for part in sys.argv[2:] or parts:
+        parts[part](read_cohort(sys.argv[1]))
