@@ -53,7 +53,8 @@ def masks_or_images(subject: str, files: dict[str, Path], info: dict[str, Any], 
     if masked and not images_only:
         return Source(subject, "masks", files, info)
     if images:
-        return Source(subject, "images", images, info)
+        long_axis = {f"mask_{role}": path for role, path in files.items() if role[0] in "234"}
+        return Source(subject, "images", images | long_axis, info)
     return None if images_only else Source(subject, "masks", files, info)
 
 

@@ -17,9 +17,22 @@ from cardioform.reconstruction.stack import stack_frame
 from cardioform.synthetic.population import Population
 from cardioform.synthetic.scanner import Protocol, scan
 
-_HEARTS_A_BATCH, _NEW_HEARTS_A_STEP, _WINDOW = 12, 2, 600
+_HEARTS_A_BATCH, _NEW_HEARTS_A_STEP, _WINDOW = 12, 1, 400
 _VALIDATION_HEARTS = 100
 _ATTEMPTS = 50
+_CRUMPLED_MM = 6.0
+
+
+def sound_population(shells: np.ndarray) -> Population:
+    """The population of the hearts whose shells are smooth. One that is crumpled would leave spikes in the modes."""
+    sound = np.abs(np.diff(shells, 3, axis=-3)).max(axis=(1, 2, 3, 4, 5), initial=0) < _CRUMPLED_MM
+    if not sound.any():
+        raise CardioformError("No heart is left to train or validate on: their surfaces are not smooth.")
+    shells = shells[sound]
+    for axis in (-3, -2):
+        bend = np.roll(shells, 1, axis) + np.roll(shells, -1, axis) - 2 * shells
+        shells[..., 1:-1, :, :] += bend[..., 1:-1, :, :] / 4
+    return Population(shells, valve_share=0.5)
 
 
 def random_protocol(rng: np.random.Generator) -> Protocol:

@@ -22,7 +22,6 @@ from cardioform.reconstruction.valves import bases, ended, has_valves
 if TYPE_CHECKING:
     from cardioform.reconstruction.completion import CompletionNetwork
 
-_MODE_SHARE = 0.5
 _START_STIFFNESS_MM4 = 20_000.0
 PRIOR = Prior()
 
@@ -100,7 +99,7 @@ def _fit(
         aligned = contours.moved(poses)
         return separate(np.stack([loft(aligned, phase, surfaces) for phase in contours.phases]), surfaces), poses
     fitted: dict[str, np.ndarray] = {}
-    modes = _MODE_SHARE * network.modes if network else None
+    modes = network.modes if network else None
     for phases in (contours.key_phases, *((p,) for p in contours.phases if p not in contours.key_phases)):
         aligned = contours.moved(poses)
         if network:
@@ -108,7 +107,7 @@ def _fit(
         else:
             starts = np.stack([loft(aligned, phase, surfaces, _START_STIFFNESS_MM4) for phase in phases])
         starts = _ended(starts, aligned, phases, surfaces)
-        shells, poses = refine(starts, contours, phases, surfaces, poses, modes, bool(fitted), PRIOR)
+        shells, poses = refine(starts, contours, phases, surfaces, poses, modes, PRIOR, hold_poses=bool(fitted))
         fitted |= zip(phases, _ended(separate(shells, surfaces), contours.moved(poses), phases, surfaces), strict=True)
     return np.stack([fitted[phase] for phase in contours.phases]), poses
 

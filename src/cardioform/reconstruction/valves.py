@@ -83,8 +83,9 @@ def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Bas
         cavity = "lv_endo" if surface == "lv_epi" else surface
         points = [valve.points for valve in contours.valves if (valve.phase, valve.surface) == (phase, cavity)]
         if points:
-            # The RV's valve is seen in one view, so it takes the rest of its tilt from the LV's.
-            found.append(_valve_plane(np.concatenate(points), found[0][1] if surface == "rv_endo" else level))
+            # The RV's valve is seen in one view. Across that view, it takes half of the LV's tilt.
+            expected = level + found[0][1] if surface == "rv_endo" else level
+            found.append(_valve_plane(np.concatenate(points), expected / np.linalg.norm(expected)))
         else:
             found.append((level * base_height(contours, column(contours, phase, surface)), level))
     return found

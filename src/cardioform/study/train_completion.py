@@ -1,26 +1,27 @@
 """Training the completion network on a cohort's hearts."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 
 from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.model import OWN_LICENCE, StoredModel, read_model
+from cardioform.formats.packed import read_packed
 from cardioform.nets.training import Hooks, Schedule, best_device
 from cardioform.nets.weights import to_arrays
 from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
-from cardioform.reconstruction.completion_training import start_decoder, train_network
+from cardioform.reconstruction.completion_training import sound_population, start_decoder, train_network
 from cardioform.study.execution import Execution
+from cardioform.study.pack import pack_cohort
 from cardioform.study.subject import load_completion
 from cardioform.study.training import train_into
-from cardioform.synthetic.population import Population
 
 FEWEST_HEARTS, MOST_HEARTS = 5, 2000
 
@@ -30,7 +31,7 @@ def train_completion(
     out: Path | str,
     execution: Execution | None = None,
     *,
-    steps: int = 5000,
+    steps: int = 1600,
     validate: str | None = None,
     start: Path | str | None = None,
     seed: int = 0,
@@ -57,26 +58,26 @@ def train_completion(
     seen = tuple(table["content_hash"] if "content_hash" in table else (cohort.heart(n).content_hash() for n in names))
     phases = PHASES if table["lv_esv_ml"].notna().all() else PHASES[:1]
     earlier = None if start is None else read_model(start, "completion")
-    schedule = Schedule(steps, 2e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=250, seed=seed)
+    schedule = Schedule(steps, 3e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=200, seed=seed)
 
     def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
-        shells = []
-        for name in names:
-            shells.append(fit_shells(cohort.heart(name).select(phases, SURFACES)).astype(np.float32))
-            execution.progress("Reading hearts", len(shells), len(names), "")
-        training, validation = (Population(np.stack(shells)[part], valve_share=0.5) for part in (~held, held))
+        with TemporaryDirectory() as folder:
+            pack_cohort(replace(cohort, table=table), Path(folder, "packed"), phases, SURFACES, execution)
+            packed = read_packed(Path(folder, "packed"))
+            shells, is_held = np.array(packed.shells, np.float32), np.isin(packed.subjects, np.array(names)[held])
+        training, validation = (sound_population(shells[part]) for part in (~is_held, is_held))
         torch.manual_seed(seed)
         network = load_completion(earlier) if earlier else CompletionNetwork(CompletionConfig())
         if hooks.resume:
             network.decoder.load_state_dict(_part(hooks.resume, "model/decoder."))
         elif not earlier:
-            start_decoder(network, training, seed, min(max(steps // 10, 50), 600))
+            start_decoder(network, training, seed, min(max(steps // 4, 50), 600))
         done = train_network(network.to(best_device(execution.device)), training, validation, schedule, hooks)
         stored = StoredModel(
             "completion",
             asdict(network.config),
             to_arrays(network),
-            {"steps": done.steps, "hearts": int((~held).sum()), "validation_hearts": int(held.sum())},
+            {"steps": done.steps, "hearts": len(training.shells), "validation_hearts": len(validation.shells)},
             {"validation_vertex_rms_mm": done.validation} if np.isfinite(done.validation) else {},
             licence or (earlier.licence if earlier else OWN_LICENCE),
             seen + (earlier.seen if earlier else ()),
