@@ -141,7 +141,7 @@ def test_the_cardiac_atlas_figures_are_reproduced(real_data):
     folder = real_data / "cap_mi"
     scores = pd.read_csv(folder / "ortho-scores-nlatent_10.csv", header=None).add_prefix("score")
     data = pd.read_csv(folder / "clinical_index.csv").join(scores)
-    result = ask(data, target="Group", positive="MI", features=("score*",)).scores.set_index("method")["auroc"]
+    result = ask(data, target="Group", positive=["MI"], features="score*").scores.set_index("method")["auroc"]
     assert dict(result) == pytest.approx({"lv-ef": 0.948, "score*": 0.956}, abs=0.01)
 
 

@@ -22,7 +22,8 @@ def calibration_scores(scores: np.ndarray, risk: np.ndarray, truth: Truth, horiz
     """The slope and the ratio are 1 for a calibrated model. A slope under 1 means that it is too sure."""
     figures = {"observed_to_expected": _observed(truth, horizon)[0] / risk.mean()}
     if truth.time is None:
-        slope = recalibrate(scores, truth, FREE)[0]
+        separated = scores[truth.event].min() > scores[~truth.event].max()  # Then no slope is steep enough.
+        slope = np.nan if separated else recalibrate(scores, truth, FREE)[0]
         return figures | {"calibration_slope": slope, "brier": float(np.mean((risk - truth.event) ** 2))}
     model = regress(pd.DataFrame({"score": scores}), truth, FREE)[0]
     return figures | {"calibration_slope": float((model.coefficients / model.scale).sum())}

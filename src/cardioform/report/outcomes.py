@@ -71,7 +71,9 @@ def _scores_section(title: str, evaluation: Evaluation, name: str) -> Section:
         best = scores["method"][scores[evaluation.metric].idxmax()]
         blocks.append(roc_figure(curves, scores) if evaluation.metric == "auroc" else survival_figure(curves, best))
         if evaluation.hazards is not None:
-            blocks += hazard_blocks(evaluation.hazards, "code" if "code" in set(scores["method"]) else best)
+            blocks += hazard_blocks(
+                evaluation.hazards, "code" if "code" in set(scores["method"]) else best, scores["events"][0]
+            )
     if evaluation.calibration is not None:
         blocks.append(calibration_figure(evaluation.calibration))
     if (differences := evaluation.differences) is not None:

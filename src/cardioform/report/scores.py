@@ -55,7 +55,7 @@ def survival_figure(curves: pd.DataFrame, method: str) -> Figure:
     )
 
 
-def hazard_blocks(hazards: pd.DataFrame, method: str) -> list[Block]:
+def hazard_blocks(hazards: pd.DataFrame, method: str, events: int) -> list[Block]:
     rows = hazards[hazards["method"] == method]
     table = pd.DataFrame(
         {
@@ -71,6 +71,8 @@ def hazard_blocks(hazards: pd.DataFrame, method: str) -> list[Block]:
         if len(doubtful)
         else "No effect changes clearly with time (Schoenfeld residuals, allowing for the number of features)."
     )
+    if events < 10 * len(rows):
+        caption += f" With {events} events for {len(rows)} features, the ratios are unsteady."
     return [Table("hazards", f"Hazard ratios of {method}", caption, table)]
 
 

@@ -86,8 +86,11 @@ def check_destination(path: Path, inputs: list[Path | str | None], overwrite: bo
     return path
 
 
-def save_evaluation(evaluation: Evaluation, path: Path, cohort: Cohort | None = None) -> None:
-    """Write the scores to `path` and the rest beside it. Give the cohort evaluated, for its report to show them."""
+def save_evaluation(
+    evaluation: Evaluation, out: Path | str, cohort: Cohort | None = None, overwrite: bool = False
+) -> None:
+    """Write into a folder, or to a .csv file and beside it. Give the cohort evaluated, for its report to show it."""
+    path = check_destination(Path(out), [], overwrite)
     write_evaluation(evaluation, path)
     if cohort:
         record_derived(cohort, *(file for file in evaluation_files(path) if file.exists()))

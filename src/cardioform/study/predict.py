@@ -104,8 +104,9 @@ def check_destination(path: Path, inputs: list[Path | str | None], overwrite: bo
         check_output(file, begins, inputs, overwrite)
 
 
-def save_prediction(prediction: Prediction, path: Path) -> None:
-    """Write the table to `path`, and its explanation and any validation beside it."""
+def save_prediction(prediction: Prediction, out: Path | str, overwrite: bool = False) -> None:
+    """Write the table to the CSV file `out`, and its explanation and any validation beside it."""
+    check_destination(path := Path(out), [prediction.cohort.folder], overwrite)
     for file in _files(path):
         file.unlink(missing_ok=True)
     if prediction.validation:
@@ -187,7 +188,7 @@ def _validation(
     figures = calibration_scores(scores, risk, truth, horizon)
     result.notes.append(
         "Observed over expected events: {observed_to_expected:.2f}. Calibration slope: {calibration_slope:.2f}. "
-        "Both are 1 for a calibrated model.".format(**figures)
+        "Both are 1 for a calibrated model.".format(**figures).replace("nan", "cannot be estimated")
     )
     calibration = calibration_table(risk, truth, horizon)
     calibration.insert(0, "method", stored.kind)

@@ -31,6 +31,10 @@ class Outcome:
     controls: Literal["all", "paper"] = "all"
 
     def __post_init__(self) -> None:
+        for name in ("positive", "negative", "study_end", "methods", "covariates", "show"):
+            if (value := getattr(self, name, None)) is not None:
+                text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+                object.__setattr__(self, name, text)
         if (self.time is None) != (self.event is None) or (self.target and self.time):
             raise CardioformError("Give either --target COLUMN, or both --time COLUMN and --event COLUMN.")
         if self.controls not in ("all", "paper"):
@@ -65,6 +69,7 @@ class EvaluationOptions(Outcome):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "features", (self.features,) if isinstance(self.features, str) else self.features)
         if self.folds < 2 or (self.repeats is not None and self.repeats < 1):
             raise CardioformError(f"Expected at least 2 folds and 1 repeat, got {self.folds} and {self.repeats}.")
 

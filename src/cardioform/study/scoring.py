@@ -16,6 +16,8 @@ def scored(
     """`scores` are (repeat, subject) of the subjects kept. `seen` holds the hashes that trained the shape model."""
     roster, truth, ledger = labelled.roster, labelled.truth(fewest=1), labelled.ledger()
     notes = [f"Scored: {len(truth)} subjects, {truth.event.sum()} with the outcome."]
+    if roster.cohort and roster.cohort.settings.get("synthetic"):
+        notes.append("The hearts are synthetic.")
     if shared := len(truth) - sum(truth.people):
         notes.append(f"Copies of a scan, or further scans of a person: {shared}. They are never parted.")
     labelled.account()

@@ -34,7 +34,7 @@ def evaluate(
     path = out and study.check_destination(out, inputs, overwrite)
     evaluation = study.evaluate(source, options, run)
     if path:
-        study.save_evaluation(evaluation, path, open_roster(source, options.key, run.exclude).cohort)
+        study.save_evaluation(evaluation, path, open_roster(source, options.key, run.exclude).cohort, overwrite)
     print(evaluation.summary())
     if evaluation.settings["failed"]:
         raise Exit(1)

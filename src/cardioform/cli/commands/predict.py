@@ -48,7 +48,7 @@ def predict(
         show=listed(show),
         execution=run,
     )
-    study.save_prediction(prediction, out)
+    study.save_prediction(prediction, out, overwrite)
     if prediction.validation:
         print(prediction.validation.summary())
     finish(prediction.table)
