@@ -27,7 +27,7 @@ from .study.generate import generate_cohort
 from .study.mesh import mesh_cohort
 from .study.pack import pack_cohort
 from .study.planted import planted_cohort
-from .study.predict import Prediction, predict
+from .study.predict import Prediction, predict, save_prediction
 from .study.questions import EvaluationOptions, Outcome
 from .study.reconstruct import reconstruct_cohort
 from .study.report import write_report
@@ -90,6 +90,7 @@ __all__ = [
     "reconstruct_cohort",
     "run",
     "save_evaluation",
+    "save_prediction",
     "segment",
     "segment_cine",
     "simulate",

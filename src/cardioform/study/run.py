@@ -73,7 +73,7 @@ def run(
             path = check_destination(out, [table, question.key], execution.overwrite)
             joined = question if question.key and question.key.exists() else replace(question, key=None)
             evaluation = evaluate(cohort, joined, execution)
-            save_evaluation(evaluation, path, cohort)
+            save_evaluation(evaluation, path, cohort, execution.overwrite)
     except CardioformError:
         # The hearts are worth seeing even if the question cannot be answered.
         write_report(out, out / "report.html", model=question.model, execution=execution)
