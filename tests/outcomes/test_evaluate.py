@@ -7,7 +7,7 @@ from scipy.special import ndtr
 from cardioform.errors import CardioformError
 from cardioform.formats.evaluation import read_evaluation
 from cardioform.formats.table import write_table
-from cardioform.report.outcomes import outcome_sections
+from cardioform.report.outcomes import evaluation_sections
 from cardioform.report.page import write_page
 from cardioform.study.evaluate import evaluate
 from cardioform.study.execution import Execution
@@ -133,7 +133,7 @@ def test_survival_on_a_table_gives_hazards_curves_and_a_report(tmp_path, cli):
     assert 0.57 < result.scores["c_index"][0] < 0.64  # Fitted and scored on everyone, it is 0.64.
     last = result.curves.groupby("risk")["event_free"].last()
     assert last["low"] > last["middle"] > last["high"]
-    names = [block.name for section in outcome_sections(tmp_path) for block in section.blocks]
+    names = [block.name for section in evaluation_sections(tmp_path / "evaluation.csv") for block in section.blocks]
     assert {"evaluation_kaplan_meier", "evaluation_hazards"} <= set(names)
 
 
@@ -171,7 +171,7 @@ def test_bad_hearts_and_withdrawals_cost_only_themselves(cohort, shape_model):
 def test_a_shareable_report_names_no_subject(cohort, shape_model, cli, tmp_path):
     options = ["--target", "lesion", "--model", shape_model, "--repeats", 1, "--jobs", 1, "--methods", "ef,code"]
     assert cli("evaluate", cohort.folder, *options, "--show", "synthetic00005", "-o", cohort.folder).code == 0
-    sections = outcome_sections(cohort.folder)
+    sections = evaluation_sections(cohort.folder / "evaluation.csv")
     regions = next(block for block in sections[1].blocks if block.name == "evaluation_regions")
     assert "synthetic00005" in [scene.label for scene in regions.scenes]
     written = write_page(sections, tmp_path / "shared" / "report.html", shareable=True)

@@ -9,7 +9,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.cohort import heart_path, read_cohort, write_heart
 from cardioform.formats.model import read_model
 from cardioform.formats.table import read_table, write_table
-from cardioform.report.outcomes import outcome_sections
+from cardioform.report.outcomes import prediction_sections
 from cardioform.study.execution import Execution
 from cardioform.study.predict import predict
 from cardioform.study.questions import Outcome
@@ -37,7 +37,10 @@ def test_predict_writes_risks_and_validates_on_new_subjects_only(cohort, predict
     assert done.code == 0 and list(table.columns[:4]) == ["subject", "probability", "outcome", "model"]
     assert list(table["message"].str.contains("Among the training")) == [True] * 16 + [False] * 8
     assert scores["subjects"][0] == 8 and scores["auroc"][0] > 0.85
-    assert [section.title for section in outcome_sections(cohort.folder)] == ["Predictions", "Validation"]
+    assert [section.title for section in prediction_sections(cohort.folder / "predictions.csv")] == [
+        "Predictions",
+        "Validation",
+    ]
 
 
 def test_a_prevalence_shifts_the_odds_by_bayes_rule(cohort, predictor):

@@ -17,13 +17,7 @@ from cardioform.report.theme import SMALLEST_GROUP
 _NOT_CAUSES = "These pictures show what the model responds to. They are not findings about the disease."
 
 
-def outcome_sections(folder: Path) -> list[Section]:
-    return evaluation_sections(folder / "evaluation.csv") + prediction_sections(folder / "predictions.csv")
-
-
 def evaluation_sections(path: Path) -> list[Section]:
-    if not path.exists():
-        return []
     evaluation = read_evaluation(path)
     sections = [_scores_section("Outcome", evaluation, "evaluation")]
     if explanation := evaluation.explanation:
@@ -36,8 +30,6 @@ def evaluation_sections(path: Path) -> list[Section]:
 
 
 def prediction_sections(path: Path) -> list[Section]:
-    if not path.exists():
-        return []
     table, explanation = read_table(path), read_explanation(path)
     first = table.iloc[0]
     when = (
@@ -66,7 +58,9 @@ def _scores_section(title: str, evaluation: Evaluation, name: str) -> Section:
     methods = " ".join(f"{m}: {DESCRIPTIONS[m]}." for m in scores["method"] if m in DESCRIPTIONS)
     rule = " A subject is called positive when its risk is above that of the training subjects as a whole."
     caption = f"With 95% intervals.{rule * (evaluation.metric == 'auroc')} {methods}"
-    blocks: list[Block] = [Table("scores", "Scores", caption, evaluation.readable(scores)), score_figure(evaluation)]
+    blocks: list[Block] = [Table("scores", "Scores", caption, evaluation.readable(scores))]
+    if len(scores) > 1:
+        blocks.append(score_figure(evaluation))
     if (curves := evaluation.curves) is not None:
         best = scores["method"][scores[evaluation.metric].idxmax()]
         blocks.append(roc_figure(curves, scores) if evaluation.metric == "auroc" else survival_figure(curves, best))
@@ -83,7 +77,7 @@ def _scores_section(title: str, evaluation: Evaluation, name: str) -> Section:
         caption = f"The same predictions, for the {unseen['subjects'][0]} subjects that had no part in the shape model."
         table = evaluation.readable(unseen)
         blocks.insert(
-            3, Table("unseen", "Subjects that the shape model had not seen", caption, table, participant=_small(unseen))
+            1, Table("unseen", "Subjects that the shape model had not seen", caption, table, participant=_small(unseen))
         )
     left_out = evaluation.subjects.loc[evaluation.subjects["excluded"] != "", ["subject", "excluded"]]
     if len(left_out):
