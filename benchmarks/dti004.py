@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cardioform.anatomy.ecg import ECG
 from cardioform.anatomy.frame import frame_from_landmarks, heart_frame, transform
 from cardioform.anatomy.heart import SURFACES, Heart
+from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.anatomy.surface import fit_shell
 
@@ -26,11 +28,26 @@ def read_dti004(data: Path) -> tuple[Heart, np.ndarray, np.ndarray]:
     )
     nodes, lv, rv = 10 * nodes, lv.astype(int) - 1, rv.astype(int) - 1
     epi = np.arange(lv.min())  # the epicardium's nodes come first
-    lv_epi = np.concatenate([epi[right[epi] == 0], rv[depth[rv] < 0.5]])
+    outer, septum = nodes[epi[right[epi] == 0]], nodes[rv[depth[rv] < 0.5]]
+    # Where the RV's wall joins the LV, there is no surface to sample, so the gap is bridged.
+    lv_epi = np.vstack([outer, septum, _bridge(outer, septum), _bridge(septum, outer)])
     rise = np.linalg.lstsq(np.column_stack([nodes[lv], np.ones(len(lv))]), height[lv])[0][:3]
     rough = frame_from_landmarks(nodes[lv].mean(axis=0), rise, nodes[rv].mean(axis=0) - nodes[lv].mean(axis=0))
-    shells = np.stack([fit_shell(transform(np.linalg.inv(rough), nodes[part])) for part in (lv, lv_epi, rv)])
+    shells = np.stack([fit_shell(transform(np.linalg.inv(rough), part)) for part in (nodes[lv], lv_epi, nodes[rv])])
     frame = heart_frame(shells[0], shells[2])
     shells = transform(np.linalg.inv(frame), shells)[None]
     heart = heart_from_shells(shells, np.random.default_rng(0), ("ED",), SURFACES, to_source=rough @ frame)
     return heart, 10 * electrodes, qrs / 1000
+
+
+def correlations(ecg: ECG, clinical: np.ndarray) -> np.ndarray:
+    """Pearson's r in each independent lead over the clinical QRS, with both starting at 0 and no shift or stretch."""
+    samples = clinical.shape[1]
+    simulated = np.pad(ecg.independent_mv, [(0, 0), (0, samples)])[:, :samples]
+    return np.corrcoef(simulated, clinical).diagonal(len(clinical))
+
+
+def _bridge(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    gap, across = nearest(ends, starts)
+    lines = np.linspace(starts[gap < 13], ends[across[gap < 13]], 8).reshape(-1, 3)
+    return lines[nearest(np.vstack([starts, ends]), lines)[0] > 1.5]

@@ -63,15 +63,15 @@ class Scar:
 
 
 ROOTS = {
-    "lv_septum": Root("lv", 0.5, 0),
-    "lv_anterior": Root("lv", 0.8, 70),
-    "lv_posterior_septal": Root("lv", 0.45, 280),
-    "lv_posterior_lateral": Root("lv", 0.45, 220),
-    "rv_septum": Root("rv_septum", 0.45, 0),
-    "rv_anterior": Root("rv_free_wall", 0.6, 30),
-    "rv_posterior": Root("rv_free_wall", 0.6, -20),
+    "lv_septum": Root("lv", 0.65, -25, 0),
+    "lv_anterior": Root("lv", 0.7, 100, 5),
+    "lv_posterior_septal": Root("lv", 0.65, 300, 15),
+    "lv_posterior_lateral": Root("lv", 0.35, 240, 10),
+    "rv_septum": Root("rv_septum", 0.65, 0, 5),
+    "rv_anterior": Root("rv_free_wall", 0.8, 20, 5),
+    "rv_posterior": Root("rv_free_wall", 0.65, -20, 15),
 }
-"""The seven homologous sites of a healthy heart."""
+"""The seven homologous sites of a healthy heart, as chosen by benchmarks/roots.py."""
 
 
 @dataclass(frozen=True)

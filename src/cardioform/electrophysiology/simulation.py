@@ -12,6 +12,10 @@ from cardioform.electrophysiology.potentials import node_weights, potentials_mv
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError
 
+# A body's surface raises potentials above those of an unbounded conductor. These gains, of the limb leads and of the
+# chest leads, match the amplitudes of the subject who gave the default torso.
+_GAINS = np.repeat([4.6, 1.4], [2, 6])[:, None]
+
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
@@ -45,7 +49,8 @@ def simulate(mesh: TetMesh, conduction: Conduction | None = None, torso: Torso |
         faces = boundary(mesh.tets[(factors > 0) & reached[mesh.tets].all(axis=1)], reached)[0]
     used, weights = node_weights(mesh.nodes, faces, electrodes)
     potentials = potentials_mv(weights, activation_ms[used], float(np.nanmax(activation_ms)))
-    return Simulation(activation_ms, ECG.from_potentials(potentials), roots, factors, electrodes, clearance_mm)
+    ecg = ECG(_GAINS * ECG.from_potentials(potentials).independent_mv)
+    return Simulation(activation_ms, ecg, roots, factors, electrodes, clearance_mm)
 
 
 def check_biventricular(mesh: TetMesh) -> None:

@@ -58,15 +58,23 @@ def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = (
 
 
 def read_electrodes(path: Path) -> np.ndarray:
-    """The (10, 3) positions in a table whose rows hold an electrode's name, then x, y and z."""
-    rows = [[cell for cell in row if cell.strip()] for sheet in read_sheets(path) for row in sheet]
+    """The (10, 3) positions in a table with a row for each electrode. With no header, x, y and z follow its name."""
+    rows = [[*row, "", "", ""] for sheet in read_sheets(path) for row in sheet]
+    words = [[squeeze(cell).removesuffix("mm") for cell in row] for row in rows]
+    header = next((row for row in words if set("xyz") <= set(row)), None)
     positions = []
     for name in ELECTRODES:
-        found = [row[i + 1 :] for row in rows for i, cell in enumerate(row) if squeeze(cell) == name.casefold()]
-        if len(found) != 1 or len(found[0]) < 3:
-            raise CardioformError(f"Expected one row `{name}, x, y, z` in {path.name}, got {len(found)} that name it.")
-        positions += found[0][:3]
-    return numbers(pd.Series(positions, name="x, y or z")).to_numpy().reshape(-1, 3)
+        found = [
+            (row, cells.index(name.lower())) for row, cells in zip(rows, words, strict=True) if name.lower() in cells
+        ]
+        if len(found) != 1:
+            raise CardioformError(f"Expected one row `{name}, x, y, z` in {path.name}, got {len(found)}.")
+        row, at = found[0]
+        positions += [row[min(header.index(axis), len(row) - 1)] for axis in "xyz"] if header else row[at + 1 : at + 4]
+    values = numbers(pd.Series(positions, name="x, y or z")).to_numpy().reshape(-1, 3)
+    if np.isnan(values).any():
+        raise CardioformError(f"In {path.name}, {ELECTRODES[np.isnan(values).any(axis=1).argmax()]} lacks x, y or z.")
+    return values
 
 
 def _columns(path: Path, names: Sequence[str]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tetrahedral meshes as VTK files, for ParaView."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -105,10 +106,10 @@ def _read(path: Path) -> Any:
     import pyvista as pv
 
     try:
-        with pv.vtk_verbosity("off"):
+        with pv.vtk_verbosity("off"), warnings.catch_warnings(action="error", category=UserWarning):
             data = pv.read(path)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise CardioformError(f"{path.name} is missing, or is not a mesh that VTK can read.") from error
+    except (OSError, ValueError, RuntimeError, UserWarning) as error:
+        raise CardioformError(f"{path.name} is missing, corrupt, or not a mesh that VTK can read.") from error
     if not getattr(data, "n_points", 0):
         raise CardioformError(f"{path.name} is empty or corrupt.")
     return data

@@ -36,8 +36,8 @@ def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort) -
     if stage is None or not len(table := stage.usable[stage.usable["subject"].isin(subjects)]):
         return []
     few = len(table) < theme.SMALLEST_GROUP
-    spread = table.filter(list(_MEASURES)).quantile([0.5, 0.25, 0.75]).T.round(1).rename(_MEASURES)
-    spread = spread.set_axis(["Median", "Lower quartile", "Upper quartile"], axis=1).reset_index(names="Measure")
+    spread = table.filter(list(_MEASURES)).quantile([0.25, 0.5, 0.75]).round(1).rename(columns=_MEASURES)
+    spread = spread.set_axis(["Lower quartile", "Median", "Upper quartile"]).reset_index(names="Statistic")
     if "qrs_ms" not in table:
         text = f"{len(table)} hearts were meshed with tetrahedra of {stage.settings['size_mm']:g} mm."
         return [
@@ -77,7 +77,7 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
             chart.add_scatter(
                 x=time_ms, y=median, mode="lines", line_color=colour, name=label, showlegend=shown, **cell
             )
-            chart.update_yaxes(title=f"{lead}, mV", **cell)
+            chart.add_annotation(x=0, y=high.max(), text=lead, showarrow=False, xanchor="left", **cell)
             columns = {"population": label, "lead": lead, "time_ms": time_ms}
             tables.append(pd.DataFrame(columns | {"p25_mv": low, "median_mv": median, "p75_mv": high}))
     few = min(map(len, populations.values())) < theme.SMALLEST_GROUP

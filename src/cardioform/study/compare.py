@@ -16,13 +16,15 @@ from cardioform.formats.cohort import read_cohort
 from cardioform.formats.ecg import read_ecg
 from cardioform.formats.stage import read_stage
 from cardioform.formats.table import write_table
+from cardioform.report.comparison import comparison_sections
+from cardioform.report.page import BEGINS, write_page
 from cardioform.study.execution import Execution
 from cardioform.study.outputs import check_output
+from cardioform.study.virtual import current_subjects
 
 log = logging.getLogger(__name__)
 _OF_ECGS = ("qrs_ms", "axis_deg")
 _PERCENTILES = (5, 25, 50, 75, 95)
-_PAGE_BEGINS = "<!doctype html>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +51,11 @@ def compare(
     if out is not None:
         out = Path(out) if Path(out).suffix.lower() == ".csv" else Path(out) / "comparison.csv"
         check_output(out, "quantity,", folders, execution.overwrite)
-        check_output(out.with_suffix(".html"), _PAGE_BEGINS if out.exists() else "\0", folders, execution.overwrite)
+        check_output(out.with_suffix(".html"), BEGINS, folders, execution.overwrite)
     rng = np.random.default_rng(seed)
     first, second = (_sample(folder, execution.exclude, rng) for folder in folders)
     table = compare_samples(first, second, seed)
     if out is not None:
-        from cardioform.report.comparison import comparison_sections
-        from cardioform.report.page import write_page
-
         write_table(table, out)
         sections = comparison_sections(table, (first.measures, second.measures), (first.ecgs, second.ecgs))
         write_page(sections, out.with_suffix(".html"))
@@ -116,17 +115,17 @@ def _sample(folder: Path, exclude: Collection[str], rng: np.random.Generator) ->
     """A cohort, with its `simulation` folder if it has one; a `simulate` folder; or a folder of ECG tables."""
     measures, subjects = {}, None
     if (folder / "cohort.json").exists():
-        table = read_cohort(folder, exclude).usable
-        measures = {name: table[name].to_numpy(float) for name in MEASURES if name in table}
-        folder, subjects = folder / "simulation", table["subject"]
+        cohort, folder = read_cohort(folder, exclude), folder / "simulation"
+        measures = {name: cohort.usable[name].to_numpy(float) for name in MEASURES if name in cohort.table}
+        subjects = current_subjects(folder, cohort) if (folder / "simulation.json").exists() else []
     if stage := read_stage(folder, "simulation"):
-        table = stage.usable[~stage.usable["subject"].isin(exclude)]
+        table = stage.usable.loc[[subject not in exclude for subject in stage.subjects]]
         table = table if subjects is None else table[table["subject"].isin(subjects)]
         measures |= {name: table[name].to_numpy(float) for name in _OF_ECGS if name in table}
         paths = [folder / f"{subject}.csv" for subject in table["subject"]]
     else:
         paths = [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".csv"]
-        paths = [path for path in paths if path.stem not in (*exclude, "subjects", "comparison")]
+        paths = [path for path in paths if path.stem not in exclude and path.stem not in ("subjects", "comparison")]
         if not paths and not measures:
             raise CardioformError(f"{folder} is not a cohort, and holds no ECGs as CSV files.")
     if len(paths) > MOST:

@@ -47,7 +47,7 @@ def cases(
     tasks: Sequence[Task[Path]], table: pd.DataFrame, settings: SimulationSettings, exclude: frozenset[str]
 ) -> tuple[list[Task[Case]], dict[str, Any]]:
     """The tasks with their settings, and those settings for the manifest. `table` lists the input's subjects."""
-    if unknown := sorted(set(settings.subjects) - set(table["subject"]) - exclude):
+    if unknown := sorted(name for name in set(settings.subjects) - set(table["subject"]) if name not in exclude):
         raise CardioformError(f"The settings name the subject {unknown[0]!r}, which the input lacks. Check the name.")
     known = table.set_index("subject").filter(["group", *_BODY])
     sizes = known.filter(list(_BODY)).apply(pd.to_numeric, errors="coerce").to_dict("index")
