@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import ndimage
 
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.frame import heart_frame, transform
 from cardioform.anatomy.heart import POINTS, SURFACES, Heart
-from cardioform.anatomy.measures import named
+from cardioform.anatomy.measures import named, offsets
 from cardioform.anatomy.separate import separate
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import RINGS, SPOKES, heart_from_shells
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.reconstruction import quality
 from cardioform.reconstruction.loft import loft
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
     from cardioform.reconstruction.completion import CompletionNetwork
 
 _START_STIFFNESS_MM4 = 20_000.0
-PRIOR = Prior()
+_THINNEST_RV_MM = 3.5
+_FREE_WALL = np.sqrt(
+    np.outer(np.minimum(np.arange(RINGS) / 4, 1), np.cos(np.arange(SPOKES) * 2 * np.pi / SPOKES).clip(0))
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +101,7 @@ def _fit(
     poses = slice_shifts(contours)
     if network is None and not contours.find(short=False):
         aligned = contours.moved(poses)
-        return separate(np.stack([loft(aligned, phase, surfaces) for phase in contours.phases]), surfaces), poses
+        return _apart(np.stack([loft(aligned, phase, surfaces) for phase in contours.phases]), surfaces), poses
     fitted: dict[str, np.ndarray] = {}
     modes = network.modes if network else None
     for phases in (contours.key_phases, *((p,) for p in contours.phases if p not in contours.key_phases)):
@@ -107,9 +111,23 @@ def _fit(
         else:
             starts = np.stack([loft(aligned, phase, surfaces, _START_STIFFNESS_MM4) for phase in phases])
         starts = _ended(starts, aligned, phases, surfaces)
-        shells, poses = refine(starts, contours, phases, surfaces, poses, modes, PRIOR, hold_poses=bool(fitted))
-        fitted |= zip(phases, _ended(separate(shells, surfaces), contours.moved(poses), phases, surfaces), strict=True)
+        shells, poses = refine(starts, contours, phases, surfaces, poses, modes, Prior(), hold_poses=bool(fitted))
+        aligned = contours.moved(poses)
+        shells = _apart(_ended(shells, aligned, phases, surfaces), surfaces)
+        fitted |= zip(phases, _ended(shells, aligned, phases, surfaces), strict=True)
     return np.stack([fitted[phase] for phase in contours.phases]), poses
+
+
+def _apart(shells: np.ndarray, surfaces: tuple[str, ...]) -> np.ndarray:
+    """With no surface through another, and the RV's free wall off the septum, so that its cavity has no dead sheet."""
+    shells = separate(shells, surfaces)
+    for _, epi, rv in shells if surfaces == SURFACES else ():
+        clearance, outward = offsets(epi, rv)
+        push = np.maximum(_THINNEST_RV_MM * _FREE_WALL - clearance, 0)[..., None] * outward * [1, 1, 0]
+        push = ndimage.gaussian_filter(push, (1, 1, 0), mode=("nearest", "wrap", "nearest"))
+        push[0] = push[0].mean(axis=0)
+        rv += push
+    return shells
 
 
 def _ended(shells: np.ndarray, contours: Contours, phases: tuple[str, ...], surfaces: tuple[str, ...]) -> np.ndarray:

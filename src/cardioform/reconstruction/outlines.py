@@ -13,6 +13,7 @@ from cardioform.reconstruction.valves import opened
 
 _SMOOTHING_MM = 2.0
 _SMALLEST_MM2 = 8.0
+_TIE_BREAK_MM = np.array([0.001, 0.0023, 0.0037])
 
 
 def planes_of(slices: Sequence[Slice]) -> tuple[tuple[Plane, ...], list[int]]:
@@ -72,8 +73,10 @@ def _loop(region: np.ndarray, to_world: np.ndarray) -> np.ndarray | None:
     area = region.sum() * np.linalg.norm(np.cross(to_world[:3, 0], to_world[:3, 1]))
     if area < _SMALLEST_MM2:
         return None
-    pixels = max(find_contours(region, 0.5), key=len)[:-1]
-    fine = evenly(transform(to_world, np.pad(pixels, ((0, 0), (0, 1)))), True, _SMOOTHING_MM / 3)
+    steps = transform(to_world, np.pad(max(find_contours(region, 0.5), key=len)[:-1], ((0, 0), (0, 1))))
+    # Starting at the farthest point makes the loop the same however the array was flipped.
+    start = np.linalg.norm(steps - steps.mean(axis=0) + _TIE_BREAK_MM, axis=1).argmax()
+    fine = evenly(np.roll(steps, -start, axis=0), True, _SMOOTHING_MM / 3)
     loop = evenly(ndimage.gaussian_filter1d(fine, 3, axis=0, mode="wrap"), True)
     centre = loop.mean(axis=0)
     return centre + (loop - centre) * np.sqrt(area / area_mm2(loop))

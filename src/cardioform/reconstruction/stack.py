@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cardioform.anatomy.contours import Contour, Contours, area_mm2
+from cardioform.anatomy.contours import Contour, Contours, area_mm2, area_vector
 from cardioform.anatomy.frame import frame_from_landmarks
 from cardioform.anatomy.slices import widening
 from cardioform.errors import CardioformError
@@ -51,14 +51,21 @@ def stack_frame(contours: Contours) -> np.ndarray:
 
 
 def without_strays(contours: Contours) -> Contours:
-    """Drop islands: contours that do not continue the surface grown from its largest section, up and down."""
-    kept = contours.find(short=False)
+    """Drop islands: contours that do not continue the surface grown from its largest section, up and down.
+
+    The rest go from the apex up and anticlockwise, so nothing later depends on the order of the input.
+    """
+    kept = []
     for phase in contours.phases:
         for surface in contours.surfaces:
             if curves := column(contours, phase, surface):
                 widest = int(np.argmax([area_mm2(curve.points) for curve in curves]))
                 kept += _grow(contours, curves[widest::-1], False)[:0:-1] + _grow(contours, curves[widest:], True)
-    return replace(contours, curves=tuple(curve for curve in contours.curves if curve in kept))
+    return replace(contours, curves=(*map(_anticlockwise, kept), *contours.find(short=False)))
+
+
+def _anticlockwise(curve: Contour) -> Contour:
+    return curve if area_vector(curve.points)[2] > 0 else replace(curve, points=np.roll(curve.points[::-1], 1, axis=0))
 
 
 def _grow(contours: Contours, curves: list[Contour], upwards: bool) -> list[Contour]:
