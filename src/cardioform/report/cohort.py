@@ -25,23 +25,24 @@ _MOST_DOTS = 3000
 def overview_section(cohort: Cohort, notices: list[str]) -> Section:
     table, settings = cohort.table, cohort.settings
     failed, warning, ok = (int((table["status"] == status).sum()) for status in _STATUSES)
-    text = [
-        f"Subjects: {len(table):,}. Usable: {ok + warning:,}, of which {warning:,} with a warning. Failed: {failed:,}."
-    ]
-    if described := _describe(settings):
-        text.append(f"Settings: {described}.")
+    counts = {"subjects": len(table), "ok": ok, "with a warning": warning, "failed": failed}
+    text = [f"Settings: {described}."] if (described := _describe(settings)) else []
     if "licence" in settings:
         text.append(f"Licence of these hearts: {settings['licence']}.")
     if settings.get("synthetic"):
-        notices = ["These hearts are synthetic. Nothing on this page is a finding about patients.", *notices]
+        notices = ["These hearts, and any outcomes, are synthetic. Nothing here is a finding about patients.", *notices]
     elif settings.get("method") == "decoded":
         notices = ["These hearts were decoded from codes. They are a shape model's drawings, not scans.", *notices]
+    return Section("Cohort", text, notices=notices, headline=[(f"{n:,}", label) for label, n in counts.items()])
+
+
+def subjects_section(table: pd.DataFrame) -> Section:
     urgent_first = table.iloc[np.argsort(pd.Categorical(table["status"], _STATUSES).codes, kind="stable")]
     titles = {"subject": "Subject", "status": "Status", "group": "Group"} | TITLES | {"message": "Message"}
     shown = urgent_first.filter(list(titles)).replace("", None).dropna(axis=1, how="all").round(1)
     caption = "Failures come first, then warnings. A subject with a warning is used; one that failed is not."
-    blocks = [Table("cohort_subjects", "Subjects", caption, shown.rename(columns=titles))]
-    return Section("Cohort", text, blocks, notices=notices)
+    blocks = [Table("cohort_subjects", "Status and measures", caption, shown.rename(columns=titles))]
+    return Section("Subjects", [], blocks, participant=True)
 
 
 def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
@@ -70,7 +71,7 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
 def _describe(settings: dict[str, Any]) -> str:
     plain = {name: value for name, value in settings.items() if value and name not in ("synthetic", "licence")}
     words = {name: ", ".join(map(str, value)) if isinstance(value, list) else value for name, value in plain.items()}
-    return "; ".join(f"{name.replace('_', ' ')} {value}" for name, value in words.items())
+    return "; ".join(f"{name} = {value}" for name, value in words.items())
 
 
 def _groups(table: pd.DataFrame) -> pd.Series:

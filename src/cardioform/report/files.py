@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from matplotlib.image import imsave
 
+from cardioform.anatomy.shell import volume_ml
 from cardioform.formats.atomic import atomic
 from cardioform.formats.manifest import claim, write_manifest
 from cardioform.formats.table import write_table
+from cardioform.report.scenery import stops
 from cardioform.report.section import Block, Figure, Picture, Viewer
 from cardioform.report.static import save_chart
 from cardioform.report.still import save_still
@@ -20,7 +24,7 @@ def figures_folder(page: Path) -> Path:
 def save_blocks(blocks: Sequence[Block], folder: Path) -> list[Path]:
     """Write the blocks' files in place of those of an earlier report, and return their paths."""
     earlier = claim(folder, "figures") or {"files": []}
-    for name in earlier["files"]:
+    for name in [*earlier["files"], *folder.glob(".partial-*")]:
         (folder / Path(name).name).unlink(missing_ok=True)
     files = {f"{block.name}{suffix}": block for block in blocks for suffix in _suffixes(block)}
     write_manifest(folder, "figures", {"files": list(files)})
@@ -30,13 +34,13 @@ def save_blocks(blocks: Sequence[Block], folder: Path) -> list[Path]:
 
 
 def _suffixes(block: Block) -> list[str]:
-    picture = [".svg"] if isinstance(block, Figure) else [".png"] if isinstance(block, Picture | Viewer) else []
-    return picture if getattr(block, "data", None) is None else [*picture, ".csv"]
+    return [".csv"] + ([".svg"] if isinstance(block, Figure) else [".png"] * isinstance(block, Picture | Viewer))
 
 
 def _save(block: Block, path: Path) -> None:
     if path.suffix == ".csv":
-        write_table(vars(block)["data"], path)
+        data = vars(block)["data"]
+        write_table(_measured(block) if isinstance(block, Viewer) and data is None else data, path)
         return
     with atomic(path) as partial:
         if isinstance(block, Figure):
@@ -45,3 +49,25 @@ def _save(block: Block, path: Path) -> None:
             save_still(block, partial)
         elif isinstance(block, Picture):
             imsave(partial, block.pixels)
+
+
+def _measured(viewer: Viewer) -> pd.DataFrame:
+    """Each drawn surface's volume, at each stop of the slider, and the range of its colours."""
+    rows = []
+    for scene in viewer.scenes:
+        for panel in scene.panels:
+            shells, slider = stops(panel), viewer.slider
+            for stop, surface in np.ndindex(shells.shape[:2]):
+                row: dict[str, object] = {
+                    "scene": scene.label,
+                    "panel": panel.label,
+                    "surface": panel.surfaces[surface],
+                }
+                if slider and len(shells) > 1:
+                    row[slider.label] = np.linspace(slider.low, slider.high, len(shells))[stop]
+                row["volume_ml"] = volume_ml(shells[stop, surface])
+                if viewer.scale and panel.values is not None:
+                    values = pd.Series(panel.values[surface].ravel())
+                    row |= {f"{viewer.scale.label}: {name}": values.agg(name) for name in ("min", "max")}
+                rows.append(row)
+    return pd.DataFrame(rows).round(2)

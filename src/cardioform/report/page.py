@@ -23,12 +23,14 @@ from cardioform.report.packing import deflate, pack_array, pack_json, pack_viewe
 from cardioform.report.section import Block, Figure, Picture, Section, Table, Viewer, aggregates
 
 BEGINS = "<!DOCTYPE html><!-- Cardioform report -->"
-ROWS_IN_FULL = 40
+ROWS_IN_FULL = 20
 """A longer table gets pages and a search box."""
 MOST_ROWS = 200_000
 
 
-def write_page(sections: Sequence[Section], out: Path, shareable: bool = False) -> list[Path]:
+def write_page(
+    sections: Sequence[Section], out: Path, shareable: bool = False, title: str = "Cohort report"
+) -> list[Path]:
     """Write the page and the folder of its figures, and return every file's path."""
     notices = list(dict.fromkeys(notice for section in sections for notice in section.notices))
     sections = aggregates(sections) if shareable else sections
@@ -41,6 +43,7 @@ def write_page(sections: Sequence[Section], out: Path, shareable: bool = False) 
         (assets / "page.html").read_text("utf-8")
     )
     page = template.render(
+        title=title,
         sections=sections,
         notices=notices,
         shareable=shareable,
@@ -53,6 +56,7 @@ def write_page(sections: Sequence[Section], out: Path, shareable: bool = False) 
             "faces": pack_array(FACES, 1),
             "view": scenery.VIEW.tolist(),
             "light": scenery.LIGHT.tolist(),
+            "liftMm": scenery.LIFT_MM,
         },
     )
     with atomic(out) as partial:
@@ -64,9 +68,9 @@ def _content(block: Block) -> dict[str, Any]:
     if isinstance(block, Figure):
         return {"kind": "chart", "packed": pack_json(json.loads(block.chart.to_json()))}
     if isinstance(block, Picture):
-        png = io.BytesIO()
-        imsave(png, block.pixels, format="png")
-        return {"kind": "picture", "png": base64.b64encode(png.getvalue()).decode()}
+        jpeg = io.BytesIO()
+        imsave(jpeg, block.pixels, format="jpeg", pil_kwargs={"quality": 85, "subsampling": 0})
+        return {"kind": "picture", "jpeg": base64.b64encode(jpeg.getvalue()).decode()}
     if isinstance(block, Viewer):
         surfaces = dict.fromkeys(name for scene in block.scenes for panel in scene.panels for name in panel.surfaces)
         return {
@@ -86,10 +90,11 @@ def _content(block: Block) -> dict[str, Any]:
 
 
 def _cells(column: pd.Series) -> list[str]:
-    """A column as text. Its numbers all have the decimals that give a typical one three figures."""
+    """A column as text. Its numbers all have the decimals that give a typical one three figures, if it has them."""
     form = "{}"
     if pd.api.types.is_float_dtype(column):
         sizes = column[np.isfinite(column) & (column != 0)].abs()
-        whole = (sizes % 1 == 0).all()
-        form = f"{{:.{0 if whole else int(np.clip(2 - np.floor(np.log10(sizes.median())), 1, 4))}f}}"
+        most = int(np.clip(2 - np.floor(np.log10(sizes.median())), 1, 4)) if len(sizes) else 0
+        decimals = next((count for count in range(most) if (sizes.round(count) == sizes).all()), most)
+        form = f"{{:.{decimals}f}}"
     return ["" if missing else form.format(cell) for cell, missing in zip(column, column.isna(), strict=True)]

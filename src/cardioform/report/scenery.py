@@ -13,6 +13,8 @@ _TILT = np.radians(28)
 VIEW = np.array([[-1, 0, 0], [0, -np.sin(_TILT), np.cos(_TILT)], [0, np.cos(_TILT), np.sin(_TILT)]])
 """Rows: right, up and towards the eye. The heart is seen from the front and a little above its base."""
 LIGHT = np.array([-0.35, 0.5, 0.79])
+LIFT_MM = 0.7
+"""Each surface is drawn this much nearer the eye than the one before, since the RV and LV share the septum."""
 
 
 def stops(panel: Panel) -> np.ndarray:
@@ -25,8 +27,8 @@ def bounds(viewer: Viewer) -> tuple[np.ndarray, float]:
     points = np.concatenate(
         [stops(panel)[..., ::4, :].reshape(-1, 3) for scene in viewer.scenes for panel in scene.panels]
     )
-    centre = np.percentile(points, [0.5, 99.5], axis=0).mean(axis=0)
-    return centre, float(np.abs((points - centre) @ VIEW[:2].T).max() * 1.04)
+    low, high = np.percentile(points @ VIEW.T, [0, 100], axis=0)
+    return (low + high) / 2 @ VIEW, float((high - low)[:2].max() * 0.54)
 
 
 def colour(surface: str) -> np.ndarray:

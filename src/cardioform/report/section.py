@@ -95,6 +95,7 @@ class Viewer(Block):
     scale: Scale | None = None
     slider: Slider | None = None
     data: pd.DataFrame | None = None
+    """By default, the volume of each surface drawn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,8 @@ class Section:
     """The whole section is left out of a shareable report."""
     notices: Sequence[str] = ()
     """Sentences for the top of the page, such as that the outcomes are synthetic."""
+    headline: Sequence[tuple[str, str]] = ()
+    """Figures to show large, each with its label."""
 
 
 def aggregates(sections: Sequence[Section]) -> list[Section]:

@@ -69,15 +69,18 @@ def _components(model: StoredModel, sweeps: dict[str, np.ndarray]) -> list[Block
     for name, sweep in sweeps.items():
         panels = [Panel(phase, shells, surfaces) for phase, shells in _ed_and_es(model, sweep.swapaxes(0, 1))]
         scenes.append(Scene(name, panels, f"One SD more of {name}: {_meaning(described[name])}." if described else ""))
-    caption = f"The model's average heart, with one component moved by up to 3 SD of its training hearts. {HANDLING}"
+    caption = (
+        "The model's average heart, with one component moved by up to 3 SD of its training hearts. It is decoded at "
+        f"-3, 0 and 3, and blended between. {HANDLING}"
+    )
     slider = Slider("SD", STOPS[0], STOPS[-1], 0, each_scene=True)
     # With no more hearts than components, the components can be those very hearts.
     few = {"participant": model.training.get("hearts", 0) <= max(SMALLEST_GROUP, model.architecture["latent"])}
     table = pd.DataFrame(
-        [(name, entry["effect_mm"], _meaning(entry)) for name, entry in described.items()],
+        [(name, round(entry["effect_mm"], 2), _meaning(entry)) for name, entry in described.items()],
         columns=["Component", "Effect, mm", "One SD more gives"],
     )
-    blocks: list[Block] = [Viewer("shape_sliders", "The components", caption, scenes, slider=slider, data=table, **few)]
+    blocks: list[Block] = [Viewer("shape_sliders", "The components", caption, scenes, slider=slider, **few)]
     if described:
         caption = "The effect is how far one SD moves the surfaces."
         blocks.append(Table("shape_components", "What each component does", caption, table, **few))

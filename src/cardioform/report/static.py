@@ -26,7 +26,6 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "grid.color": GRID,
     "svg.fonttype": "none",
     "svg.hashsalt": "cardioform",
 }
@@ -160,7 +159,7 @@ def _axis(axes: Axes, letter: str, spec: Any) -> None:
         axes.set(**{f"{letter}lim": np.power(10.0, spec.range) if logarithmic else spec.range})
     if spec.autorange == "reversed":
         axis.set_inverted(True)
-    axis.grid(spec.showgrid is not False)
+    axis.set_tick_params(gridOn=spec.showgrid is not False, grid_color=_colour(spec.gridcolor or GRID))
     axis.set_tick_params(label1On=spec.showticklabels is not False)
     if spec.visible is False:
         axis.set_visible(False)

@@ -12,14 +12,13 @@ from matplotlib.tri import Triangulation
 from cardioform.anatomy.shell import FACES, normals
 from cardioform.report import scenery
 from cardioform.report.section import Panel, Viewer
-from cardioform.report.theme import INK
 
 
 def save_still(viewer: Viewer, path: Path) -> None:
     """A shape that follows a slider is drawn at its first and last stops."""
     scene, slider = viewer.scenes[0], viewer.slider
     morphs = slider is not None and len(scenery.stops(scene.panels[0])) > 1
-    ends = [(f", {slider.low:+g}", 0), (f", {slider.high:+g}", -1)] if slider and morphs else [("", 0)]
+    ends = [(f" at {slider.low:g}", 0), (f" at {slider.high:g}", -1)] if slider and morphs else [("", 0)]
     shown = [(panel, suffix, stop) for panel in scene.panels for suffix, stop in ends]
     figure = Figure((3.2 * len(shown), 4), layout="constrained")
     figure.suptitle(scene.label + (f" ({slider.label})" if slider and morphs else ""), parse_math=False)
@@ -41,18 +40,16 @@ def _draw(axes: Axes, panel: Panel, viewer: Viewer, stop: int, centre: np.ndarra
     facing = normals(shells).reshape(points.shape) @ scenery.VIEW.T
     colours = np.ones((*points.shape[:2], 4))
     for surface, (name, ghost) in enumerate(zip(panel.surfaces, scenery.ghosts(panel), strict=True)):
-        colours[surface] = *scenery.colour(name), 0.25 if ghost else 1
+        colours[surface] = *scenery.colour(name), 0.22 if ghost else 1
         if levels is not None and viewer.scale:
             rows = levels[surface].ravel()
             colours[surface, rows >= 0, :3] = scenery.palette(viewer.scale)[rows[rows >= 0]]
     lit = np.clip(np.sign(facing[..., 2]) * (facing @ scenery.LIGHT), 0, 1)
-    colours[..., :3] *= ((0.55 + 0.45 * lit) * np.where(facing[..., 2] < 0, 0.8, 1))[..., None]
+    colours[..., :3] *= ((0.6 + 0.4 * lit) * np.where(facing[..., 2] < 0, 0.85, 1))[..., None]
     faces = np.concatenate([FACES + surface * points.shape[1] for surface in range(len(points))])
     x, y, depth = points.reshape(-1, 3).T
+    depth = depth + scenery.LIFT_MM * np.repeat(np.arange(len(points)), points.shape[1])
     far_first = faces[np.argsort(depth[faces].sum(axis=1))]
     axes.tripcolor(Triangulation(x, y, far_first), depth, shading="gouraud").set(
-        array=None, facecolor=colours.reshape(-1, 4)
+        array=None, alpha=None, facecolor=colours.reshape(-1, 4)
     )
-    if panel.dots is not None:
-        dots = (panel.dots - centre) @ scenery.VIEW.T
-        axes.plot(*dots[:, :2].T, ".", color=INK, markersize=0.8, alpha=0.6)

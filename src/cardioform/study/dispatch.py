@@ -114,6 +114,7 @@ def _on_cluster(job: Job, left: deque[Task], address: str) -> Iterator[Outcome]:
                 except distributed.KilledWorker:
                     yield failure(task, "Each Dask worker that took it up was lost. Run the command again.")
         finally:
+            shutil.rmtree(job.staging, ignore_errors=True)
             if client.status == "running":
                 client.run(stop_workers, job.staging, on_error="ignore")
 

@@ -1,10 +1,13 @@
 """Outputs that are single files: what they may replace, and whether they still describe their cohort."""
 
+import glob
 import hashlib
 import json
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+
+import psutil
 
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
@@ -31,6 +34,10 @@ def check_output(path: Path, begins: str, inputs: Iterable[Path | str | None] = 
             start = file.read(len(begins.encode()))
         if start not in (b"", begins.encode()):
             raise CardioformError(f"{path} holds something else. Choose another --out, or add --overwrite.")
+    for partial in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
+        writer = partial.name.split("-")[1]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            partial.unlink(missing_ok=True)  # A killed run left it.
 
 
 def record_derived(cohort: Cohort, *paths: Path) -> None:
@@ -43,23 +50,31 @@ def record_derived(cohort: Cohort, *paths: Path) -> None:
 
 
 def is_current(cohort: Cohort, path: Path) -> bool:
-    """Whether a file in the cohort's folder was made from exactly these hearts."""
+    """Whether a file in the cohort's folder was made from exactly these subjects, and is as it was made."""
     note = _note(cohort.folder.resolve(), path.resolve())
-    return path.is_file() and note.is_file() and json.loads(note.read_bytes())["cohort"] == _digest(cohort)
+    noted = _read(note)
+    return path.is_file() and (noted.get("cohort"), noted.get("content")) == (_digest(cohort), _content(path))
 
 
 def remove_derived(folder: Path) -> None:
     """Delete what was made from a cohort that is losing subjects or its settings, unless it was edited since."""
     folder, removed = folder.resolve(), set()
     for note in (folder / ".derived").glob("[!.]*.json"):
-        noted = json.loads(note.read_bytes())
-        path = (folder / noted["file"]).resolve()
+        noted = _read(note)
+        path = (folder / noted.get("file", "")).resolve()
         if path.is_relative_to(folder) and path.is_file() and _content(path) == noted["content"]:
             path.unlink()
             removed.add(path.relative_to(folder).parts[0])
         note.unlink()
     if removed:
         log.info("Deleted, as they described the cohort as it was: %s.", ", ".join(sorted(removed)))
+
+
+def _read(note: Path) -> dict[str, str]:
+    try:
+        return json.loads(note.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
 
 
 def _same(a: Path, b: Path) -> bool:

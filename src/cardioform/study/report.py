@@ -17,7 +17,7 @@ from cardioform.formats.model import StoredModel
 from cardioform.formats.slices import read_slices, slices_path
 from cardioform.formats.table import read_table
 from cardioform.reconstruction.outlines import trace
-from cardioform.report.cohort import measure_sections, overview_section
+from cardioform.report.cohort import measure_sections, overview_section, subjects_section
 from cardioform.report.files import figures_folder
 from cardioform.report.hearts import Drawn, heart_sections
 from cardioform.report.page import BEGINS, write_page
@@ -66,15 +66,15 @@ def write_report(
     worst = [] if codes is None or not chosen else list(codes["chamfer_mm"].nlargest(_WORST).index)
     compared = list(dict.fromkeys([*show, *worst, *_spaced(chosen, _RECONSTRUCTIONS - len(worst))])) if chosen else []
     drawn, unreadable = _fit(cohort, list(dict.fromkeys(chosen + compared)), execution)
-    sections = measure_sections(cohort, shareable)
-    sections += heart_sections([drawn[s] for s in chosen if s in drawn], len(cohort.subjects), unreadable)
-    sections += segmentation_sections(cohort, [subject for subject in chosen if subject in drawn])
+    chosen = [subject for subject in chosen if subject in drawn]
+    sections = heart_sections([drawn[subject] for subject in chosen], len(cohort.subjects), unreadable)
+    sections += [subjects_section(cohort.table), *measure_sections(cohort, shareable)]
     if stored is not None:
         from cardioform.study.report_shape import model_section
 
         pairs = [drawn[subject] for subject in compared if subject in drawn]
         sections.append(model_section(cohort, stored, codes, pairs, shareable, execution.device))
-    sections += _outcomes(cohort, notices) + _simulations(cohort, notices)
+    sections += _outcomes(cohort, notices) + _simulations(cohort, notices) + segmentation_sections(cohort, chosen)
     for notice in notices:
         log.warning("%s", notice)
     with locked(figures_folder(out)):
@@ -107,7 +107,7 @@ def _codes(cohort: Cohort, whole: Cohort, model: StoredModel, notices: list[str]
 def _current(cohort: Cohort, path: Path, command: str, notices: list[str]) -> bool:
     current = is_current(cohort, path)
     if path.exists() and not current:
-        notices.append(f"{path.name} is left out: it was not made from exactly these subjects. Run {command} again.")
+        notices.append(f"{path.name} is left out: it or the cohort has changed since it was made. Run {command} again.")
     return current
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,6 +32,7 @@ __all__ = ["Result", "Task", "fingerprint", "heart_tasks", "map_subjects", "run_
 log = logging.getLogger(__name__)
 MOST_SUBJECTS = 1_000_000
 _LONGEST_NAME_BYTES = 200
+_UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f\ud800-\udfff]")
 _FAILURES_TOLD = 20
 _ROWS_AT_ONCE = 2000
 
@@ -118,8 +120,7 @@ def _check_names(subjects: list[str]) -> None:
     if len(subjects) > MOST_SUBJECTS:
         raise CardioformError(f"Expected at most {MOST_SUBJECTS:,} subjects, got {len(subjects):,}. Split the input.")
     for subject in subjects:
-        sound = subject.isprintable() and not subject.startswith(".") and not set(subject) & set("/\\")
-        if not (sound and 0 < len(subject.encode()) <= _LONGEST_NAME_BYTES):
+        if _UNFIT_NAME.search(subject) or len(subject.encode()) > _LONGEST_NAME_BYTES:
             raise CardioformError(f"The subject name {subject!r} cannot name a file. Rename that subject.")
     name, count = Counter(subject.casefold() for subject in subjects).most_common(1)[0]
     if count > 1:

@@ -1,6 +1,6 @@
 // Each figure is unpacked and drawn only when it nears the window.
 
-const PAGE_ROWS = 15;
+const PAGE_ROWS = 10;
 let plotlyLoaded;
 
 function onStep(figure, move) {

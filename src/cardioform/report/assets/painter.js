@@ -1,11 +1,12 @@
 // Draws shells with the page's one WebGL context, and copies the picture to a panel's own canvas.
 
 const VERTEX_SHADER = `#version 300 es
-uniform mat3 view; uniform vec3 zoom; uniform float dotSize;
+uniform mat3 view; uniform vec3 zoom; uniform float dotSize, lift;
 layout(location = 0) in vec3 position; layout(location = 1) in vec3 normal; layout(location = 2) in vec3 colour;
 out vec3 facing, tint;
 void main() {
-  gl_Position = vec4(position * view * zoom, 1); gl_PointSize = dotSize; facing = normal * view; tint = colour;
+  gl_Position = vec4((position * view + vec3(0, 0, lift)) * zoom, 1);
+  gl_PointSize = dotSize; facing = normal * view; tint = colour;
 }`;
 
 const FRAGMENT_SHADER = `#version 300 es
@@ -16,7 +17,7 @@ void main() {
   if (dots) { pixel = vec4(0.11, 0.14, 0.19, 1); return; }
   vec3 n = normalize(gl_FrontFacing ? facing : -facing);
   float shine = pow(max(dot(n, normalize(light + vec3(0, 0, 1))), 0.0), 40.0);
-  vec3 lit = tint * (0.55 + 0.5 * max(dot(n, light), 0.0)) * (gl_FrontFacing ? 1.0 : 0.8) + 0.14 * shine;
+  vec3 lit = tint * (0.6 + 0.45 * max(dot(n, light), 0.0)) * (gl_FrontFacing ? 1.0 : 0.85) + 0.14 * shine;
   float opacity = ghost ? 0.14 + 0.55 * pow(1.0 - min(abs(n.z), 1.0), 1.5) : 1.0;
   pixel = vec4(min(lit, 1.0) * opacity, opacity);
 }`;
@@ -39,7 +40,7 @@ async function makePainter() {
   gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, faces, gl.STATIC_DRAW);
   gl.uniform3fv(at("light"), SHARED.light);
   gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
-  for (const feature of [gl.BLEND, gl.DEPTH_TEST, gl.CULL_FACE, gl.POLYGON_OFFSET_FILL]) gl.enable(feature);
+  for (const feature of [gl.BLEND, gl.DEPTH_TEST, gl.CULL_FACE]) gl.enable(feature);
 
   function load(...arrays) {
     arrays.forEach((array, slot) => {
@@ -63,9 +64,10 @@ async function makePainter() {
     return normals;
   }
 
-  function drawShell({ positions, colours, ghost }, sides) {
+  function drawShell({ positions, colours, ghost, lift }, sides) {
     load(positions, normalsOf(positions), colours);
     gl.uniform1i(at("ghost"), ghost);
+    gl.uniform1f(at("lift"), lift);
     for (const hidden of sides) {
       gl.cullFace(hidden);
       gl.drawElements(gl.TRIANGLES, faces.length, gl.UNSIGNED_SHORT, 0);
@@ -84,13 +86,11 @@ async function makePainter() {
     if (dots) {
       load(dots, dots, dots);
       gl.uniform1f(at("dotSize"), 1.6 * devicePixelRatio);
+      gl.uniform1f(at("lift"), 3 * SHARED.liftMm);
       gl.drawArrays(gl.POINTS, 0, dots.length / 3);
     }
     gl.uniform1i(at("dots"), false);
-    // Solid shells are pushed back, so that dots and ghosts that lie on them show.
-    gl.polygonOffset(2, 20000);
     for (const shell of shells) if (!shell.ghost) drawShell(shell, [gl.FRONT, gl.BACK]);
-    gl.polygonOffset(0, 0);
     gl.depthMask(false);
     for (const hidden of [gl.FRONT, gl.BACK]) for (const shell of shells) if (shell.ghost) drawShell(shell, [hidden]);
     canvas.getContext("2d").drawImage(gl.canvas, 0, 0);

@@ -24,7 +24,7 @@ function shellAt({ shells, levels, surfaces, stops, vertices }, surface, share, 
       colours[3 * vertex + axis] = colour[axis];
     }
   }
-  return { positions, colours, ghost: surfaces[surface].ghost };
+  return { positions, colours, ghost: surfaces[surface].ghost, lift: surface * SHARED.liftMm };
 }
 
 // Spins the heart about its long axis, and tips it towards the eye.
