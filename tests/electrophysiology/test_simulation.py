@@ -23,7 +23,7 @@ MOVED[:3] = np.column_stack([Rotation.from_euler("xyz", [100, 20, -50], degrees=
 @pytest.fixture(scope="module")
 def mesh():
     rng = np.random.default_rng(0)
-    return mesh_heart(heart_from_shells(ideal_shells(rng, spread=0), rng, count=3000, to_source=MOVED), 2.0)[0]
+    return mesh_heart(heart_from_shells(ideal_shells(rng, spread=0), rng, count=3000, to_source=MOVED))[0]
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +39,9 @@ def test_a_healthy_heart_has_a_normal_qrs(healthy):
     assert np.abs(healthy.ecg.leads_mv[:, [0, -1]]).max() < 0.02
 
 
-def test_without_the_lv_roots_there_is_left_bundle_branch_block(mesh):
+def test_without_the_lv_roots_there_is_left_bundle_branch_block(mesh, healthy):
     blocked = simulate(mesh, Conduction(roots={name: root for name, root in ROOTS.items() if root.wall != "lv"}))
-    assert blocked.qrs_ms >= 120
+    assert blocked.qrs_ms > healthy.qrs_ms + 30
     assert blocked.ecg.r_share[0] < 0.25
     assert blocked.ecg.r_share[5] > 0.9
     assert blocked.ecg.lead("V6").argmax() > 60

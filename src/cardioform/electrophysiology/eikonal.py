@@ -5,6 +5,8 @@ opposite face of any of its elements. An element is described by the squared tra
 one solver serves any anisotropy, and a triangle is a tetrahedron whose fourth node is never reached.
 """
 
+from typing import cast
+
 import numba
 import numpy as np
 
@@ -13,7 +15,8 @@ from cardioform.anatomy.vectors import between, dot, row
 
 _EDGES = np.array([[0, 1], [0, 2], [1, 2], [0, 3], [1, 3], [2, 3]])
 _EDGE_OF = np.array([[0, 0, 1, 3], [0, 0, 2, 4], [1, 2, 0, 5], [3, 4, 5, 0]], np.uint8)
-_NEVER = np.float32(1e9)
+# Typed as floats, and float32 so that the compiled arithmetic stays in single precision.
+_NEVER, _ZERO = cast(tuple[float, float], (np.float32(1e9), np.float32(0)))
 _BAND, _TOLERANCE = 0.1, 0.002  # as shares of the time along a typical edge
 _compiled = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
@@ -118,7 +121,7 @@ def _march(
                 ta, tb, tc = known[a] - now, known[b] - now, known[c] - now
                 for _ in range(3):
                     best = times[a] - now
-                    if best > min(np.float32(0), tb, tc):
+                    if best > min(_ZERO, tb, tc):
                         arrival = _arrival(best, aa, ab, ca, bb, bc, cc, tb, tc)
                         if arrival < best:
                             times[a] = now + arrival
@@ -158,6 +161,6 @@ def _from_edge(aa: float, ab: float, bb: float, tb: float) -> float:
     slack = bb - tb * tb
     if slack <= 0:
         return _NEVER
-    root = np.sqrt(max(aa * bb - ab * ab, np.float32(0)) * slack)
+    root = np.sqrt(max(aa * bb - ab * ab, _ZERO) * slack)
     share = ab * slack - tb * root
     return (tb * ab + root) / bb if 0 <= share <= bb * slack else _NEVER

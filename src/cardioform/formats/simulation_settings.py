@@ -29,7 +29,7 @@ class Setup:
     files: dict[str, Path] = field(default_factory=dict)
     """Either `electrodes` or `torso`, or neither."""
 
-    def torso(self, **known: float) -> Torso:
+    def torso(self, **known: Any) -> Torso:
         """The torso, with the `known` height and weight where the settings give none."""
         electrodes = read_electrodes(self.files["electrodes"]) if "electrodes" in self.files else None
         surface = read_triangles(self.files["torso"]) if "torso" in self.files else None
@@ -68,7 +68,8 @@ def read_settings(path: Path) -> SimulationSettings:
 def _setup(layers: list[dict[str, Any]], folder: Path) -> Setup:
     """Later layers replace the values of earlier ones, and change their roots name by name."""
     merged: dict[str, Any] = {}
-    roots, files = dict(ROOTS), {}
+    files: dict[str, Path] = {}
+    roots = dict(ROOTS)
     for layer in layers:
         merged |= _table("the settings", layer, _KEYS)
         files = {key: folder / str(layer[key]) for key in _FILES if key in layer} or files

@@ -35,7 +35,7 @@ def mesh_heart(heart: Heart, size_mm: float = SIZE_MM, phase: str = "ED") -> tup
 
 def mesh_shells(shells: np.ndarray, size_mm: float) -> tuple[Solid, dict[str, float]]:
     """Tetrahedra that fill the wall of the shells lv_endo, lv_epi and, if given, rv_endo, and their measures."""
-    thinnest_mm = max(RV_WALL_MM, 2 * size_mm)
+    thinnest_mm = thinnest_wall_mm(size_mm)
     for rounding, lower_mm in _ATTEMPTS:
         wall = build_wall(shells, thinnest_mm, rounding * thinnest_mm / 2, lower_mm)
         affordable_jobs(wall.measures["wall_ml"], size_mm)
@@ -44,6 +44,11 @@ def mesh_shells(shells: np.ndarray, size_mm: float) -> tuple[Solid, dict[str, fl
             counts = {"nodes": len(solid.nodes), "elements": len(solid.tets)}
             return replace(solid, nodes=transform(wall.frame, solid.nodes)), counts | quality | wall.measures
     raise CardioformError(f"These surfaces do not form ventricles, even after repair: {fault}. Check the points.")
+
+
+def thinnest_wall_mm(size_mm: float) -> float:
+    """No element may reach from one side of a wall to the other."""
+    return max(RV_WALL_MM, 2 * size_mm)
 
 
 def check_size(size_mm: float) -> None:

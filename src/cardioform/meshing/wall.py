@@ -66,7 +66,7 @@ def build_wall(shells: np.ndarray, thinnest_mm: float, rounding_mm: float, lower
     empty = spaces[0].copy()
     for space in spaces[1:]:
         np.maximum(empty, space, out=empty)
-    below = np.count_nonzero(grid.axis(2) < 0)
+    below = int((grid.axis(2) < 0).sum())
     depth = -grid.opened(empty, _without_pockets(empty >= rounding_mm, spaces, below), rounding_mm)
     volume = grid.volume_ml(depth[..., :below])
     measures = {

@@ -28,7 +28,8 @@ def lay_out(ecg: ECG) -> Sheet:
     leads = MM_PER_MV * ecg.leads_mv.reshape(4, 3, -1)
     column = max(_whole(MM_PER_MS * ecg.time_ms[-1] + 2 * _LEAD_IN_MM), 40)
     x = _MARGIN_MM + column * np.arange(4)[:, None] + _LEAD_IN_MM + MM_PER_MS * ecg.time_ms
-    width, top, rows, labels = _MARGIN_MM + 4 * column, 0, [], {}
+    width, top, rows = _MARGIN_MM + 4 * column, 0, []
+    labels: dict[str, tuple[float, float]] = {}
     for row in (2, 1, 0):
         baseline = top + max(_whole(2 - leads[:, row].min()), 10)
         top = baseline + max(_whole(leads[:, row].max() + 2), 15)

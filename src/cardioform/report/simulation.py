@@ -70,19 +70,25 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
     for (label, ecgs), colour in zip(populations.items(), theme.COLOURS, strict=False):
         quartiles = np.quantile([ecg.padded_mv(length)[:, time_ms] for ecg in ecgs], [0.25, 0.5, 0.75], axis=0).round(3)
         for index, (lead, low, median, high) in enumerate(zip(LEADS, *quartiles, strict=True)):
-            cell, shown = {"row": index % 3 + 1, "col": index // 3 + 1}, index == 0 and len(populations) > 1
+            cell, shown = _cell(index), index == 0 and len(populations) > 1
             band = {"fill": "toself", "fillcolor": theme.translucent(colour), "line": {"width": 0}, "hoverinfo": "skip"}
             outline = {"x": np.r_[time_ms, time_ms[::-1]], "y": np.r_[low, high[::-1]]}
             chart.add_scatter(**outline, mode="lines", showlegend=False, **band, **cell)
             chart.add_scatter(
                 x=time_ms, y=median, mode="lines", line_color=colour, name=label, showlegend=shown, **cell
             )
-            chart.add_annotation(x=0, y=high.max(), text=lead, showarrow=False, xanchor="left", **cell)
             columns = {"population": label, "lead": lead, "time_ms": time_ms}
             tables.append(pd.DataFrame(columns | {"p25_mv": low, "median_mv": median, "p75_mv": high}))
+    data = pd.concat(tables)
+    for index, (lead, top) in enumerate(data.groupby("lead", sort=False)["p75_mv"].max().items()):
+        chart.add_annotation(x=0, y=top, text=lead, showarrow=False, xanchor="left", **_cell(index))
     few = min(map(len, populations.values())) < theme.SMALLEST_GROUP
     caption = "The median of each lead, within its quartiles."
-    return Figure(name, "QRS complexes", caption, chart, pd.concat(tables), participant=few, wide=True)
+    return Figure(name, "QRS complexes", caption, chart, data, participant=few, wide=True)
+
+
+def _cell(lead: int) -> dict[str, int]:
+    return {"row": lead % 3 + 1, "col": lead // 3 + 1}
 
 
 def _spaced(ranked: pd.DataFrame, count: int) -> pd.DataFrame:

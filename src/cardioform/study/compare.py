@@ -58,7 +58,7 @@ def compare(
     if out is not None:
         write_table(table, out)
         sections = comparison_sections(table, (first.measures, second.measures), (first.ecgs, second.ecgs))
-        write_page(sections, out.with_suffix(".html"))
+        write_page(sections, out.with_suffix(".html"), title="Comparison")
     return table
 
 
@@ -72,7 +72,7 @@ def compare_samples(real: Sample, other: Sample, seed: int = 0) -> pd.DataFrame:
     if real.ecgs and other.ecgs:
         length = max(len(ecg.time_ms) for ecg in (*real.ecgs, *other.ecgs))
         a, b = (np.stack([ecg.padded_mv(length) for ecg in sample.ecgs], axis=1) for sample in (real, other))
-        rows += [_row(lead, *pair, rng) for lead, *pair in zip(LEADS, a, b, strict=True)]
+        rows += [_row(lead, ours, theirs, rng) for lead, ours, theirs in zip(LEADS, a, b, strict=True)]
     if not rows:
         raise CardioformError("The two have nothing to compare. Give two cohorts, or two folders of ECGs.")
     return pd.DataFrame(rows)
@@ -100,7 +100,7 @@ def _row(name: str, real: np.ndarray, other: np.ndarray, rng: np.random.Generato
 
 
 def _summary(real: np.ndarray, other: np.ndarray) -> dict[str, float]:
-    row = {}
+    row: dict[str, float] = {}
     for side, values in (("real", pd.Series(real)), ("other", pd.Series(other))):
         row |= {f"{side}_mean": values.mean(), f"{side}_sd": values.std()}
         row |= {f"{side}_p{share:02}": values.quantile(share / 100) for share in _PERCENTILES}

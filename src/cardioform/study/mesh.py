@@ -1,5 +1,6 @@
 """Meshing a cohort."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,12 +16,14 @@ from cardioform.formats.carp import write_carp, write_nodes, write_points
 from cardioform.formats.cohort import Cohort, read_cohort, read_heart
 from cardioform.formats.simulation_settings import SimulationSettings
 from cardioform.formats.vtu import write_vtu
-from cardioform.meshing.build import SIZE_MM, check_size, mesh_heart
+from cardioform.meshing.build import SIZE_MM, check_size, mesh_heart, thinnest_wall_mm
 from cardioform.meshing.memory import affordable_jobs
+from cardioform.meshing.wall import RV_WALL_MM
 from cardioform.study.execution import Execution
 from cardioform.study.runner import Result, Task, heart_tasks, run_stage
 from cardioform.study.virtual import Case, cases, load_settings
 
+log = logging.getLogger(__name__)
 FORMATS = ("vtu", "carp")
 _MUCH_CHANGED = 0.2
 _TYPICAL_LV_ML, _RV_WALL_ML = 130, 50
@@ -64,6 +67,8 @@ def provenance(settings: dict[str, Any]) -> dict[str, Any]:
 def fit_to_memory(cohort: Cohort, size_mm: float, execution: Execution) -> Execution:
     """The execution with no more workers than memory holds. A size that not even one can afford is refused."""
     check_size(size_mm)
+    if (thinnest := thinnest_wall_mm(size_mm)) > RV_WALL_MM:
+        log.warning("Elements of %g mm need walls of %g mm. So thick an RV changes the chest leads.", size_mm, thinnest)
     if execution.scheduler:
         return execution
     mass_g = cohort.usable.get("lv_mass_g", pd.Series(dtype=float)).median()
