@@ -6,8 +6,10 @@ from .anatomy.measures import measure, wall
 from .anatomy.neighbours import chamfer_mm
 from .anatomy.slices import Slice
 from .anatomy.surface import fit_shells
-from .anatomy.tetmesh import TetMesh
+from .anatomy.tetmesh import Region, Surface, TetMesh
+from .electrophysiology.conduction import ROOTS, Conduction, Root, Scar
 from .electrophysiology.simulation import Simulation, simulate
+from .electrophysiology.torso import Torso
 from .errors import CardioformError
 from .formats.cohort import Cohort, read_cohort
 from .formats.exclusions import read_exclusions
@@ -16,7 +18,7 @@ from .meshing.build import mesh_heart
 from .outcomes.evaluation import Evaluation
 from .shape.codes import decode, encode
 from .shape.presets import PRESETS, Preset
-from .study.compare import compare
+from .study.compare import Sample, compare, compare_samples
 from .study.decode import decode_codes
 from .study.demo import demo, write_example_scans
 from .study.encode import cohort_codes, encode_cohort
@@ -36,7 +38,7 @@ from .study.segment import segment
 from .study.segment_cine import SegmentOptions, segment_cine
 from .study.shape_model import load_vae
 from .study.simulate import simulate_all
-from .study.subject import ReconstructionOptions
+from .study.subject import ReconstructionOptions, reconstruct_subject
 from .study.train_completion import train_completion
 from .study.train_risk import train_predictor, train_survival
 from .study.train_segmenter import train_segmenter
@@ -46,9 +48,11 @@ __version__: str
 __all__ = [
     "ECG",
     "PRESETS",
+    "ROOTS",
     "CardioformError",
     "Cine",
     "Cohort",
+    "Conduction",
     "Contours",
     "Evaluation",
     "EvaluationOptions",
@@ -58,17 +62,24 @@ __all__ = [
     "Prediction",
     "Preset",
     "ReconstructionOptions",
+    "Region",
+    "Root",
+    "Sample",
+    "Scar",
     "SegmentOptions",
     "Simulating",
     "Simulation",
     "Slice",
     "StoredModel",
     "Study",
+    "Surface",
     "TetMesh",
+    "Torso",
     "VAEOptions",
     "chamfer_mm",
     "cohort_codes",
     "compare",
+    "compare_samples",
     "decode",
     "decode_codes",
     "demo",
@@ -88,6 +99,7 @@ __all__ = [
     "read_cohort",
     "read_exclusions",
     "reconstruct_cohort",
+    "reconstruct_subject",
     "run",
     "save_evaluation",
     "save_prediction",

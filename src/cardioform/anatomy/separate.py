@@ -31,8 +31,8 @@ def _push(shell: np.ndarray, epi: np.ndarray, side: int, gap: float) -> None:
             return
         # Widened and then smoothed, the push covers every shortfall and leaves no crease.
         modes = ("nearest", "wrap")
-        push = ndimage.uniform_filter(ndimage.maximum_filter(short, 3, mode=modes), 3, mode=modes)
-        move = side * push[..., None] * outward
+        push = side * ndimage.maximum_filter(short, 5, mode=modes)[..., None] * outward
+        move = ndimage.gaussian_filter(push, 1.2, mode=modes, axes=(0, 1))
         move[0] = move[0].mean(axis=0)
         move[..., 2] *= np.linspace(1, 0, len(shell))[:, None]  # the rim stays in its plane
         shell += move

@@ -46,5 +46,5 @@ def demo(out: Path | str, count: int = 40, seed: int = 0, execution: Execution |
     log.info("The hearts and the outcomes in this demonstration are synthetic. Its scores say nothing of patients.")
     with TemporaryDirectory() as scans:
         question = EvaluationOptions(outcomes=write_example_scans(scans, count, seed), target="infarct", seed=seed)
-        simulating = Simulating(size_mm=2.0, first=3)
+        simulating = Simulating(first=3)
         return run(scans, out, question, None, simulating, execution, remarks={"synthetic": True, "seed": seed})

@@ -28,7 +28,6 @@ class Simulating:
     """How `run` simulates."""
 
     settings: Path | None = None
-    size_mm: float | None = None
     first: int | None = None
     """Only this many subjects."""
 
@@ -66,7 +65,7 @@ def run(
 
         chosen = cohort if simulating.first is None else replace(cohort, table=cohort.usable[: simulating.first])
         folder = out / "simulation"
-        stages.append(simulate_all(chosen, folder, execution, size_mm=simulating.size_mm, settings=simulating.settings))
+        stages.append(simulate_all(chosen, folder, execution, settings=simulating.settings))
     try:
         if question.asked:
             table = question.outcomes if isinstance(question.outcomes, Path | str) else None
