@@ -9,7 +9,7 @@ import time
 import numpy as np
 from lifelines.utils import concordance_index
 
-from cardioform.anatomy.aha import NEIGHBOURS
+from cardioform.anatomy.aha import NEIGHBOURS, SEGMENT_NAMES
 from cardioform.study.evaluate import evaluate
 from cardioform.study.execution import Execution
 from cardioform.study.planted import planted_cohort
@@ -30,9 +30,10 @@ if __name__ == "__main__":
     )
 
     lesions = evaluate(cohort, EvaluationOptions(target="lesion", methods="quick,multi-objective"), one)
-    regions = lesions.explanation.table.set_index("subject").filter(regex="^segment_|^rv$")
+    numbers = {name: number for number, name in SEGMENT_NAMES.items()}
+    drivers = lesions.explanation.table.set_index("subject")["driver"].map(numbers)
     planted = truth["lesion_segment"][truth["lesion"] == 1].astype(int)
-    pairs = list(zip(regions.loc[planted.index].to_numpy().argmax(axis=1) + 1, planted, strict=True))
+    pairs = list(zip(drivers[planted.index], planted, strict=True))
     same, near = np.mean([(named == true, named in {true, *NEIGHBOURS[true]}) for named, true in pairs], axis=0)
     print(f"{lesions.summary()}\nNamed the planted segment: {same:.1%}. It or a neighbour: {near:.1%}.")
     print(f"{time.process_time() - start:.0f} s")

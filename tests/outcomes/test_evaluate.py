@@ -54,6 +54,7 @@ def test_copies_of_a_subject_cannot_leak_across_folds(linked_by):
 
 def test_row_counters_and_other_outcomes_are_not_features():
     data = table().sort_values("ill").assign(number=range(200), followup_years=lambda t: 5.0 - t["ill"])
+    data = data.assign(ill_grade=2 * data["ill"], TimeToEvent=data["followup_years"])
     assert "The method features reads sign, noise." in ask(data).notes
 
 

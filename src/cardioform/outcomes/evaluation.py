@@ -65,7 +65,7 @@ class Evaluation:
 
     def summary(self) -> str:
         """The scores and notes, as text."""
-        parts = [f"{self.outcome}. {self.protocol}", self.readable(self.scores).to_string(index=False)]
+        parts = [f"Outcome: {self.outcome}. {self.protocol}", self.readable(self.scores).to_string(index=False)]
         if self.unseen is not None:
             parts += ["Subjects that the shape model had not seen:", self.readable(self.unseen).to_string(index=False)]
         return "\n\n".join([*parts, "\n".join(self.notes)]).rstrip()
@@ -83,5 +83,5 @@ def with_interval(table: pd.DataFrame, column: str, digits: int) -> list[str]:
     """Such as `0.91 (0.80 to 0.96)`."""
     rows = table[[column, f"{column}_low", f"{column}_high"]].to_numpy(float)
     return [
-        f"{value:.{digits}f}" + ("" if np.isnan(low) else f" ({low:.2f} to {high:.2f})") for value, low, high in rows
+        f"{value:z.{digits}f}" + ("" if np.isnan(low) else f" ({low:z.2f} to {high:z.2f})") for value, low, high in rows
     ]

@@ -13,6 +13,8 @@ from cardioform.outcomes.truth import Scorer, Truth
 
 REGIONS = {f"segment_{number:02}": name for number, name in SEGMENT_NAMES.items()} | {"rv": "right ventricle"}
 """The column of each region, and its name."""
+_RV_SEGMENTS = 8
+"""About how many LV segments, with both their surfaces, have the area of the RV's endocardium."""
 
 
 def vertex_regions(shells: np.ndarray, surfaces: Sequence[str]) -> np.ndarray:
@@ -67,5 +69,6 @@ def contributions(scorer: Scorer, features: pd.DataFrame, typical: Typical, effe
 
 
 def drivers(added: pd.DataFrame) -> pd.Series:
-    """The name of the region that raises each subject's score most, or nothing if none raises it."""
-    return added[list(REGIONS)].idxmax(axis=1).map(REGIONS).where(added[list(REGIONS)].max(axis=1) > 0, "")
+    """The name of the region that raises each subject's score most for its size, or nothing if none raises it."""
+    each = added[list(REGIONS)].assign(rv=added["rv"] / _RV_SEGMENTS)
+    return each.idxmax(axis=1).map(REGIONS).where(each.max(axis=1) > 0, "")

@@ -33,7 +33,7 @@ def explanation_blocks(explanation: Explanation, name: str) -> list[Block]:
         caption = "The shape model's average heart at each score, from the cohort's 5th percentile to its 95th."
         slider = Slider("Risk, low to high", 0, 1, 0.5)
         blocks.append(
-            Viewer("morph", "From low to high risk", caption, [Scene("Risk", panels)], slider=slider, participant=False)
+            Viewer("morph", "From low to high risk", caption, [Scene("", panels)], slider=slider, participant=False)
         )
     explained = table.dropna(subset=list(REGIONS)).sort_values("score", ascending=False)
     if len(shown := explained[explained.index.isin(shells)]) and "lv_endo" in explanation.surfaces:
@@ -41,7 +41,8 @@ def explanation_blocks(explanation: Explanation, name: str) -> list[Block]:
     rows = (
         explained[["score", "driver"]].round(2).reset_index().set_axis(["Subject", "Score", "Strongest region"], axis=1)
     )
-    caption = "A score is a log odds or log hazard ratio against the training subjects. Use --show to draw any subject."
+    caption = "A score is a log odds or log hazard ratio against the training subjects. "
+    caption += "To draw any subject, name it with --show when you evaluate or predict."
     blocks.append(Table("drivers", "Every subject's strongest region", caption, rows))
     return [replace(block, name=f"{name}_{block.name}") for block in blocks]
 

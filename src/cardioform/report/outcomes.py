@@ -38,7 +38,7 @@ def prediction_sections(path: Path) -> list[Section]:
         else f"in a population where {100 * first['prevalence']:.3g}% have it"
     )
     text = [
-        f"{first['outcome']}. The model {first['model']} gives the probability {when}. "
+        f"Outcome: {first['outcome']}. The model {first['model']} gives the probability {when}. "
         f"{(table['status'] == 'warning').sum()} of {len(table)} subjects carry a warning.",
         f"It is for research, and never for anyone's care. {_NOT_CAUSES}",
     ]
@@ -82,7 +82,7 @@ def _scores_section(title: str, evaluation: Evaluation, name: str) -> Section:
     left_out = evaluation.subjects.loc[evaluation.subjects["excluded"] != "", ["subject", "excluded"]]
     if len(left_out):
         blocks.append(Table("excluded", "Who was left out", "", left_out.set_axis(["Subject", "Why"], axis=1)))
-    text = [f"{evaluation.outcome}. {evaluation.protocol}", " ".join(evaluation.notes)]
+    text = [f"Outcome: {evaluation.outcome}. {evaluation.protocol}", " ".join(evaluation.notes)]
     blocks = [replace(block, name=f"{name}_{block.name}") for block in blocks]
     return Section(title, text, blocks, notices=evaluation.warnings)
 

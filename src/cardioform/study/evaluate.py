@@ -106,6 +106,8 @@ def _describe(
     # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
     if coded and (options.methods or options.model != "vae" or set(SURFACES) <= set(roster.cohort.layout()[1])):
         model = model_for(roster.cohort, options.model)
+    elif coded:
+        roster.notes.append("No bundled shape model fits these hearts, so there is no code. Train one for --model.")
     if coded or wanted & {"wall", "pca"}:
         add_wall(roster, execution)
     if model:

@@ -85,7 +85,7 @@ def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> La
     event, title = _events(cells[column], outcome, roster)
     known = pd.DataFrame({"event": event})
     if outcome.time:
-        known["time"], title = numbers(cells[outcome.time]), f"Time ({outcome.time}) to {title}"
+        known["time"], title = numbers(cells[outcome.time]), f"time ({outcome.time}) to {title}"
         roster.exclude(known["time"].isna(), "time missing")
         roster.exclude(known["time"] <= 0, "time not after the scan")
     if healthy:

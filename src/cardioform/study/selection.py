@@ -1,5 +1,6 @@
 """Which methods an evaluation runs, and which columns each reads."""
 
+import re
 from fnmatch import fnmatchcase
 
 import pandas as pd
@@ -13,6 +14,9 @@ from cardioform.outcomes.features import THICKNESS, code_columns
 from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
 from cardioform.study.questions import EvaluationOptions, listed
 
+_OUTCOME_WORDS = re.compile(
+    r"(?<![a-z])(event|outcome|follow|surviv|censor|death|died|date|time.?to|time$|label)", re.I
+)
 _ALSO_CALLED = {"lv_ef_pct": ("lvef", "ef", "efpct"), "rv_ef_pct": ("rvef",)}
 
 
@@ -86,7 +90,12 @@ def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
 def _numeric(table: pd.DataFrame, options: EvaluationOptions) -> list[str]:
     """The columns of numbers, less names, outcomes and row counters, any of which could give the outcome away."""
     barred = {*map(squeeze, [*DERIVED, options.person or "", *listed(options.covariates)]), *SUBJECT_NAMES}
-    columns = {name: numbers_or_none(table[name]) for name in table if squeeze(name) not in barred}
+    outcome = squeeze(options.target or options.event or "")
+    names = [name for name in table if squeeze(name) not in barred and not _OUTCOME_WORDS.search(name)]
+    names = [name for name in names if outcome not in map(squeeze, re.split(r"[\W_]", name))]
+    if "content_hash" in table:  # A cohort's own table also holds whatever its input said of the subjects.
+        names = [name for name in names if name in MEASURES]
+    columns = {name: numbers_or_none(table[name]) for name in names}
     return [
         name
         for name, values in columns.items()

@@ -122,7 +122,7 @@ def _labelled(source: Source, outcome: Outcome, execution: Execution) -> Labelle
     labelled = label(open_roster(source, outcome.key, execution.exclude), outcome)
     truth = labelled.truth()
     labelled.account()
-    log.info("%s. %d subjects, %d with the outcome.", labelled.title, len(truth), truth.event.sum())
+    log.info("Outcome: %s. %d subjects, %d with the outcome.", labelled.title, len(truth), truth.event.sum())
     for note in labelled.roster.notes:
         log.info("%s", note)
     return labelled
