@@ -16,7 +16,7 @@ from .formats.exclusions import read_exclusions
 from .formats.model import StoredModel
 from .meshing.build import mesh_heart
 from .outcomes.evaluation import Evaluation
-from .shape.codes import decode, encode
+from .shape.codes import decode, encode, reconstruction_error_mm
 from .shape.presets import PRESETS, Preset
 from .study.compare import Sample, compare, compare_samples
 from .study.decode import decode_codes
@@ -36,7 +36,7 @@ from .study.report import write_report
 from .study.run import Simulating, Study, run
 from .study.segment import segment
 from .study.segment_cine import SegmentOptions, segment_cine
-from .study.shape_model import load_vae
+from .study.shape_model import load_vae, stored_vae
 from .study.simulate import simulate_all
 from .study.subject import ReconstructionOptions, reconstruct_subject
 from .study.train_completion import train_completion
@@ -100,6 +100,7 @@ __all__ = [
     "read_exclusions",
     "reconstruct_cohort",
     "reconstruct_subject",
+    "reconstruction_error_mm",
     "run",
     "save_evaluation",
     "save_prediction",
@@ -107,6 +108,7 @@ __all__ = [
     "segment_cine",
     "simulate",
     "simulate_all",
+    "stored_vae",
     "train_completion",
     "train_predictor",
     "train_segmenter",

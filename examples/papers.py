@@ -1,0 +1,89 @@
+"""Every experiment of the Point VAE and multi-objective papers, on ACDC or on UK Biobank. See README.md here."""
+
+import argparse
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cardioform as cf
+
+EF_AND_CODE = "lv-ef,rv-ef,ef,code"
+
+
+def questions(arguments):
+    """Each outcome by name. The first is the multi-objective model's."""
+    if arguments.outcomes is None:
+        infarct = cf.EvaluationOptions(target="group", positive="MINF")
+        return {"minf_vs_dcm": replace(infarct, negative="DCM"), "minf_vs_rest": infarct}
+    biobank = cf.EvaluationOptions(outcomes=arguments.outcomes, study_end=arguments.study_end, controls="paper")
+    return {
+        "incident_mi": replace(biobank, target="incident_mi", balance=True),
+        "prevalent_mi": replace(biobank, target="prevalent_mi", balance=True),
+        "survival": replace(biobank, time="followup_years", event="incident_mi"),
+    }
+
+
+def reconstruction_table(cohort, model, execution):
+    """The Chamfer distance of each surface and phase, on up to 500 hearts that the shape model has not seen."""
+    network, errors = cf.load_vae(model), []
+    unseen = cohort.usable[~cohort.usable["content_hash"].isin(cf.stored_vae(model).seen)]
+    for subject in execution.remaining(unseen)["subject"][:500]:
+        heart = cohort.heart(subject)
+        errors.append(cf.reconstruction_error_mm(heart, cf.decode(network, cf.encode(network, heart))))
+    return pd.DataFrame(np.mean(errors, axis=0), network.config.phases, network.config.surfaces).round(2)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("input", type=Path, help="ACDC's training folder, or UK Biobank scans or masks")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--outcomes", type=Path, help="a UK Biobank export")
+    parser.add_argument("--study-end", default="2021-01-01")
+    parser.add_argument("--exclude", type=Path, help="withdrawn subjects")
+    parser.add_argument("--train", choices=list(cf.PRESETS), help="train a shape model, in place of the bundled one")
+    parser.add_argument("--virtual", type=int, default=1000, help="hearts to generate")
+    parser.add_argument("--ecgs", type=int, default=100, help="hearts of each population to simulate")
+    parser.add_argument("--methods", default="all", help="for the multi-objective paper's comparison")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    out, model = arguments.out, "vae"
+    execution = cf.Execution(exclude=cf.read_exclusions(arguments.exclude) if arguments.exclude else frozenset())
+
+    cohort = cf.reconstruct_cohort(arguments.input, out / "real", execution=execution)
+    if arguments.train:
+        model = str(out / "vae")
+        cf.train_vae(cohort, model, cf.VAEOptions(arguments.train), execution)
+    cf.encode_cohort(cohort, cohort.folder / "latents.csv", model, execution=execution)
+    print(f"Point VAE 3.1: reconstruction, mm\n{reconstruction_table(cohort, model, execution)}\n", flush=True)
+    components = pd.DataFrame(cf.stored_vae(model).scores["components"])[["name", "effect_mm", "description"]]
+    print(f"Point VAE 3.2: the latent space\n{components.to_string(index=False)}\n", flush=True)
+
+    asked = {name: replace(question, model=model) for name, question in questions(arguments).items()}
+    for name, question in asked.items():
+        evaluation = cf.evaluate(cohort, replace(question, methods=EF_AND_CODE), execution)
+        cf.save_evaluation(evaluation, out / f"{name}.csv")
+        print(f"Point VAE 3.3: {name}\n{evaluation.summary()}\n", flush=True)
+
+    virtual = cf.generate_cohort(arguments.virtual, out / "virtual", model, like=cohort, execution=execution)
+    for population in (cohort, virtual):
+        # Without heights and weights, both populations get the same torso, and only the anatomy differs.
+        some = replace(population, table=population.usable[["subject", "status"]][: arguments.ecgs])
+        cf.simulate_all(some, population.folder / "simulation", execution, meshes=False)
+    comparison = cf.compare(cohort.folder, virtual.folder, out / "comparison.csv", execution)
+    print(f"Point VAE 3.4: virtual against real hearts\n{comparison.dropna(axis=1).round(3).to_string()}\n", flush=True)
+
+    question = replace(next(iter(asked.values())), methods=arguments.methods, holdout=arguments.outcomes is not None)
+    evaluation = cf.evaluate(cohort, question, execution)
+    cf.save_evaluation(evaluation, cohort.folder / "evaluation.csv", cohort)
+    print(f"Multi-objective 3.2 and 3.4: methods and ablations\n{evaluation.summary()}\n", flush=True)
+    predictor = cf.train_predictor(cohort, out / "predictor", question, start=model, execution=execution)
+    print(f"Multi-objective 3.1: the trained model's scores, with its reconstruction\n{predictor.scores}\n")
+    report = cf.write_report(cohort, cohort.folder / "report.html", model=model, execution=execution)
+    print(f"Multi-objective 3.3, the eigenmap, and the pictures of both papers: {report}")
+
+
+if __name__ == "__main__":
+    main()
