@@ -158,8 +158,8 @@ def bivme(data, scratch, methods):
                 theirs = abs(np.linalg.det(np.asarray(cut.points, float)[cut.regular_faces] - base).sum()) / 6000
                 ours = volume_ml(ended(shells[p, s], (base, up)))
                 print(
-                    f"{method:10} {SURFACES[s]} {phase}: {ours:.0f} mL, biv-me {theirs:.0f} mL ({ours / theirs - 1:+.1%}), "
-                    f"cut {drop:.0f} mm below our base; uncut {volume_ml(shells[p, s]):.0f} mL"
+                    f"{method:10} {SURFACES[s]} {phase}: {ours:.0f} mL, biv-me {theirs:.0f} mL "
+                    f"({ours / theirs - 1:+.1%}), cut {drop:.0f} mm below our base; uncut {volume_ml(shells[p, s]):.0f} mL"
                 )
 
 

@@ -1,6 +1,8 @@
 """Surfaces and labelled clouds: VTK, VTP, PLY, STL, OBJ, CSV and NumPy."""
 
+import logging
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +74,7 @@ def _read(path: Path, role: str) -> tuple[np.ndarray, np.ndarray | None, np.ndar
         points, columns = read(path)
     except CardioformError as error:
         raise CardioformError(f"{role}: {str(error).replace(path.name, 'it')}") from error
-    except (OSError, ValueError, EOFError, IndexError) as error:
+    except (OSError, ValueError, EOFError, IndexError, RuntimeError, UserWarning) as error:
         raise CardioformError(f"{role} is truncated, or not in the format that its name gives.") from error
     if not len(points) or not np.isfinite(points).all():
         raise CardioformError(f"{role} has no points, or some that are not numbers.")
@@ -86,8 +88,14 @@ def _mesh(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Points spread evenly over the triangles, or the vertices if there are none, each with its arrays' values."""
     import pyvista
 
-    with pyvista.vtk_verbosity("off"):
-        mesh: Any = pyvista.read(path)
+    # VTK only warns of a file that is cut short, and logs its path.
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with pyvista.vtk_verbosity("off"), warnings.catch_warnings(action="error", category=UserWarning):
+            mesh: Any = pyvista.read(path)
+    finally:
+        logging.disable(disabled)
     mesh = mesh if isinstance(mesh, pyvista.PolyData) else mesh.extract_surface(algorithm=None)
     if not len(mesh.faces):
         return np.array(mesh.points, np.float64), {squeeze(n): np.asarray(v) for n, v in mesh.point_data.items()}

@@ -2,6 +2,8 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.interpolate import griddata
+from skimage.measure import points_in_poly
 
 from cardioform.anatomy.frame import frame_from_landmarks, transform
 from cardioform.anatomy.heart import POINTS, SURFACES
@@ -13,7 +15,7 @@ from cardioform.errors import CardioformError
 from cardioform.reconstruction.fitting import Reconstruction, framed
 from cardioform.reconstruction.valves import ended, rim_plane
 
-_CUTS = (0, 0.015, 0.03, 0.06, 0.09, 0.12, 0.16, 0.2, 0.25, 0.3)
+_CUTS = (0, 0.015, 0.03, 0.06, 0.09, 0.12, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4)
 _MOST_POINTS = 20_000
 
 
@@ -23,9 +25,9 @@ def heart_from_clouds(clouds: Named, to_source: np.ndarray, points: int = POINTS
     if "lv_epi" in surfaces and np.median(clearance_mm(shells[0, 1], shells[0, 0])) > 0:
         raise CardioformError("lv_endo lies outside lv_epi. Expected the labels 1 lv_endo, 2 lv_epi and 3 rv_endo.")
     warnings = [f"There is no {name}, so the heart has none." for name in SURFACES if name not in surfaces]
-    if cut_mm > 2:
-        warnings.append(f"The base was closed or had valves, so up to {cut_mm:.0f} mm were cut off, with their volume.")
-    values: dict[str, float | str] = {"base": "cut" if cut_mm else "as given", "views": "", "method": "surface"}
+    if cut_mm > 10:
+        warnings.append(f"The top {cut_mm:.0f} mm held valves or a roof, and were replaced by a level, open base.")
+    values: dict[str, float | str] = {"base": "levelled" if cut_mm else "as given", "views": "", "method": "surface"}
     return framed(shells, phases, surfaces, to_source, np.empty((0, 4, 4)), values, warnings, points)
 
 
@@ -60,7 +62,11 @@ def lv_epicardium(outer: np.ndarray, cavities: dict[str, np.ndarray]) -> np.ndar
     """The cloud itself, unless it wraps both ventricles: then its LV part, joined to the RV's septal side."""
     lv, rv = cavities["lv_endo"], cavities.get("rv_endo")
     to_lv = nearest(lv.reshape(-1, 3), outer)[0]
-    if rv is None or np.mean(nearest(rv.reshape(-1, 3), outer)[0] < to_lv / 3 - 5) < 0.03:
+    if rv is None:
+        return outer
+    reach = nearest(lv.reshape(-1, 3), rv.reshape(-1, 3))[0]
+    far = reach > np.percentile(reach, 80)
+    if np.mean(to_lv[nearest(outer, rv.reshape(-1, 3)[far])[1]] > reach[far]) < 0.5:
         return outer
     rng, (centre, up) = np.random.default_rng(0), rim_plane(lv)
     free = (to_lv < nearest(rv.reshape(-1, 3), outer)[0]) & (to_lv < 1.8 * np.percentile(to_lv, 30))
@@ -86,11 +92,29 @@ def _towards_base(lv: np.ndarray) -> np.ndarray:
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     gaps = nearest(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12), directions)[0]
     if gaps.max() > max(0.17, 5 * np.median(gaps)):
-        up = directions[gaps > 0.7 * gaps.max()].mean(axis=0)
+        opening = directions[gaps > 0.7 * gaps.max()].mean(axis=0)
+        heights = centred @ (opening := opening / np.linalg.norm(opening))
+        middle = opening * np.percentile(heights, 98)
+        up = middle - centred[np.argsort(np.linalg.norm(centred - middle, axis=1))[-len(lv) // 100 :]].mean(axis=0)
     else:
         up = np.linalg.eigh(centred.T @ centred)[1][:, -1]
         up = up * -np.sign(np.ptp(heights := centred @ up) / 2 + heights.min())  # the mean lies nearer the base
     return up / np.linalg.norm(up)
+
+
+def _levelled(shell: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+    """The shell carried on to the mean height of the roof that was cut from it, so that it holds as much as before."""
+    centre, up = rim_plane(shell)
+    to_rim = np.linalg.inv(frame_from_landmarks(centre, up, np.array([1.0, 0, 0])))
+    rim, roof = transform(to_rim, shell[-1]), transform(to_rim, cloud)
+    roof = np.vstack([roof[roof[:, 2] > 0], rim])
+    roof = roof[np.argsort(-roof[:, 2])]
+    cell = np.ptp(rim, axis=0).max() / 40
+    highest = roof[np.unique(np.floor(roof[:, :2] / cell) @ [1, 4096], return_index=True)[1]]
+    floor = np.mgrid[tuple(slice(low, high, cell) for low, high in zip(rim.min(0)[:2], rim.max(0)[:2], strict=True))]
+    floor = floor.reshape(2, -1).T
+    heights = griddata(highest[:, :2], highest[:, 2], floor[points_in_poly(floor, rim[:, :2])], fill_value=0)
+    return ended(shell, (centre + up * heights.mean(), up))
 
 
 def _cup(cloud: np.ndarray, name: str) -> tuple[np.ndarray, float]:
@@ -105,6 +129,9 @@ def _cup(cloud: np.ndarray, name: str) -> tuple[np.ndarray, float]:
             continue
         vertices = shell.reshape(-1, 3)
         missed = np.percentile(nearest(vertices, kept)[0], 99) - length / RINGS
-        if max(missed, np.percentile(nearest(kept, vertices)[0], 99)) < allowed:
-            return shell, float(share * length)
+        strayed, top = np.percentile(nearest(kept, vertices)[0], 99), normals(shell)[-RINGS // 4 :]
+        # What is left of a lid shows as a roof, or as creases, near the rim.
+        roofed = np.mean((top @ rim_plane(shell)[1] > 0.9)[1:] | ((top[1:] * top[:-1]).sum(axis=-1) < 0.7))
+        if max(missed, strayed) < allowed and roofed < 0.012:
+            return _levelled(shell, cloud) if share else shell, float(share * length)
     raise CardioformError(f"{name} is not a whole, cup-shaped surface. Check its labels, and that it is not contours.")

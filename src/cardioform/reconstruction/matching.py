@@ -12,7 +12,7 @@ from cardioform.anatomy.slices import SHORT_AXIS
 
 _STEP_MM = 5.0
 _DRAWN_REACH_MM = 12.0
-OUTLIER = 12.0
+_OUTLIER_MM = 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ def match(
     normal, offset = outward.reshape(-1, 3)[vertex], points - shell.reshape(-1, 3)[vertex]
     gap = np.einsum("ni,ni->n", offset, normal)
     beyond_rim = (vertex >= (RINGS - 1) * SPOKES) * np.maximum((offset**2).sum(axis=1) - gap**2 - 9 * leniency**2, 0)
-    return vertex, normal, (gap**2 / (OUTLIER * leniency)) ** 2 + beyond_rim
+    return vertex, normal, (gap**2 / (_OUTLIER_MM * leniency)) ** 2 + beyond_rim
 
 
 @numba.njit(cache=True)

@@ -9,7 +9,7 @@ from cardioform.anatomy.frame import frame_from_landmarks
 from cardioform.anatomy.slices import widening
 from cardioform.errors import CardioformError
 
-FEWEST_SLICES = 3
+FEWEST_SLICES, MOST_SLICES = 3, 100
 _STRAY_MM2 = 150.0
 
 
@@ -29,6 +29,10 @@ def base_height(contours: Contours, curves: list[Contour]) -> float:
 
 def stack_frame(contours: Contours) -> np.ndarray:
     """The rigid matrix from the stack's frame (+z across the slices to the base, +x to the RV) to the world."""
+    if len(contours.planes) > MOST_SLICES:
+        raise CardioformError(
+            f"There are {len(contours.planes)} slices. The limit is {MOST_SLICES}: crop to the heart."
+        )
     phase = contours.key_phases[0] if contours.curves else "ED"
     lv = contours.find(phase, "lv_endo", short=True)
     if len(lv) < FEWEST_SLICES:
