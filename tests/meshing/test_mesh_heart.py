@@ -172,3 +172,19 @@ def test_a_blob_of_points_is_refused():
 def test_a_mesh_too_big_for_memory_is_refused_with_a_size_that_fits():
     with pytest.raises(CardioformError, match=r"GB of memory.*--size of"):
         affordable_jobs(10_000, 0.1)
+
+
+def test_thickening_the_field_removes_pinches():
+    grid = Grid(np.array([0.0, 0.0, -14.5]), 1.0, (16, 16, 16))
+    x, y, z = np.meshgrid(*map(grid.axis, range(3)), indexing="ij")
+    ripples = np.sin(1.3 * x) + np.sin(1.1 * y) + np.sin(1.2 * z) + 1
+    lattice = Lattice.sample(
+        grid, np.minimum(ripples / 2, 6 - np.sqrt((x - 8) ** 2 + (y - 8) ** 2 + (z + 7) ** 2)), 1.0
+    )
+    counts = []
+    for _ in range(12):
+        nodes, tets, on_surface, _ = lattice.stuff()
+        pinched = pinched_nodes(boundary(tets, on_surface)[0], len(nodes))
+        lattice.thicken(nodes[pinched], 0.1)
+        counts.append(len(pinched))
+    assert counts[0] > 0 == counts[-1]
