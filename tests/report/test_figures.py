@@ -25,7 +25,7 @@ def test_a_saved_chart_has_the_lines_errors_and_axes_of_the_page_s(drawn):
     chart = theme.chart("Time", "Share")
     chart.add_scatter(x=[1, 10], y=[3, 4], mode="lines", line_shape="hv", name=theme.plain("a<b>&c"))
     chart.add_scatter(x=[5], y=[1], mode="markers", error_x={"array": [2], "arrayminus": [1]})
-    chart.add_vline(7).update_xaxes(type="log", range=[0, 2]).update_yaxes(autorange="reversed")
+    chart.add_vline(7).update_xaxes(range=[1, 100]).update_yaxes(range=[5, 0])
     (axes,) = drawn(chart)
     line = axes.lines[0]
     assert (line.get_xydata().tolist(), line.get_drawstyle()) == ([[1, 3], [10, 4]], "steps-post")

@@ -139,6 +139,7 @@ def test_a_shareable_report_holds_nothing_of_anyone_even_where_a_full_one_was(st
 
 def test_a_withdrawn_subject_and_what_was_made_with_it_are_left_out(make_cohort, cli, tmp_path):
     cohort = make_cohort(tmp_path / "study", ["Zed_1", "Zed_2", "Zed_3"], LV)
+    write_table(cohort.table.assign(message=["It is the same scan as Zed_2.", "", ""]), cohort.folder / "subjects.csv")
     write_table(pd.DataFrame({"method": ["with Zed_2"]}), cohort.folder / "evaluation.csv")
     record_derived(cohort, cohort.folder / "evaluation.csv")
     (tmp_path / "withdrawn.txt").write_text("zed_2\n")

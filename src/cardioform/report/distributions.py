@@ -55,6 +55,7 @@ def _cells(values: pd.Series, groups: pd.Series, least: int, form: str) -> pd.Se
 
 def _bins(values: np.ndarray, shareable: bool) -> pd.DataFrame:
     most = int(np.clip(np.sqrt(len(values)) * (1 if shareable else 1.6), 4, 40))
-    edges = MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]).tick_values(values.min() - 1e-3, values.max() + 1e-3).round(6)
+    locator = MaxNLocator(most, steps=[1, 2, 2.5, 5, 10])
+    edges = np.round(locator.tick_values(values.min() - 1e-3, values.max() + 1e-3), 6)
     bins = pd.DataFrame({"from": edges[:-1], "to": edges[1:], "subjects": np.histogram(values, edges)[0]})
     return bins[bins["subjects"] >= (SMALLEST_GROUP if shareable else 1)]

@@ -91,7 +91,7 @@ def _on_cluster(job: Job, left: deque[Task], address: str) -> Iterator[Outcome]:
     try:
         import distributed
     except ImportError as error:
-        raise CardioformError('--scheduler needs Dask. Install it with: pip install "cardioform[cluster]"') from error
+        raise CardioformError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from error
     try:
         client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The report on whatever a cohort's folder holds."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -49,7 +50,7 @@ def write_report(
     """
     execution, out = execution or Execution(), Path(out)
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
-    whole, cohort = cohort, replace(cohort, table=execution.remaining(cohort.table))
+    whole, cohort = cohort, _without_withdrawn(cohort, execution)
     if out.suffix.lower() not in (".html", ".htm"):
         raise CardioformError(f"Expected the name of a page for --out, such as report.html, got {out}.")
     if not 0 <= hearts + len(show) <= MOST_HEARTS:
@@ -80,6 +81,15 @@ def write_report(
     with locked(figures_folder(out)):
         record_derived(cohort, *write_page([overview_section(cohort, notices), *sections], out, shareable))
     return out
+
+
+def _without_withdrawn(cohort: Cohort, execution: Execution) -> Cohort:
+    """They also leave the messages of the others, which name a subject that is the same scan."""
+    table = execution.remaining(cohort.table)
+    if "message" in table and (names := set(cohort.table["subject"]) - set(table["subject"])):
+        pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, sorted(names, reverse=True)))})(?=\.(?: |$))"
+        table["message"] = table["message"].str.replace(pattern, "a withdrawn subject", regex=True)
+    return replace(cohort, table=table)
 
 
 def _model(cohort: Cohort, model: ShapeModel) -> StoredModel | None:

@@ -5,15 +5,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import joblib
-from threadpoolctl import ThreadpoolController
-
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")} | {"VECLIB_MAXIMUM_THREADS": "1"}
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Libraries that are first imported meanwhile get one thread too, and their usual number afterwards."""
+    import joblib
+    from threadpoolctl import ThreadpoolController
+
     earlier = {name: os.environ.get(name) for name in ONE_THREAD}
     loaded = ThreadpoolController()
     counts = {library.filepath: library.num_threads for library in loaded.lib_controllers}

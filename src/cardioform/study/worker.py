@@ -51,7 +51,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             cwd=job.cwd if job.cwd.is_dir() else None,
             env=os.environ | ONE_THREAD | {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for the command, which then stops its workers.
+            process_group=0,  # Ctrl-C is for the command, which then stops its workers.
         )
         self.unsent, self.idle_since = pickle.dumps(job), float("inf")
 
