@@ -4,7 +4,6 @@ python benchmarks/reconstruction.py ../shared/data [chamfer] [acdc] [bivme] [spe
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -39,6 +38,13 @@ from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.scanner import Protocol, scan, section
 
 VIEWS = {"sa 2ch 4ch": ("2ch", "4ch"), "sa 4ch": ("4ch",), "sa": ()}
+# A child starts with its parent's peak memory, so the command is the child of a small process.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "cardioform", *sys.argv[1:]], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def chamfer(data, scratch, methods, slicings=20):
@@ -154,12 +160,13 @@ def bivme(data, scratch, methods):
                 valves = mesh.extract_feature_edges(feature_edges=False, manifold_edges=False).points
                 drop = max(0, 0.1 - ((valves - centre) @ up).min())
                 base = centre - drop * up
-                cut = mesh.clip(up, base).triangulate()
+                cut = mesh.clip(up, origin=base).triangulate()
                 theirs = abs(np.linalg.det(np.asarray(cut.points, float)[cut.regular_faces] - base).sum()) / 6000
                 ours = volume_ml(ended(shells[p, s], (base, up)))
                 print(
                     f"{method:10} {SURFACES[s]} {phase}: {ours:.0f} mL, biv-me {theirs:.0f} mL "
-                    f"({ours / theirs - 1:+.1%}), cut {drop:.0f} mm below our base; uncut {volume_ml(shells[p, s]):.0f} mL"
+                    f"({ours / theirs - 1:+.1%}), cut {drop:.0f} mm below our base; "
+                    f"uncut {volume_ml(shells[p, s]):.0f} mL"
                 )
 
 
@@ -179,11 +186,9 @@ def speed(data, scratch, methods):
         print(f"{method}: {(time.process_time() - start) / count:.2f} s of one core a subject")
     for count in (2, 36):
         command = ["reconstruct", scratch / f"{count}.csv", "-o", scratch / f"command{count}", "--jobs", "1"]
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([sys.executable, "-m", "cardioform", *command], check=True, capture_output=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-        print(f"The command, {count} subjects: {seconds:.1f} s, peak memory {after.ru_maxrss / 1024:.0f} MB")
+        usage = subprocess.run([sys.executable, "-c", MEASURED, *command], check=True, capture_output=True, text=True)
+        seconds, kilobytes = map(float, usage.stdout.split()[-2:])
+        print(f"The command, {count} subjects: {seconds:.1f} s, peak memory {kilobytes / 1024:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -98,7 +98,8 @@ def test_tree_is_searched_but_not_outputs_or_hidden_files(tmp_path):
 def test_manifest_names_any_layout_and_keeps_no_names(stack, clean, tmp_path):
     stack(tmp_path / "données", name="{} final.nii")
     (tmp_path / "list.csv").write_text(
-        "Our scans\n\nSubject;SA ED;sa_es;Name;Height cm\n007;données\\ED final.nii;données/ES final.nii;Ann;170,5\n8;;;;\n",
+        "Our scans\n\nSubject;SA ED;sa_es;Name;Height cm\n"
+        "007;données\\ED final.nii;données/ES final.nii;Ann;170,5\n8;;;;\n",
         encoding="cp1252",
     )
     first, second = find_sources(tmp_path / "list.csv")

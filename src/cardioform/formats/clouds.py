@@ -32,11 +32,12 @@ def is_cloud_file(path: Path) -> bool:
         return path.suffix.lower() in (*_MESHES, ".npy")
     try:
         with path.open("rb") as file:
-            start = file.read(2000).replace(b"\0", b"").decode("latin-1")
+            start = file.read(2000).replace(b"\0", b"").decode("ascii", "ignore")
     except OSError:
         return False
-    named = re.search(r"(?i)(?<![a-z])x\W*(mm\W*)?\Wy\W*(mm\W*)?\Wz(?![a-z])", start.replace("_", " "))
-    return bool(named or re.match(r"[^\w-]{0,3}(-?\d+[.,]\d+(e[+-]?\d+)?[,;\t] ?){3}\d", start.removeprefix("ï»¿")))
+    headers = ({squeeze(cell).removesuffix("mm") for cell in re.split(r"[,;\t|]", line)} for line in start.splitlines())
+    named = any({*"xyz"} <= header for header in headers)
+    return bool(named or re.match(r"(-?\d+[.,]\d+(e[+-]?\d+)?[,;\t] ?){3}\d", start))
 
 
 def read_clouds(source: Source, ed_first: bool = False, all_phases: bool = False) -> Named:

@@ -9,6 +9,7 @@ import pandas as pd
 from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.errors import CardioformError
 from cardioform.formats.cells import numbers, texts
+from cardioform.formats.clouds import is_cloud_file
 from cardioform.formats.frames import VIEWS
 from cardioform.formats.layouts import masks_or_images, unusable
 from cardioform.formats.source import Source
@@ -26,18 +27,19 @@ def is_manifest(path: Path) -> bool:
     """Whether this is a table, and not one of points."""
     if not (path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".parquet")):
         return False
-    table = open_table(path)
-    return table.subject_column is not None and not all(map(table.find, "xyz"))
+    return not (is_cloud_file(path) or path.name.lower().startswith("gpfile"))
 
 
 def read_input_manifest(path: Path, images_only: bool, find: Callable[[Path, bool], list[Source]]) -> list[Source]:
     """Paths are absolute, or relative to the manifest. `find` reads the layout of a row's `folder`."""
     table = open_table(path)
+    if (names := table.subject_column) is None:
+        raise CardioformError(f"{path.name} has neither a subject column, as a manifest does, nor x, y and z.")
     columns = {found: name for name in (*_FILES, *_TEXTS, *_NUMBERS) if (found := table.find(name))}
     if not set(columns.values()) & set(_FILES):
         raise CardioformError(f"{path.name} has no column of files. Expected such as sa, sa_ED, image_sa or folder.")
-    rows = table.read([str(table.subject_column), *columns]).astype(object)
-    rows = rows.rename(columns=columns | {str(table.subject_column): "subject"})
+    rows = table.read([names, *columns]).astype(object)
+    rows = rows.rename(columns=columns | {names: "subject"})
     for name in set(rows) - {"subject"}:
         rows[name] = numbers(rows[name]) if name in _NUMBERS else texts(rows[name])
     sources = []

@@ -25,9 +25,8 @@ class CompletionConfig:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "CompletionConfig":
-        return cls(
-            **stored | {"encoder": EncoderConfig(**stored["encoder"]), "decoder": DecoderConfig(**stored["decoder"])}
-        )
+        encoder, decoder = EncoderConfig(**stored["encoder"]), DecoderConfig(**stored["decoder"])
+        return cls(encoder, decoder, stored["latent"], stored["points"])
 
 
 class CompletionNetwork(nn.Module):

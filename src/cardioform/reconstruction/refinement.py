@@ -8,6 +8,7 @@ linear in all of these, so the most probable fit is a few Cholesky factorisation
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numba
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
@@ -68,7 +69,7 @@ def refine(
     samples = {(p, s): sample_contours(contours, phases[p], surfaces[s]) for p, s in np.ndindex(starts.shape[:2])}
     motion = Motion.of(contours, poses)
     free, count = 0 if hold_poses else motion.values.size, modes.shape[-1]
-    shells = starts.copy()
+    shells, (kernel, spectrum) = starts.copy(), _kernel(prior.broad_mm, prior.fine_mm)
     for leniency, slack in prior.rounds:
         # The shared unknowns, in standard deviations: all poses, then each phase's weights of the modes.
         precision, pull, solved = np.eye(free + count * len(phases)), np.zeros(free + count * len(phases)), []
@@ -77,22 +78,24 @@ def refine(
             gap = seen.gap if free else seen.gap - seen.by_pose @ (motion.values / motion.spread).ravel()
             by_mode = prior.mode_share * (seen.direction.astype(np.float32)[:, None] @ modes[s, seen.vertex])[:, 0]
             forces = seen.direction * (prior.rv_factor**2 if surfaces[s] == "rv_endo" else 1)
-            rows = _kernel(prior.broad_mm, prior.fine_mm)[seen.vertex]
-            covariance = rows[:, seen.vertex] * (forces @ seen.direction.T) + seen.covariance
+            covariance = _add_field(seen.covariance, kernel, seen.vertex, forces @ seen.direction.T)
             root = cho_factor(covariance.T, lower=True, overwrite_a=True, check_finite=False)[0]
             design = np.column_stack([seen.by_pose[:, :free], by_mode, gap])
             white = solve_triangular(root, design, lower=True, check_finite=False)
             used, products = np.r_[:free, free + p * count : free + (p + 1) * count], white.T @ white
             precision[np.ix_(used, used)] += products[:-1, :-1]
             pull[used] += products[:-1, -1]
-            solved.append((p, s, used, root, white, forces, rows))
+            solved.append((p, s, used, root, white, forces, seen.vertex))
         unknown = cho_solve(cho_factor(precision, check_finite=False), pull, check_finite=False)
         motion = replace(motion, values=unknown[:free].reshape(-1, 6) * motion.spread) if free else motion
-        for p, s, used, root, white, forces, rows in solved:
+        for p, s, used, root, white, forces, vertex in solved:
             weights = solve_triangular(root, white @ np.r_[-unknown[used], 1], lower=True, trans=1, check_finite=False)
-            field = ((weights * forces.T).astype(np.float32) @ rows).T
+            pulls = np.column_stack([np.bincount(vertex, weights * axis, RINGS * SPOKES) for axis in forces.T])
+            # The kernel is the same all the way round, so spreading the pulls is a convolution.
+            waves = spectrum @ np.fft.rfft(pulls.reshape(RINGS, SPOKES, 3), axis=1).swapaxes(0, 1)
+            field = np.fft.irfft(waves.swapaxes(0, 1), axis=1)
             moved = modes[s].reshape(field.size, count) @ (prior.mode_share * unknown[used[free:]]).astype(np.float32)
-            shells[p, s] = starts[p, s] + (field + moved.reshape(-1, 3)).reshape(RINGS, SPOKES, 3)
+            shells[p, s] = starts[p, s] + field + moved.reshape(field.shape)
     return shells, motion.matrices()
 
 
@@ -118,16 +121,28 @@ def _observe(
 
 
 @cache
-def _kernel(broad_mm: float, fine_mm: float) -> np.ndarray:
-    """The covariance of the displacements of any two vertices, by their distance on a typical ventricle."""
+def _kernel(broad_mm: float, fine_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance of two vertices' displacements (ring, ring, spokes apart), and its Fourier transform.
+
+    It falls with their distance on a typical ventricle.
+    """
     along_mm = np.linspace(0, 100, RINGS)
     angle = np.minimum(along_mm / 32, np.pi / 2)
     radius, z = 32 * np.sin(angle), along_mm - 32 * (angle + np.cos(angle))
     across = 2 * np.multiply.outer(np.outer(radius, radius), 1 - np.cos(np.arange(SPOKES) * 2 * np.pi / SPOKES))
     distance = np.sqrt((np.subtract.outer(radius, radius) ** 2 + np.subtract.outer(z, z) ** 2)[..., None] + across)
-    table = np.zeros(distance.shape, np.float32)
+    table = np.zeros(distance.shape)
     for size, reach in ((broad_mm, _BROAD_REACH_MM), (fine_mm, _FINE_REACH_MM)):
         scaled = np.sqrt(5) * distance / reach
         table += size**2 * (1 + scaled + scaled**2 / 3) * np.exp(-scaled)  # Matérn 5/2
-    apart = np.subtract.outer(np.arange(SPOKES), np.arange(SPOKES))
-    return table[:, :, apart].transpose(0, 2, 1, 3).reshape(RINGS * SPOKES, -1)
+    return table, np.fft.rfft(table).transpose(2, 0, 1).copy()
+
+
+@numba.njit(cache=True)
+def _add_field(covariance: np.ndarray, kernel: np.ndarray, vertex: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    """Add the displacement field's share to the covariance of gaps at these vertices, whose directions are `alike`."""
+    for i in range(len(vertex)):
+        row = kernel[vertex[i] // SPOKES]
+        for j in range(len(vertex)):
+            covariance[i, j] += alike[i, j] * row[vertex[j] // SPOKES, (vertex[i] - vertex[j]) % SPOKES]
+    return covariance

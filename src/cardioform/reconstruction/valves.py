@@ -78,7 +78,8 @@ def has_valves(contours: Contours, phase: str) -> bool:
 
 def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Base]:
     """Where each surface ends, in the stack's frame: at its valve, or else half a spacing beyond its last slice."""
-    found, level = [], np.array([0.0, 0, 1])
+    found: list[Base] = []
+    level = np.array([0.0, 0, 1])
     for surface in surfaces:
         cavity = "lv_endo" if surface == "lv_epi" else surface
         points = [valve.points for valve in contours.valves if (valve.phase, valve.surface) == (phase, cavity)]
