@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,12 +18,15 @@ class Population:
 
     The first phase is ED. Nothing but the shapes is used, so no diagnosis can leak. `strength` scales every change
     but the blend, and `valve_share` is the share of hearts whose base is tilted as a valve plane can be.
+    `recombined_share` of the hearts mix several subjects region by region. That keeps the cohort's whole variance and
+    stops a network from memorising its subjects, but the surfaces of such a heart may cross.
     """
 
     shells: np.ndarray
     surfaces: Sequence[str] = SURFACES
     strength: float = 1.0
     valve_share: float = 0.25
+    recombined_share: float = 0.0
 
     def __post_init__(self) -> None:
         if "lv_endo" not in self.surfaces:
@@ -30,9 +34,8 @@ class Population:
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """The float32 shells (phase, surface, RINGS, SPOKES, 3) of one new heart, in its own heart frame."""
-        first, second = rng.integers(len(self.shells), size=2)
-        share = np.float32(rng.uniform(0, 0.5))
-        shells = np.asarray((1 - share) * self.shells[first] + share * self.shells[second], np.float32)
+        recombine = self.recombined_share and rng.random() < self.recombined_share
+        shells = self._recombine(rng) if recombine else self._blend(rng)
         endo = self.surfaces.index("lv_endo")
         rv = self.surfaces.index("rv_endo") if "rv_endo" in self.surfaces else None
         if "lv_epi" in self.surfaces:
@@ -43,6 +46,31 @@ class Population:
         if rv is None:
             to_heart = np.block([[np.eye(3), to_heart[:3, :3].T @ to_heart[:3, 3:]], [np.eye(4)[3:]]])
         return transform(to_heart.astype(np.float32), shells.reshape(-1, 3)).reshape(shells.shape)
+
+    @cached_property
+    def _mean(self) -> np.ndarray:
+        return np.asarray(self.shells.mean(axis=0, dtype=np.float64), np.float32)
+
+    def _blend(self, rng: np.random.Generator) -> np.ndarray:
+        first, second = rng.integers(len(self.shells), size=2)
+        share = np.float32(rng.uniform(0, 0.5))
+        return np.asarray((1 - share) * self.shells[first] + share * self.shells[second], np.float32)
+
+    def _recombine(self, rng: np.random.Generator) -> np.ndarray:
+        """The mean plus four subjects' departures from it, weighted by smooth fields, and part of a fifth's motion."""
+        *parents, mover = (
+            np.asarray(self.shells[n], np.float32) - self._mean for n in rng.integers(len(self.shells), size=5)
+        )
+        waves, offsets, levels = (
+            rng.normal(0, sd, (4, n)).astype(np.float32) for sd, n in ((1 / 45, 3), (9, 1), (0.87, 1))
+        )
+        weights = levels + 0.7 * np.sin(waves @ self._mean[0].reshape(-1, 3).T + offsets)
+        weights = np.repeat(weights / np.sqrt(4 * np.mean(weights**2)), 3, axis=1).reshape(4, *self._mean.shape[1:])
+        change = sum((weight * parent for weight, parent in zip(weights, parents, strict=True)), np.zeros_like(mover))
+        change[1:] = (
+            change[0] + 0.87 * (change[1:] - change[0]) + float(rng.choice([-0.5, 0.5])) * (mover[1:] - mover[0])
+        )
+        return self._mean + change
 
     def _remodel(self, shells: np.ndarray, endo: int, epi: int, rng: np.random.Generator) -> None:
         """Change the wall's thickness and the strength of contraction, everywhere and sometimes in one region."""
