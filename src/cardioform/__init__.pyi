@@ -1,5 +1,4 @@
 from .anatomy.cine import Cine
-from .anatomy.contours import Contours
 from .anatomy.ecg import ECG
 from .anatomy.heart import Heart
 from .anatomy.measures import measure, wall
@@ -53,7 +52,6 @@ __all__ = [
     "Cine",
     "Cohort",
     "Conduction",
-    "Contours",
     "Evaluation",
     "EvaluationOptions",
     "Execution",
