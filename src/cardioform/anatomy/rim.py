@@ -5,7 +5,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.rings import shell_from_rings
+from cardioform.anatomy.rings import cut_spokes
 from cardioform.anatomy.shell import RINGS, SPOKES
 from cardioform.errors import CardioformError
 
@@ -51,8 +51,4 @@ def end_at_rim(shell: np.ndarray, points: np.ndarray) -> np.ndarray:
     height = height + 2 * above[rank] - above[2 * rank]
 
     longer = np.concatenate([shell, [shell[-1] - [0, 0, shell[0, 0, 2]]]])
-    last = RINGS - 1 - (shell[::-1, :, 2] < height).argmax(axis=0)
-    below, beyond = longer[last, np.arange(SPOKES)], longer[last + 1, np.arange(SPOKES)]
-    share = np.clip((height - below[:, 2]) / np.maximum(beyond[:, 2] - below[:, 2], 1e-9), 0, 1)
-    rim = below + share[:, None] * (beyond - below)
-    return shell_from_rings(np.where((np.arange(RINGS + 1)[:, None] <= last)[..., None], longer, rim))
+    return cut_spokes(longer, longer[..., 2] - height)

@@ -46,3 +46,12 @@ def shell_from_rings(rings: np.ndarray) -> np.ndarray:
     fractions = np.linspace(0, 1, RINGS)
     spokes = np.ascontiguousarray(rings.swapaxes(0, 1), np.float64)
     return np.stack([along(spoke, fractions) for spoke in spokes], axis=1)
+
+
+def cut_spokes(rings: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The shell of `rings`, with each spoke ended where its signed height `above` the new rim last turns positive."""
+    count, spokes = len(rings), np.arange(SPOKES)
+    last = np.clip(count - 1 - (above[::-1] < 0).argmax(axis=0), 0, count - 2)
+    share = np.clip(-above[last, spokes] / np.maximum(above[last + 1, spokes] - above[last, spokes], 1e-9), 0, 1)
+    rim = rings[last, spokes] + share[:, None] * (rings[last + 1, spokes] - rings[last, spokes])
+    return shell_from_rings(np.where((np.arange(count)[:, None] <= last)[..., None], rings, rim))

@@ -4,8 +4,8 @@ import numpy as np
 
 from cardioform.anatomy.contours import Contours, area_vector
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.rings import shell_from_rings
-from cardioform.anatomy.shell import RINGS, SPOKES
+from cardioform.anatomy.rings import cut_spokes
+from cardioform.anatomy.shell import RINGS
 from cardioform.reconstruction.stack import base_height, column
 
 Curves = dict[str, np.ndarray]
@@ -117,8 +117,4 @@ def ended(shell: np.ndarray, base: Base) -> np.ndarray:
     onward = 0.5 * slope / np.linalg.norm(slope, axis=1, keepdims=True) + 0.5 * axis / np.linalg.norm(axis)
     onward += np.outer(np.maximum(0.4 - onward @ normal, 0), normal)
     longer = np.concatenate([shell, [shell[-1] + 300 * onward]])
-    above = (longer - point) @ normal
-    last, spokes = np.clip(RINGS - (above[::-1] < 0).argmax(axis=0), 0, RINGS - 1), np.arange(SPOKES)
-    share = -above[last, spokes] / (above[last + 1, spokes] - above[last, spokes])
-    rim = longer[last, spokes] + share[:, None] * (longer[last + 1, spokes] - longer[last, spokes])
-    return shell_from_rings(np.where((np.arange(RINGS + 1)[:, None] <= last)[..., None], longer, rim))
+    return cut_spokes(longer, (longer - point) @ normal)
