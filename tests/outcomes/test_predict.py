@@ -13,6 +13,7 @@ from cardioform.report.outcomes import prediction_sections
 from cardioform.study.execution import Execution
 from cardioform.study.predict import predict
 from cardioform.study.questions import Outcome
+from cardioform.study.risk_model import load_risk_model
 from cardioform.study.train_risk import train_predictor, train_survival
 
 ONE, LESION = Execution(jobs=1), Outcome(target="lesion")
@@ -114,3 +115,9 @@ def test_survival_risk_grows_with_the_horizon_whatever_the_unit_of_time(cohort, 
     np.testing.assert_allclose(late, same)
     for horizon in ([], ["--horizon", 30]):
         assert "--horizon of up to" in cli("predict", cohort.folder, "--model", tmp_path / "years", *horizon).err
+
+
+def test_the_bundled_predictor_was_trained_on_the_bundled_shape_model_and_its_subjects():
+    predictor, vae = read_model("predictor", "predictor"), read_model("vae", "vae")
+    assert load_risk_model(predictor).vae.hash == vae.hash
+    assert set(predictor.seen) == set(vae.seen)
