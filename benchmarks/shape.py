@@ -1,7 +1,7 @@
 """Accuracy, stability and speed of a shape model, beside PCA, and the realism of its virtual hearts.
 
     cardioform reconstruct ACDC/training -o acdc
-    python benchmarks/shape.py acdc [--model vae] [--parts accuracy stability generation]
+    python benchmarks/shape.py acdc [--model vae] [--exclude FILE] [--parts accuracy stability generation]
 
 Hearts that the model was trained on fit the PCA; the others are scored.
 """
@@ -19,6 +19,7 @@ from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.anatomy.surface import fit_shells
 from cardioform.formats.cohort import read_cohort
+from cardioform.formats.exclusions import read_exclusions
 from cardioform.nets.shell_distance import distance_terms
 from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, subsets
 from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
@@ -141,8 +142,9 @@ def main():
     parser.add_argument("cohort")
     parser.add_argument("--model", default="vae")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--exclude", type=read_exclusions, default=())
     arguments = parser.parse_args()
-    cohort, model = read_cohort(arguments.cohort), load_vae(arguments.model, "cpu")
+    cohort, model = read_cohort(arguments.cohort, arguments.exclude), load_vae(arguments.model, "cpu")
     hearts = [cohort.heart(subject).select(model.config.phases) for subject in cohort.subjects]
     shells = np.stack([fit_shells(heart) for heart in hearts]).astype(np.float32)
     seen = cohort.usable["content_hash"].isin(stored_vae(arguments.model).seen).to_numpy()
