@@ -22,7 +22,7 @@ from cardioform.formats.nifti import read_volume
 from cardioform.formats.source import Source
 from cardioform.segmentation.short_axis import choose_stack
 from cardioform.study.execution import Execution
-from cardioform.study.reconstruct import reconstruct_cohort
+from cardioform.study.reconstruct import ReconstructionOptions, reconstruct_cohort
 from cardioform.study.segment_cine import SegmentOptions, segment_cine
 from cardioform.study.segmenters import ready_segmenters
 
@@ -82,9 +82,13 @@ def bivme(data, options, scratch):
     for name in ("dicom", "guidepoints"):
         with tarfile.open(data / f"bivme/{name}.tar.xz") as archive:
             archive.extractall(scratch / name, filter="data")
-    row = reconstruct_cohort(scratch / "dicom", scratch / "cohort", execution=Execution(jobs=1)).table.iloc[0]
-    print(row.filter(regex="status|message|base|series|agreement|_frame").to_string())
-    print(pd.DataFrame({"ours": row[list(BIVME)].astype(float), "biv-me": BIVME}).round(1))
+    volumes = {"biv-me": BIVME}
+    for name, change in (("default", {}), ("--ed first", {"ed": "first"}), ("--no-long-axis", {"long_axis": False})):
+        cohort = reconstruct_cohort(scratch / "dicom", scratch / name, ReconstructionOptions(**change), Execution(1))
+        volumes[name] = cohort.table.iloc[0][list(BIVME)].astype(float)
+        if not change:
+            print(cohort.table.iloc[0].filter(regex="status|message|base|series|agreement|_frame").to_string())
+    print(pd.DataFrame(volumes).round(1))
     stack, planes = open_study(scratch / "dicom", options)
     views = segment_cine(replace(stack, phases={"ED": 0, "ES": 9}), planes, options=options).views
     kinds = {

@@ -101,6 +101,13 @@ def test_linked_folders_are_followed_once(phantom, tmp_path):
     assert [len(source.files) for source in find_dicom(tmp_path / "in")] == [8]
 
 
+def test_an_anonymiser_that_gives_each_file_its_own_frame_of_reference_does_no_harm(phantom, clean, tmp_path):
+    files = phantom.stack()
+    for number, file in enumerate(files):
+        file.FrameOfReferenceUID = f"1.2.9.{number}"
+    assert_same(read_stack(phantom.save(files, tmp_path)), clean)
+
+
 def test_a_folder_copied_twice_counts_once(phantom, tmp_path):
     files = phantom.stack()
     cines = read_cines(phantom.save(files, tmp_path / "a") + phantom.save(files, tmp_path / "b"))[0]

@@ -7,7 +7,7 @@ from cardioform.anatomy.cine import LabelledImages
 from cardioform.formats.model import read_model
 from cardioform.segmentation.adversary import Critic
 from cardioform.segmentation.examples import Examples
-from cardioform.segmentation.masks import clean, impossible
+from cardioform.segmentation.masks import clean, impossible, trim
 from cardioform.segmentation.network import Architecture, Segmenter
 from cardioform.segmentation.window import normalise
 from cardioform.study.segmenters import stored_segmenters
@@ -67,6 +67,14 @@ def test_cleaning_keeps_one_heart(scan):
     noisy = scan.labels.copy()
     noisy[2, :3, :3], noisy[4, -3:, :3] = 1, 3
     np.testing.assert_array_equal(clean(noisy), scan.labels)
+
+
+def test_only_an_end_slice_is_dropped_for_doubt(scan):
+    chances = np.moveaxis(np.eye(4)[scan.labels], 3, 1)
+    chances[[2, 5], 1:3] *= 0.6
+    expected = scan.labels.copy()
+    expected[5] *= expected[5] == 3
+    np.testing.assert_array_equal(trim(scan.labels, chances), expected)
 
 
 @pytest.mark.parametrize(

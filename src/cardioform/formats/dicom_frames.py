@@ -93,6 +93,6 @@ def _frame(file: Any, index: int, places: list[Any]) -> Frame | None:
         pose=pose,
         time_ms=None if time is None else float(time),
         expected=int(tag("CardiacNumberOfImages", default=0)),
-        protocol=f"{tag('FrameOfReferenceUID')} {balanced}",
+        protocol="balanced" if balanced else "spoiled",
         derived=kind[0] == "DERIVED",
     )

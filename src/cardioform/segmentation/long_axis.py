@@ -81,7 +81,8 @@ def long_window(view: str, plane: Cine, axes: Axes, step_mm: float) -> Window:
 def agreement(stack: Cine, short: np.ndarray, plane: Cine, long: np.ndarray) -> tuple[float, float]:
     """Dice of two views' masks along the lines where their planes meet: for the LV and for the RV.
 
-    The LV's is the lower of the cavity's, and that of the cavity with its wall.
+    The LV's is the lower of the cavity's, and that of the cavity with its wall. The slice just past each end of a
+    ventricle does not count: the stack cannot tell how much of it is ventricle, which is what a long axis is for.
     """
     reach_mm = float(np.linalg.norm(plane.pixel_mm * long.shape[1:]))
     along = np.cross(stack.normal, plane.normal)
@@ -92,10 +93,11 @@ def agreement(stack: Cine, short: np.ndarray, plane: Cine, long: np.ndarray) -> 
         start = np.linalg.lstsq(np.stack([normal, plane.normal, along]), np.array(through))[0]
         line = start + np.arange(-reach_mm / 2, reach_mm / 2, _STEP_MM)[:, None] * along
         pairs.append([_look_up(piece, pose, line), _look_up(long[0], plane.poses[0], line)])
-    first, second = np.concatenate(pairs, axis=1)
+    lines = np.array(pairs)
 
     def dice(*labels: int) -> float:
-        a, b = np.isin(first, labels), np.isin(second, labels)
+        present = (short == labels[0]).any((1, 2))
+        a, b = np.isin(lines[present | ~ndimage.binary_dilation(present)], labels).swapaxes(0, 1)
         return float(2 * (a & b).sum() / max(a.sum() + b.sum(), 1))
 
     return min(dice(LV), dice(LV, MYOCARDIUM)), dice(RV)

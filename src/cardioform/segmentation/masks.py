@@ -1,9 +1,13 @@
 """Cleaning a network's masks, and flagging those that no heart could give."""
 
+from itertools import takewhile
+
 import numpy as np
 from scipy import ndimage
 
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
+
+_TORN = 0.75
 
 
 def clean(labels: np.ndarray) -> np.ndarray:
@@ -16,6 +20,26 @@ def clean(labels: np.ndarray) -> np.ndarray:
             left = (piece == LV) | (piece == MYOCARDIUM)
             piece[left & ~_largest(left)] = 0
     return labels
+
+
+def trim(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Drop a ventricle from the slices at its ends where the network is torn, given chances (slice, 4, i, j).
+
+    A slice through a valve or past the apex is in or out. Half sure, the network would leave a ragged part of it.
+    """
+    labels = labels.copy()
+    for kinds in ([LV, MYOCARDIUM], [RV]):
+        mask, chance = np.isin(labels, kinds), chances[:, kinds].sum(axis=1)
+        present = np.flatnonzero(mask.any((1, 2)))
+        for end in (present[:2], present[:-3:-1]) if len(present) > 2 else ():
+            for index in takewhile(lambda k, m=mask, c=chance: expected_dice(m[k], c[k]) < _TORN, end):
+                labels[index][mask[index]] = 0
+    return labels
+
+
+def expected_dice(mask: np.ndarray, chance: np.ndarray) -> float:
+    """The mask's Dice with the truth, if each pixel belongs to that with its chance."""
+    return float(2 * chance[mask].sum() / max(chance.sum() + mask.sum(), 1))
 
 
 def opening(labels: np.ndarray) -> np.ndarray:

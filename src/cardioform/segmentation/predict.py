@@ -8,7 +8,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from cardioform.anatomy.slices import LV, MYOCARDIUM, SHORT_AXIS
-from cardioform.segmentation.masks import clean
+from cardioform.segmentation.masks import clean, expected_dice, trim
 from cardioform.segmentation.network import Segmenter
 from cardioform.segmentation.window import SHAPE, Window, heart_pose, normalise, sample, to_mm, with_neighbours
 
@@ -77,11 +77,11 @@ def predict(
         back = (pixels.points_mm() - torch.from_numpy(look.centre_mm)) @ torch.from_numpy(np.linalg.inv(look.steps_mm))
         total += sample(chances[:, 1:].flatten(0, 1), np.ones(2), back.float())
     inside = total.unflatten(0, (-1, 3)) / len(looks)
-    best, found = torch.cat([1 - inside.sum(1, keepdim=True), inside], 1).max(1)
+    every = torch.cat([1 - inside.sum(1, keepdim=True), inside], 1)
+    kept = trim(clean(every.max(1).indices.byte().numpy()), every.numpy())
     labels = np.zeros(images.shape, np.uint8)
-    kept = labels[:, low[0] : high[0], low[1] : high[1]] = clean(found.numpy().astype(np.uint8))
-    certainty = 2 * best.numpy()[kept > 0].sum() / max(float(inside.sum()) + np.count_nonzero(kept), 1)
-    return Prediction(labels, float(certainty))
+    labels[:, low[0] : high[0], low[1] : high[1]] = kept
+    return Prediction(labels, expected_dice(kept[:, None] == np.arange(1, 4)[:, None, None], inside.numpy()))
 
 
 @torch.no_grad()

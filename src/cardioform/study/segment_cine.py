@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cardioform.segmentation.long_axis import Axes
     from cardioform.segmentation.network import Segmenter
 
-SURE = 0.88
+SURE = 0.85
 """A certainty below this is flagged."""
 AGREES, RV_AGREES = 0.8, 0.6
 """The least Dice with the short axis at which a long-axis mask, and its RV, is used."""

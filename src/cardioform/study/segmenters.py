@@ -1,6 +1,7 @@
 """The segmenter of each view, from model folders."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,5 +37,10 @@ def load_segmenter(stored: StoredModel, device: str | None = None) -> "Segmenter
 
 
 def ready_segmenters(models: Sequence[Path | str] = (), device: str | None = None) -> dict[str, "Segmenter"]:
-    """The network of each view, ready to predict."""
-    return {view: load_segmenter(stored, device).fused() for view, stored in stored_segmenters(models).items()}
+    """The network of each view, ready to predict. A worker shares them among its subjects."""
+    return {view: _ready(stored, device) for view, stored in stored_segmenters(models).items()}
+
+
+@lru_cache(maxsize=6)
+def _ready(stored: StoredModel, device: str | None) -> "Segmenter":
+    return load_segmenter(stored, device).fused()
