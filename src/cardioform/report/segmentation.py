@@ -16,7 +16,7 @@ from cardioform.report import theme
 from cardioform.report.section import Block, Figure, Picture, Section, Table
 
 _CURVES, _PICTURES, _COLUMNS = 10, 4, 7
-_TILE, _TILE_MM = 176, 140
+_TILE, _TILE_MM = 192, 160
 _OUTLINES = ((RV, (80, 160, 255)), (MYOCARDIUM, (255, 200, 70)), (LV, (255, 70, 80)))
 _CHOICES = (
     "certainty",

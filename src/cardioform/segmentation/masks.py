@@ -1,7 +1,5 @@
 """Cleaning a network's masks, and flagging those that no heart could give."""
 
-from itertools import takewhile
-
 import numpy as np
 from scipy import ndimage
 
@@ -32,7 +30,9 @@ def trim(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
         mask, chance = np.isin(labels, kinds), chances[:, kinds].sum(axis=1)
         present = np.flatnonzero(mask.any((1, 2)))
         for end in (present[:2], present[:-3:-1]) if len(present) > 2 else ():
-            for index in takewhile(lambda k, m=mask, c=chance: expected_dice(m[k], c[k]) < _TORN, end):
+            for index in end:
+                if expected_dice(mask[index], chance[index]) >= _TORN:
+                    break
                 labels[index][mask[index]] = 0
     return labels
 
