@@ -1,0 +1,52 @@
+"""The manual's Python examples run, and its commands and links exist."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer.main
+
+import cardioform
+from cardioform.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md"), *ROOT.glob("src/**/*.md")])
+
+
+def fences(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if fences(page, "python")], ids=name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(fences(page, "python"))
+    assert not re.search(r"^from cardioform\.|^import cardioform\.", code, re.MULTILINE), "use only the public names"
+    exec(compile(code, name(page), "exec"), {"__name__": "example"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_commands_and_their_options_exist(page):
+    text = page.read_text("utf-8").replace("\\\n", " ")
+    for line in re.findall(r"^\s*(?:\S*/)?cardioform (\w.*)$", text, re.MULTILINE):
+        words, command = shlex.split(line, comments=True), typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {option for parameter in command.params for option in (*parameter.opts, *parameter.secondary_opts)}
+        assert {word for word in words if re.match(r"--?[a-z]", word)} <= known | {"--help"}, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_name_loads_and_is_in_the_manual():
+    manual = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [n for n in cardioform.__all__ if getattr(cardioform, n) is None or f"`{n}`" not in manual] == []
