@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cardioform.anatomy.measures import named, thicknesses, volumes
+from cardioform.anatomy.measures import clearance_mm, named, thicknesses, volumes
 from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.anatomy.surface import fit_shells
@@ -116,9 +116,11 @@ def generation(model, hearts, shells, seen):
     real, made = real.agg(["mean", "std"]), made.agg(["mean", "std"])
     print(pd.concat({"real": real, "virtual": made, "difference, %": 100 * (made / real - 1)}).round(1).to_string())
     print(f"{len(drawn) / sum(tries for _, tries in drawn):.1%} of the draws were valid; the others are drawn again")
-    refitted = (fit_shells(decode(model, code)) for code, _ in drawn[:100])
-    valid = sum(is_valid(named(s, config.phases, config.surfaces)) for s in refitted)
-    print(f"{valid} of the first 100 are valid by surfaces fitted afresh to their points")
+    some = [decode(model, code) for code, _ in drawn[:100]]
+    for name, group, fitted in (("virtual", some, [fit_shells(heart) for heart in some]), ("real", hearts, shells)):
+        by_surfaces = sum(is_valid(named(own, config.phases, config.surfaces)) for own in fitted)
+        by_points = sum(map(_points_stay_apart, group, fitted))
+        print(f"of {len(group)} {name} hearts, valid by points: {by_points}; by surfaces fitted to them: {by_surfaces}")
     training = [heart for heart, known in zip(hearts, seen, strict=True) if known]
     for name, stack in (("virtual", virtual[:100]), ("unseen real", shells[~seen])):
         distances = []
@@ -129,6 +131,14 @@ def generation(model, hearts, shells, seen):
             )
         middle, least = np.median(distances), min(distances)
         print(f"{len(stack)} {name} hearts to the nearest training heart: median {middle:.2f} mm, least {least:.2f}")
+
+
+def _points_stay_apart(heart, shells):
+    """Whether all the cavities' points keep to their side of the fitted epicardium, the RV's to within 0.5 mm."""
+    return all(
+        clearance_mm(epi, endo).max() < 0 and clearance_mm(epi, rv).min() > -0.5
+        for (endo, _, rv), epi in zip(heart.points, shells[:, 1], strict=True)
+    )
 
 
 def _measures(model, shells):

@@ -8,7 +8,7 @@ def nearest(points: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.nda
     try:
         from pykdtree.kdtree import KDTree
     except ImportError:  # training from a packed file must work on a bare GPU machine
-        from scipy.spatial import KDTree
+        from scipy.spatial import KDTree  # type: ignore[no-redef]
 
     distance, index = KDTree(np.ascontiguousarray(points, np.float32)).query(np.ascontiguousarray(queries, np.float32))
     return distance, index.astype(np.int64)

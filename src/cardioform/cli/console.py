@@ -37,10 +37,10 @@ class _Bar:
                 self.last_line = time.monotonic()
             return
         from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
+        from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
         if self.live is None:
-            columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "{task.fields[remark]}")
+            columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[remark]}"))
             self.live = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
             self.live.add_task(label, remark="")
             self.live.start()

@@ -100,7 +100,8 @@ class ShellDecoder(nn.Module):
         """From now on, decode `codes` as `offset + codes @ basis` was decoded."""
         if self.extra is None:
             raise TypeError("A purely linear decoder has no bias to move.")
-        self.extra[-1].bias += offset @ self.linear * self.spread
+        last: Any = self.extra[-1]
+        last.bias += offset @ self.linear * self.spread
         self.linear.copy_(basis @ self.linear)
         _rebase(self.extra[0], offset, basis)
 

@@ -34,12 +34,15 @@ def training_population(shells: np.ndarray, surfaces: tuple[str, ...]) -> Popula
 class PaperObjective:
     """Coarse and dense Chamfer distance plus beta times KL, on the hearts as they are."""
 
-    groups = None
-
     def __init__(self, model: PointVAE, shells: np.ndarray, preset: Preset) -> None:
         self.model, self.shells, self.preset = model, shells, preset
         self.device = model.encoder.labels.device
         self._step: Loss | None = None
+
+    @property
+    def groups(self) -> Any:
+        """The optimiser's parameter groups."""
+        return [{"params": self.model.parameters()}]
 
     def start(self, rng: np.random.Generator) -> None:
         """The papers start from random weights."""

@@ -17,10 +17,10 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 class _Loss(nn.Module):
     def __init__(self, model: PointVAE, beta: float, bfloat16: bool) -> None:
         super().__init__()
-        self.model, self.beta, self.bfloat16 = model, beta, bfloat16
+        self.model, self.beta, self.halved = model, beta, bfloat16
 
     def forward(self, clouds: Tensor, alpha: Tensor) -> Tensor:
-        with torch.autocast(clouds.device.type, torch.bfloat16, self.bfloat16, cache_enabled=not clouds.is_cuda):
+        with torch.autocast(clouds.device.type, torch.bfloat16, self.halved, cache_enabled=not clouds.is_cuda):
             posterior = self.model.posterior(clouds)
             return self.model.reconstruction_loss(draw(*posterior), clouds, alpha) + self.beta * kl(*posterior)
 

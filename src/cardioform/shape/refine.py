@@ -27,7 +27,7 @@ def refine(decoder: ShellDecoder, shells: np.ndarray, start: np.ndarray) -> np.n
         # Reweighting overestimates the curvature of a distance, so a longer step converges sooner.
         step = 1.4 * np.linalg.solve(matrix, slopes @ gradient.ravel() + PRIOR_MM * code)
         step /= max(1, np.abs(step).max())
-        code = code - step
+        code -= step
         if np.abs(step).max() < 0.005:
             break
     return code

@@ -30,7 +30,7 @@ class VAEConfig:
         def tuples(items: dict[str, Any]) -> dict[str, Any]:
             return {name: tuple(value) if isinstance(value, list) else value for name, value in items.items()}
 
-        parts = {
+        parts: dict[str, Any] = {
             "encoder": EncoderConfig(**tuples(content["encoder"])),
             "decoder": DecoderConfig(**tuples(content["decoder"])),
         }

@@ -73,7 +73,7 @@ def train_vae(
 
         def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
             network, trained, scores = fit_vae(
-                hearts, preset, device, start and load_vae(start, execution.device), hooks
+                hearts, preset, device, load_vae(start, execution.device) if start else None, hooks
             )
             counted = (named(s, packed.phases, packed.surfaces) for s in hearts.training[:_MOST_COUNTED])
             training = {"hearts": trained_on, "validation_hearts": tested - trained_on, "steps": trained.steps}
