@@ -27,6 +27,7 @@ from cardioform.shape.objectives import PCA_HEARTS, training_population
 from cardioform.shape.pca import ShellPCA
 from cardioform.shape.refine import refine
 from cardioform.study.shape_model import load_vae, stored_vae
+from cardioform.study.threads import one_thread
 
 
 def accuracy(model, hearts, shells, seen):
@@ -79,8 +80,9 @@ def stability(model, hearts, shells, seen):
     config, rng, changes, seconds = model.config, np.random.default_rng(2), [], []
     for index in np.flatnonzero(~seen):
         heart, started = hearts[index], time.process_time()
-        code = encode(model, heart)
-        reconstruction_error_mm(heart, decode(model, code))
+        with one_thread():
+            code = encode(model, heart)
+            reconstruction_error_mm(heart, decode(model, code))
         seconds.append(time.process_time() - started)
         others = {
             "shuffled": replace(heart, points=rng.permutation(heart.points, axis=2)),
@@ -98,7 +100,7 @@ def stability(model, hearts, shells, seen):
             clouds = torch.from_numpy(subsets(heart.points, config.input_points, 1)).flatten(1, 2)
             model.decoder(model.posterior(clouds)[0], 12_000)
             passes.append(time.perf_counter() - started)
-    print(f"one pass {1000 * np.median(passes):.0f} ms; default encode {np.median(seconds):.2f} s of CPU time\n")
+    print(f"one pass {1000 * np.median(passes):.0f} ms; default encode {np.median(seconds):.2f} s of one core\n")
 
 
 def generation(model, hearts, shells, seen):
