@@ -103,7 +103,7 @@ def main():
             prepare(folder, count, set(names), arguments.images)
             for name in names:
                 words, call = (text.format(n=count) for text in CASES[name][:2])
-                jobs = [] if name == "compare" else ["--jobs", str(arguments.jobs)]
+                jobs = [] if name in ("compare", "report") else ["--jobs", str(arguments.jobs)]
                 command, cold, python = ["-m", "cardioform", *words.split(), "-o", "out/result", *jobs], "", ""
                 if arguments.cold:
                     cold = f"{timed(command, folder, NUMBA_CACHE_DIR=str(folder / 'out' / 'kernels'))[0]:.1f}"

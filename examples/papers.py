@@ -1,4 +1,4 @@
-"""Every experiment of the Point VAE and multi-objective papers, on ACDC or on UK Biobank. See README.md here."""
+"""The experiments of the Point VAE and multi-objective papers, on ACDC or on UK Biobank. See README.md here."""
 
 import argparse
 import logging
@@ -70,7 +70,8 @@ def main():
     virtual = cf.generate_cohort(arguments.virtual, out / "virtual", model, like=cohort, execution=execution)
     for population in (cohort, virtual):
         # Without heights and weights, both populations get the same torso, and only the anatomy differs.
-        some = replace(population, table=population.usable[["subject", "status"]][: arguments.ecgs])
+        shuffled = execution.remaining(population.usable[["subject", "status"]]).sample(frac=1, random_state=0)
+        some = replace(population, table=shuffled[: arguments.ecgs])
         cf.simulate_all(some, population.folder / "simulation", execution, meshes=False)
     comparison = cf.compare(cohort.folder, virtual.folder, out / "comparison.csv", execution)
     print(f"Point VAE 3.4: virtual against real hearts\n{comparison.dropna(axis=1).round(3).to_string()}\n", flush=True)
@@ -79,8 +80,7 @@ def main():
     evaluation = cf.evaluate(cohort, question, execution)
     cf.save_evaluation(evaluation, cohort.folder / "evaluation.csv", cohort)
     print(f"Multi-objective 3.2 and 3.4: methods and ablations\n{evaluation.summary()}\n", flush=True)
-    predictor = cf.train_predictor(cohort, out / "predictor", question, start=model, execution=execution)
-    print(f"Multi-objective 3.1: the trained model's scores, with its reconstruction\n{predictor.scores}\n")
+    cf.train_predictor(cohort, out / "predictor", question, start=model, execution=execution)
     report = cf.write_report(cohort, cohort.folder / "report.html", model=model, execution=execution)
     print(f"Multi-objective 3.3, the eigenmap, and the pictures of both papers: {report}")
 

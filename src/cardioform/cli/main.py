@@ -1,5 +1,7 @@
 """The `cardioform` command."""
 
+import atexit
+import gc
 import importlib
 import logging
 import pkgutil
@@ -33,6 +35,9 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 if all is done, 1 if some subjects failed, and 2 for a wrong call or nothing usable."""
+    # Searching PyTorch's modules for garbage, while they load and again at exit, would take most of a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with show_messages():
         try:
             app(arguments, prog_name="cardioform")

@@ -34,6 +34,11 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     return content
 
 
+def provenance(settings: dict[str, Any]) -> dict[str, Any]:
+    """What an input's settings say of all that is made from it."""
+    return {key: settings[key] for key in ("synthetic", "licence") if key in settings}
+
+
 def claim(folder: Path, kind: str) -> dict[str, Any] | None:
     """The manifest of an earlier output in `folder`, or None if it is new or empty. Any other folder is refused."""
     if (folder / f"{kind}.json").exists():

@@ -12,10 +12,10 @@ from cardioform.anatomy.shell import FACES
 from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort, read_heart
+from cardioform.formats.manifest import provenance
 from cardioform.formats.polydata import write_polydata
 from cardioform.formats.slices import slices_path
 from cardioform.study.execution import Execution
-from cardioform.study.mesh import provenance
 from cardioform.study.runner import Result, Task, heart_tasks, run_stage
 
 _CHOICES = {"format": ("vtp", "ply"), "frame": ("source", "heart"), "only": (None, "clouds", "surfaces")}

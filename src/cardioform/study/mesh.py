@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
@@ -14,6 +13,7 @@ from cardioform.anatomy.tetmesh import Region, TetMesh
 from cardioform.errors import CardioformError
 from cardioform.formats.carp import write_carp, write_nodes, write_points
 from cardioform.formats.cohort import Cohort, read_cohort, read_heart
+from cardioform.formats.manifest import provenance
 from cardioform.formats.simulation_settings import SimulationSettings
 from cardioform.formats.vtu import write_vtu
 from cardioform.meshing.build import SIZE_MM, check_size, mesh_heart, thinnest_wall_mm
@@ -57,11 +57,6 @@ def mesh_cohort(
     return run_stage(
         work, tasks, Path(out), "meshes", recorded | (described if file_format == "carp" else {}), execution
     )
-
-
-def provenance(settings: dict[str, Any]) -> dict[str, Any]:
-    """What an input's settings say of all that is made from it."""
-    return {key: settings[key] for key in ("synthetic", "licence") if key in settings}
 
 
 def fit_to_memory(cohort: Cohort, size_mm: float, execution: Execution) -> Execution:

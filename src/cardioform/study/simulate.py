@@ -14,6 +14,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.carp import carp_files, read_carp
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.ecg import write_ecg, write_wfdb
+from cardioform.formats.manifest import provenance
 from cardioform.formats.simulation_settings import SimulationSettings
 from cardioform.formats.stage import read_stage
 from cardioform.formats.vtu import read_vtu, write_vtu
@@ -21,7 +22,7 @@ from cardioform.meshing.build import SIZE_MM
 from cardioform.meshing.tagged import adopt
 from cardioform.report.ecg_sheet import sheet_svg
 from cardioform.study.execution import Execution
-from cardioform.study.mesh import checked_mesh, fit_to_memory, provenance
+from cardioform.study.mesh import checked_mesh, fit_to_memory
 from cardioform.study.runner import Result, Task, fingerprint, heart_tasks, run_stage
 from cardioform.study.virtual import Case, cases, load_settings
 
