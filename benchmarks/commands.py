@@ -38,7 +38,7 @@ CASES = {
     "simulate": ("simulate hearts --no-meshes", "cf.simulate_all(cohort, out, how, meshes=False)", 1),
     "compare": ("compare hearts hearts", "cf.compare('hearts', 'hearts', out)", 8),
     "export": ("export hearts", "cf.export_cohort(cohort, out, how)", 1),
-    "report": ("report hearts", "cf.write_report(cohort, out, execution=how)", 1),
+    "report": ("report hearts", "cf.write_report(cohort, out + '.html', execution=how)", 1),
     "run": ("run scans", "cf.run('scans', out, execution=how)", 1),
 }
 IN_PYTHON = """
@@ -104,7 +104,11 @@ def main():
             for name in names:
                 words, call = (text.format(n=count) for text in CASES[name][:2])
                 jobs = [] if name in ("compare", "report") else ["--jobs", str(arguments.jobs)]
-                command, cold, python = ["-m", "cardioform", *words.split(), "-o", "out/result", *jobs], "", ""
+                command, cold, python = (
+                    ["-m", "cardioform", *words.split(), "-o", f"out/result{'.html' * (name == 'report')}", *jobs],
+                    "",
+                    "",
+                )
                 if arguments.cold:
                     cold = f"{timed(command, folder, NUMBA_CACHE_DIR=str(folder / 'out' / 'kernels'))[0]:.1f}"
                 seconds, megabytes, _ = timed(command, folder)
