@@ -33,11 +33,17 @@ def _options(
     """Options that come before the command."""
 
 
+def _skip_last_collection() -> None:
+    # Triton's bindings, which training loads, would list every object that was not collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 if all is done, 1 if some subjects failed, and 2 for a wrong call or nothing usable."""
     # Searching PyTorch's modules for garbage, while they load and again at exit, would take most of a second.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     with show_messages():
         try:
             app(arguments, prog_name="cardioform")
