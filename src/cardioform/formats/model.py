@@ -14,7 +14,6 @@ from cardioform.formats.atomic import atomic
 from cardioform.formats.manifest import read_manifest, write_manifest
 
 BUNDLED = Path(__file__).parents[1] / "models"
-ACDC_LICENCE = "CC BY-NC-SA 4.0, for research only: derived from ACDC (Bernard et al., IEEE TMI 37(11), 2018)"
 OWN_LICENCE = "Set by the terms of the training data"
 
 

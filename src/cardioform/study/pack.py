@@ -1,7 +1,6 @@
 """Fitting and packing the shells that shape models are trained on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,7 +34,7 @@ def pack_cohort(
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".packing-", dir=out.parent) as name:
         work = partial(_work, phases=phases, surfaces=surfaces)
-        table = run_stage(work, heart_tasks(cohort), Path(name), "surfaces", {}, replace(execution, overwrite=False))
+        table = run_stage(work, heart_tasks(cohort), Path(name), "surfaces", {}, execution)
         subjects = list(table["subject"][table["status"] != "failed"])
         if not subjects:
             raise CardioformError(f"No heart is usable. The first: {table['message'].iloc[0]}")
