@@ -1,19 +1,112 @@
-"""Nearest neighbours between clouds."""
+"""Nearest neighbours between clouds.
 
+Both clouds are sorted along a space-filling curve and cut into blocks. A block of queries meets only the blocks whose
+bounding box could hold a nearer point, and then all its queries at once, in vector registers. The search is exact, and
+on surfaces it is several times as fast as a k-d tree (`benchmarks/neighbours.py`).
+"""
+
+import numba
 import numpy as np
+
+_QUERIES, _POINTS = 64, 16
+_FAR = np.float32(1e30)
+# The bits of a number below 256, each moved to three times its place.
+_SPREAD = sum(((np.arange(256, dtype=np.int32) >> bit) & 1) << 3 * bit for bit in range(8))
+_compiled = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
 def nearest(points: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of `queries` (m, 3), the distance to the nearest of `points` (n, 3), and that point's index."""
-    try:
-        from pykdtree.kdtree import KDTree
-    except ImportError:  # training from a packed file must work on a bare GPU machine
-        from scipy.spatial import KDTree  # type: ignore[no-redef]
-
-    distance, index = KDTree(np.ascontiguousarray(points, np.float32)).query(np.ascontiguousarray(queries, np.float32))
-    return distance, index.astype(np.int64)
+    if not len(points) or np.shape(points)[1:] != (3,) or np.shape(queries)[1:] != (3,):
+        raise ValueError(f"Expected points of shape (n, 3), got {np.shape(points)} and {np.shape(queries)}.")
+    distance, index = np.empty(len(queries), np.float32), np.empty(len(queries), np.int64)
+    if len(queries):
+        _search(*_blocks(points, _POINTS), *_blocks(queries, _QUERIES), distance, index)
+    return distance, index
 
 
 def chamfer_mm(a: np.ndarray, b: np.ndarray) -> float:
     """The unsquared distance to the nearest point of the other cloud, averaged over both directions."""
     return float(nearest(a, b)[0].mean() + nearest(b, a)[0].mean()) / 2
+
+
+def _blocks(cloud: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The order (block, size) on Morton's curve, the points (block, 3, size), and their boxes (2, 3, block)."""
+    columns = np.ascontiguousarray(np.transpose(cloud), np.float32)
+    low = columns.min(axis=1, keepdims=True)
+    cells = _SPREAD.take(((columns - low) * (255 / (np.ptp(columns, axis=1).max() + 1e-9))).astype(np.uint8))
+    keys = np.sort((cells[0] | cells[1] << 1 | cells[2] << 2).astype(np.int64) << 32 | np.arange(len(cloud)))
+    return _gather(columns, keys, size)
+
+
+@_compiled
+def _gather(columns: np.ndarray, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count = (len(keys) + size - 1) // size
+    order, points = np.empty((count, size), np.int64), np.empty((count, 3, size), np.float32)
+    boxes = np.empty((2, 3, count), np.float32)
+    for block in range(count):
+        for slot in range(size):
+            order[block, slot] = keys[min(block * size + slot, len(keys) - 1)] & 0xFFFFFFFF
+        for axis in range(3):
+            low, high = _FAR, -_FAR
+            for slot in range(size):
+                value = points[block, axis, slot] = columns[axis, order[block, slot]]
+                low, high = min(low, value), max(high, value)
+            boxes[0, axis, block], boxes[1, axis, block] = low, high
+    return order, points, boxes
+
+
+@_compiled
+def _search(
+    order: np.ndarray,
+    points: np.ndarray,
+    boxes: np.ndarray,
+    asked: np.ndarray,
+    queries: np.ndarray,
+    bounds: np.ndarray,
+    distance: np.ndarray,
+    index: np.ndarray,
+) -> None:
+    gaps, zero = np.empty(len(points), np.float32), np.float32(0)
+    best, found = np.empty(_QUERIES, np.float32), np.empty(_QUERIES, np.int32)
+    for own in range(len(queries)):
+        for block in range(len(points)):
+            squared = zero
+            for axis in range(3):
+                gap = max(boxes[0, axis, block] - bounds[1, axis, own], bounds[0, axis, own] - boxes[1, axis, block])
+                squared += max(gap, zero) ** 2
+            gaps[block] = squared
+        for lane in range(_QUERIES):
+            best[lane], found[lane] = _FAR, 0
+        # The nearest boxes go first, so that most of the others are ruled out.
+        least = _FAR
+        for block in range(len(points)):
+            least = min(least, gaps[block])
+        reach, passed = least, np.float32(-1)
+        for _ in range(2):
+            for block in range(len(points)):
+                if not passed < gaps[block] <= reach:
+                    continue
+                hopeful = 0
+                for lane in range(_QUERIES):
+                    squared = zero
+                    for axis in range(3):
+                        at = queries[own, axis, lane]
+                        squared += max(max(boxes[0, axis, block] - at, at - boxes[1, axis, block]), zero) ** 2
+                    hopeful += squared < best[lane]
+                if hopeful:
+                    for lane in range(_QUERIES):
+                        x, y, z = queries[own, 0, lane], queries[own, 1, lane], queries[own, 2, lane]
+                        closest, which = best[lane], found[lane]
+                        for slot in range(_POINTS):
+                            dx, dy = x - points[block, 0, slot], y - points[block, 1, slot]
+                            squared = dx * dx + dy * dy + (z - points[block, 2, slot]) ** 2
+                            which = np.int32(block * _POINTS + slot) if squared < closest else which
+                            closest = min(squared, closest)
+                        best[lane], found[lane] = closest, which
+            passed, reach = least, zero
+            for lane in range(_QUERIES):
+                reach = max(reach, best[lane])
+        for lane in range(_QUERIES):
+            distance[asked[own, lane]] = np.sqrt(best[lane])
+            index[asked[own, lane]] = order[found[lane] // _POINTS, found[lane] % _POINTS]

@@ -10,20 +10,39 @@ from cardioform.anatomy.shell import RINGS, SPOKES
 from cardioform.errors import CardioformError
 
 
+def highest(points: np.ndarray, cell: float) -> np.ndarray:
+    """The highest point over each square of side `cell`."""
+    square = cell_numbers(points[:, :2], cell)
+    top, winner = np.full(square.max() + 1, -np.inf), np.full(square.max() + 1, -1)
+    np.maximum.at(top, square, points[:, 2])
+    level = np.flatnonzero(points[:, 2] == top[square])
+    winner[square[level]] = level
+    return points[winner[winner >= 0]]
+
+
+def cell_numbers(points: np.ndarray, cell: float) -> np.ndarray:
+    """The number of each point's cell, in a grid that just holds them all."""
+    cells = np.floor(points.T / cell).astype(np.int64)
+    cells -= cells.min(axis=1, keepdims=True)
+    return np.ravel_multi_index(tuple(cells), cells.max(axis=1) + 1)
+
+
 def opening_normal(points: np.ndarray, cell: float) -> np.ndarray:
     """The unit normal of the opening: of the convex hull's upper facets, those that are large and span empty space."""
-    upper = points[points[:, 2] > np.average([points[:, 2].min(), points[:, 2].max()], weights=[3, 2])]
-    upper = upper[np.argsort(-upper[:, 2])]
-    tops = upper[np.unique(np.floor(upper[:, :2] / cell) @ [1, 4096], return_index=True)[1]]
+    tops = highest(points, cell)
+    tops = tops[tops[:, 2] > 0.6 * points[:, 2].min() + 0.4 * points[:, 2].max()]
     try:
         hull = ConvexHull(np.vstack([tops, points[points[:, 2].argmin()]]))
     except QhullError as error:
         raise CardioformError("The points do not form a cup-shaped surface: they lie in a plane.") from error
-    corners, normals = hull.points[hull.simplices], hull.equations[:, :3]
+    facing = hull.equations[:, 2] > 0.5
+    if not facing.any():
+        return np.array([0.0, 0, 1])
+    corners, (normals, offsets) = hull.points[hull.simplices[facing]], np.hsplit(hull.equations[facing], [3])
     area = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
-    weight = area * nearest(tops, corners.mean(axis=1))[0] ** 2 * np.clip(normals[:, 2] - 0.5, 0, None)
+    weight = area * nearest(tops, corners.mean(axis=1))[0] ** 2 * (normals[:, 2] - 0.5)
     # A facet that bridges the RV's hollow side is large and empty too, but touches few points.
-    touched = (tops @ normals.T + hull.equations[:, 3] > -cell).sum(axis=0)
+    touched = (tops @ normals.T + offsets.T > -cell).sum(axis=0)
     weight *= touched**3.0
     alike = normals @ normals.T > np.cos(np.radians(10))
     normal = (alike[(alike @ weight).argmax()] * weight) @ normals + [0, 0, 1e-9]

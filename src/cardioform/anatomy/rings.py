@@ -5,6 +5,9 @@ import numpy as np
 
 from cardioform.anatomy.shell import RINGS, SPOKES
 
+_AROUND, _UP = np.arange(SPOKES) / SPOKES, np.linspace(0, 1, RINGS)
+_HARMONIC = np.exp(-2j * np.pi * _AROUND)
+
 
 @numba.njit(cache=True)
 def along(curve: np.ndarray, fractions: np.ndarray) -> np.ndarray:
@@ -32,20 +35,12 @@ def ring(outline: np.ndarray) -> np.ndarray:
     The start is where the outline's first harmonic points to +x, which varies smoothly with the shape, even for the
     RV's crescent. Rings of neighbouring slices, and of different hearts, therefore correspond.
     """
-    loop = np.concatenate([outline, outline[:1]]).astype(np.float64)
-    if loop[:-1, 0] @ loop[1:, 1] < loop[1:, 0] @ loop[:-1, 1]:
-        loop = loop[::-1].copy()
-    turn = np.arange(SPOKES) / SPOKES
-    even = along(loop, turn)
-    start = -np.angle((even[:, 0] + 1j * even[:, 1]) @ np.exp(-2j * np.pi * turn)) / (2 * np.pi) % 1
-    return along(np.concatenate([loop, loop[1:]]), (start + turn) / 2)
+    return _ring(np.ascontiguousarray(outline, np.float64))
 
 
 def shell_from_rings(rings: np.ndarray) -> np.ndarray:
     """A shell from any number of rings (k, SPOKES, 3), apex first, by spacing RINGS points evenly along each spoke."""
-    fractions = np.linspace(0, 1, RINGS)
-    spokes = np.ascontiguousarray(rings.swapaxes(0, 1), np.float64)
-    return np.stack([along(spoke, fractions) for spoke in spokes], axis=1)
+    return _respaced(np.ascontiguousarray(rings.swapaxes(0, 1), np.float64), _UP).swapaxes(0, 1).copy()
 
 
 def cut_spokes(rings: np.ndarray, above: np.ndarray) -> np.ndarray:
@@ -55,3 +50,32 @@ def cut_spokes(rings: np.ndarray, above: np.ndarray) -> np.ndarray:
     share = np.clip(-above[last, spokes] / np.maximum(above[last + 1, spokes] - above[last, spokes], 1e-9), 0, 1)
     rim = rings[last, spokes] + share[:, None] * (rings[last + 1, spokes] - rings[last, spokes])
     return shell_from_rings(np.where((np.arange(count)[:, None] <= last)[..., None], rings, rim))
+
+
+@numba.njit(cache=True)
+def _ring(outline: np.ndarray) -> np.ndarray:
+    count, area = len(outline), 0.0
+    for i in range(count):
+        area += outline[i - 1, 0] * outline[i, 1] - outline[i, 0] * outline[i - 1, 1]
+    twice = np.empty((2 * count + 1, outline.shape[1]))
+    for i in range(len(twice)):
+        for axis in range(outline.shape[1]):
+            twice[i, axis] = outline[(-i if area < 0 else i) % count, axis]
+    even, harmonic, fractions = along(twice[: count + 1], _AROUND.copy()), 0j, np.empty(SPOKES)
+    for spoke in range(SPOKES):
+        harmonic += complex(even[spoke, 0], even[spoke, 1]) * _HARMONIC[spoke]
+    start = -np.arctan2(harmonic.imag, harmonic.real) / (2 * np.pi) % 1
+    for spoke in range(SPOKES):
+        fractions[spoke] = (start + _AROUND[spoke]) / 2
+    return along(twice, fractions)
+
+
+@numba.njit(cache=True)
+def _respaced(curves: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    points = np.empty((len(curves), len(fractions), 3))
+    for n in range(len(curves)):
+        spaced = along(curves[n], fractions)
+        for i in range(len(fractions)):
+            for axis in range(3):
+                points[n, i, axis] = spaced[i, axis]
+    return points

@@ -6,7 +6,7 @@ from scipy import ndimage
 from cardioform.anatomy.frame import frame_from_landmarks
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.rim import end_at_rim, opening_normal
+from cardioform.anatomy.rim import cell_numbers, end_at_rim, opening_normal
 from cardioform.anatomy.shell import RINGS, SPOKES, normals
 from cardioform.anatomy.wrap import wrap
 from cardioform.errors import CardioformError
@@ -29,7 +29,7 @@ def fit_shells(heart: Heart) -> np.ndarray:
 
 def fit_shell(cloud: np.ndarray) -> np.ndarray:
     """The shell through a cup-shaped cloud of shape (n, 3), whose opening faces within about 45 degrees of +z."""
-    points = np.asarray(cloud, np.float64)
+    points = np.asfortranarray(cloud, np.float64)  # NumPy reduces over the points far faster in this order
     if len(points) < MIN_POINTS:
         raise CardioformError(f"Expected at least {MIN_POINTS} points on a surface, got {len(points)}.")
     extent = np.ptp(points, axis=0)
@@ -39,7 +39,7 @@ def fit_shell(cloud: np.ndarray) -> np.ndarray:
     spacing = 1.6 * _CELLS * cell / np.sqrt(len(points))  # a cup's area is about 2.5 times its size squared
 
     rotation = frame_from_landmarks(np.zeros(3), opening_normal(points, cell), np.array([1.0, 0, 0]))[:3, :3]
-    points = points @ rotation
+    points = (rotation.T @ points.T).T
     lift = np.array([0, 0, points[:, 2].max()])
     points -= lift
     centres, counts = _pool(points, cell)
@@ -57,8 +57,10 @@ def fit_shell(cloud: np.ndarray) -> np.ndarray:
 
 def _pool(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the count of the points in each occupied cell."""
-    _, member, counts = np.unique(np.floor(points / cell) @ [1, 2**12, 2**24], return_inverse=True, return_counts=True)
-    return np.column_stack([np.bincount(member, axis) for axis in points.T]) / counts[:, None], counts
+    index = cell_numbers(points, cell)
+    counts = np.bincount(index)
+    occupied = np.flatnonzero(counts > 0)
+    return (np.stack([np.bincount(index, axis)[occupied] for axis in points.T]) / counts[occupied]).T, counts[occupied]
 
 
 def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: float) -> np.ndarray:
@@ -70,6 +72,9 @@ def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: fl
     def around(field: np.ndarray) -> np.ndarray:
         return np.fft.irfft(np.fft.rfft(field, axis=1) * damping, axis=1)
 
+    def spread(field: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter1d(around(field), rings_wide, axis=0)
+
     shell = around(shell)
     shell[1:-1] += min(rings_wide**2 / 2, 0.25) * np.diff(shell, 2, axis=0)
     outward = normals(shell)
@@ -77,11 +82,12 @@ def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: fl
     # Flat triangles sag below each vertex's tangent plane. It is the triangles that should pass through the points.
     bend = np.roll(shell, 1, axis=1) + np.roll(shell, -1, axis=1) - 2 * shell
     bend[1:-1] += np.diff(shell, 2, axis=0)
+    weight, *moments = (np.bincount(vertex, w, RINGS * SPOKES) for w in (counts, *(points.T * counts)))
+    weight, moment = weight.reshape(RINGS, SPOKES, 1), np.stack(moments, axis=1).reshape(shell.shape)
+    support = spread(weight)
+    support = np.maximum(support, 0) + 0.05 * support.mean(axis=1, keepdims=True) + 1e-9
     for _ in range(2):
-        gap = np.einsum("ij,ij->i", points - (shell + bend / 8).reshape(-1, 3)[vertex], outward.reshape(-1, 3)[vertex])
-        sums = np.stack([np.bincount(vertex, w, RINGS * SPOKES) for w in (gap * counts, counts)], axis=1)
-        sums = ndimage.gaussian_filter1d(around(sums.reshape(RINGS, SPOKES, 2)), rings_wide, axis=0)
-        offset = sums[..., :1] / (np.maximum(sums[..., 1:], 0) + 0.05 * sums[..., 1].mean(axis=1)[:, None, None] + 1e-9)
+        offset = spread(np.einsum("ijk,ijk->ij", moment - weight * (shell + bend / 8), outward)[..., None]) / support
         offset[0] = offset[0].mean()
         shell = shell + offset * outward
     return shell

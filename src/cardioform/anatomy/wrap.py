@@ -5,6 +5,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from cardioform.anatomy.outline import outline
 from cardioform.anatomy.rings import ring, shell_from_rings
 from cardioform.anatomy.shell import SPOKES, volume_ml
 from cardioform.errors import CardioformError
@@ -35,17 +36,17 @@ def _roll(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     distance = _lowest_cone(grid_points, np.zeros(len(points)), radius + 1, shape)
     solid = _fill(distance < radius)
     # Each free cell beside the solid is the centre of a ball that holds no point. What no ball reaches is inside.
-    beside = ndimage.binary_dilation(solid) & ~solid
-    depth = _lowest_cone(np.argwhere(beside).astype(np.float64), distance[beside], radius + 2, shape)
+    beside = _grown(solid) & ~solid
+    depth = _lowest_cone(np.argwhere(beside), distance[beside], radius + 2, shape)
     depth[~solid] = -radius
 
-    outlines = (_outline(plane + 0.15, level) for level, plane in enumerate(depth))
-    rings = [ring(outline) * cell + low for outline in outlines if len(outline)]
+    loops = (outline(plane, level) for level, plane in enumerate(depth + 0.15))
+    rings = np.array([ring(loop) for loop in loops if len(loop)]).reshape(-1, SPOKES, 3) * cell + low
     if len(rings) < 3:
         raise CardioformError("The points do not form a cup-shaped surface: they are flat or scattered.")
     apex = rings[0].mean(axis=0)
     apex[2] = min(apex[2], points[:, 2].min())
-    return shell_from_rings(np.stack([np.tile(apex, (SPOKES, 1)), *rings]))
+    return shell_from_rings(np.concatenate([np.tile(apex, (1, SPOKES, 1)), rings]))
 
 
 def _fill(wall: np.ndarray) -> np.ndarray:
@@ -57,41 +58,36 @@ def _fill(wall: np.ndarray) -> np.ndarray:
     return wall | cavity
 
 
-@numba.njit(cache=True)
-def _outline(plane: np.ndarray, level: int) -> np.ndarray:
-    """The longest zero contour (n, 3) among those that cross the row of the plane's peak. Its border is negative."""
-    row = plane.argmax() // plane.shape[1]
-    longest, path = np.empty((0, 3)), np.empty((4 * plane.size, 3))
-    for column in range(1, plane.shape[1] - 1):
-        if plane[row, column] > 0 >= plane[row, column + 1]:
-            # Stand on an inside cell, face an outside one, and keep it to that side while walking round.
-            i, j, di, dj, count = row, column, 0, 1, 0
-            while count == 0 or i != row or j != column or dj != 1:
-                share = plane[i, j] / (plane[i, j] - plane[i + di, j + dj])
-                path[count, 0], path[count, 1], path[count, 2] = i + share * di, j + share * dj, level
-                count += 1
-                if plane[i - dj, j + di] <= 0:
-                    di, dj = -dj, di
-                elif plane[i - dj + di, j + di + dj] <= 0:
-                    i, j = i - dj, j + di
-                else:
-                    i, j, di, dj = i - dj + di, j + di + dj, dj, -di
-            if count > len(longest):
-                longest = path[:count].copy()
-    return longest
+def _grown(solid: np.ndarray) -> np.ndarray:
+    """With the six cells beside each. It is ten times as fast as SciPy's dilation."""
+    grown = solid.copy()
+    for axis in range(3):
+        before, after = solid.swapaxes(0, axis), grown.swapaxes(0, axis)
+        after[1:] |= before[:-1]
+        after[:-1] |= before[1:]
+    return grown
+
+
+def _lowest_cone(centres: np.ndarray, radii: np.ndarray, reach: float, shape: tuple[int, int, int]) -> np.ndarray:
+    """At each cell, the least of (distance to a centre - its radius) over centres within `reach`, else `reach`."""
+    # Whole vector registers along the last axis are faster than the exact range, so that axis has room to spare.
+    length = (int(2 * reach) + 8) // 8 * 8
+    field = np.full((*shape[:2], shape[2] + length), reach, np.float32)
+    _lower(field, np.column_stack([centres, radii]).astype(np.float32, order="C"), np.float32(reach), length)
+    return np.ascontiguousarray(field[..., : shape[2]])
 
 
 @numba.njit(cache=True, fastmath=True)
-def _lowest_cone(centres: np.ndarray, radii: np.ndarray, reach: float, shape: tuple[int, int, int]) -> np.ndarray:
-    """At each cell, the least of (distance to a centre - its radius) over centres within `reach`, else `reach`."""
-    field = np.full(shape, reach)
-    for n in range(len(centres)):
-        a, b, c = centres[n, 0], centres[n, 1], centres[n, 2]
-        for i in range(max(int(a - reach) + 1, 0), min(int(a + reach) + 1, shape[0])):
-            for j in range(max(int(b - reach) + 1, 0), min(int(b + reach) + 1, shape[1])):
-                across = (i - a) ** 2 + (j - b) ** 2
-                if across < reach**2:
-                    half = np.sqrt(reach**2 - across)
-                    for k in range(max(int(c - half) + 1, 0), min(int(c + half) + 1, shape[2])):
-                        field[i, j, k] = min(field[i, j, k], np.sqrt(across + (k - c) ** 2) - radii[n])
-    return field
+def _lower(field: np.ndarray, cones: np.ndarray, reach: float, length: int) -> None:
+    for n in range(len(cones)):
+        a, b, c, radius = cones[n, 0], cones[n, 1], cones[n, 2], cones[n, 3]
+        first = max(int(c - reach + 1), 0)
+        offset = np.float32(first) - c
+        for i in range(max(int(a - reach + 1), 0), min(int(a + reach) + 1, field.shape[0])):
+            for j in range(max(int(b - reach + 1), 0), min(int(b + reach) + 1, field.shape[1])):
+                across = (np.float32(i) - a) ** 2 + (np.float32(j) - b) ** 2
+                if across < reach * reach:
+                    row = field[i, j, first:]
+                    for k in range(length):
+                        distance = np.sqrt(across + (np.float32(np.int32(k)) + offset) ** 2)
+                        row[k] = min(row[k], distance - radius if distance < reach else reach)

@@ -9,6 +9,7 @@ from cardioform.anatomy.frame import frame_from_landmarks, transform
 from cardioform.anatomy.heart import POINTS, SURFACES
 from cardioform.anatomy.measures import Named, clearance_mm, offsets
 from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.rim import highest
 from cardioform.anatomy.shell import RINGS, SPOKES, normals, sample
 from cardioform.anatomy.surface import MIN_POINTS, fit_shell
 from cardioform.errors import CardioformError
@@ -108,12 +109,11 @@ def _levelled(shell: np.ndarray, cloud: np.ndarray) -> np.ndarray:
     to_rim = np.linalg.inv(frame_from_landmarks(centre, up, np.array([1.0, 0, 0])))
     rim, roof = transform(to_rim, shell[-1]), transform(to_rim, cloud)
     roof = np.vstack([roof[roof[:, 2] > 0], rim])
-    roof = roof[np.argsort(-roof[:, 2])]
     cell = np.ptp(rim, axis=0).max() / 40
-    highest = roof[np.unique(np.floor(roof[:, :2] / cell) @ [1, 4096], return_index=True)[1]]
+    tops = highest(roof, cell)
     floor = np.mgrid[tuple(slice(low, high, cell) for low, high in zip(rim.min(0)[:2], rim.max(0)[:2], strict=True))]
     floor = floor.reshape(2, -1).T
-    heights = griddata(highest[:, :2], highest[:, 2], floor[points_in_poly(floor, rim[:, :2])], fill_value=0)
+    heights = griddata(tops[:, :2], tops[:, 2], floor[points_in_poly(floor, rim[:, :2])], fill_value=0)
     return ended(shell, (centre + up * heights.mean(), up))
 
 

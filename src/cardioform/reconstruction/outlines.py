@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
-from skimage.measure import find_contours
 
 from cardioform.anatomy.contours import Contour, Contours, Plane, area_mm2, evenly
 from cardioform.anatomy.frame import transform
+from cardioform.anatomy.outline import outline
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 from cardioform.reconstruction.valves import opened
 
@@ -73,7 +73,7 @@ def _loop(region: np.ndarray, to_world: np.ndarray) -> np.ndarray | None:
     area = region.sum() * np.linalg.norm(np.cross(to_world[:3, 0], to_world[:3, 1]))
     if area < _SMALLEST_MM2:
         return None
-    steps = transform(to_world, np.pad(max(find_contours(region, 0.5), key=len)[:-1], ((0, 0), (0, 1))))
+    steps = transform(to_world, outline(region - np.float32(0.5), 0))
     # Starting at the farthest point makes the loop the same however the array was flipped.
     start = np.linalg.norm(steps - steps.mean(axis=0) + _TIE_BREAK_MM, axis=1).argmax()
     fine = evenly(np.roll(steps, -start, axis=0), True, _SMOOTHING_MM / 3)
