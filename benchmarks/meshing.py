@@ -21,7 +21,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.cohort import read_cohort
 from cardioform.meshing.build import SIZE_MM, mesh_shells
 from cardioform.meshing.coordinates import annotate
-from cardioform.study.compare import Sample, compare_samples
+from cardioform.study.samples import Sample, compare_samples
 
 
 def sound_by_vtk(solid):

@@ -11,7 +11,7 @@ import pandas as pd
 from cardioform.formats.cohort import read_cohort
 from cardioform.formats.model import read_model
 from cardioform.shape.codes import decode, reconstruction_error_mm
-from cardioform.study.description import add_codes, add_wall
+from cardioform.study.description import add_codes, add_surfaces
 from cardioform.study.evaluate import evaluate
 from cardioform.study.execution import Execution
 from cardioform.study.predict import predict
@@ -33,7 +33,7 @@ def predictor(cohort):
     """The bundled model on the test patients, and how well its code still stands for their hearts."""
     print(predict(cohort, outcome=Outcome(target="group", positive="MINF"), execution=ONE).validation.summary())
     model, roster = load_risk_model(read_model("predictor", "predictor")), open_roster(cohort, None, frozenset())
-    add_wall(roster, ONE)
+    add_surfaces(roster, model.vae, ONE)
     add_codes(roster, model.vae, ONE)
     test, network = roster.table[[int(name[-3:]) % 5 == 0 for name in roster.table.index]], load_vae(model.vae)
     for name, codes in (

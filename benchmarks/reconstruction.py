@@ -17,7 +17,7 @@ import reference_hearts as reference
 from threadpoolctl import threadpool_limits
 
 from cardioform.anatomy.contours import evenly
-from cardioform.anatomy.frame import transform
+from cardioform.anatomy.frame import rim_plane, transform
 from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.anatomy.measures import MYOCARDIUM_G_PER_ML, measure
 from cardioform.anatomy.neighbours import nearest
@@ -30,10 +30,11 @@ from cardioform.formats.masks import read_masks
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.quality import outflow_lead_mm
-from cardioform.reconstruction.valves import ended, rim_plane
+from cardioform.reconstruction.valves import ended
+from cardioform.study.completion_model import load_completion
 from cardioform.study.execution import Execution
-from cardioform.study.reconstruct import ReconstructionOptions, reconstruct_cohort
-from cardioform.study.subject import load_completion
+from cardioform.study.reconstruct import reconstruct_cohort
+from cardioform.study.subject import ReconstructionOptions
 from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.scanner import Protocol, scan, section
 

@@ -9,13 +9,12 @@ import pyvista
 from dti004 import read_tables
 from scipy.spatial.transform import Rotation
 
-from cardioform.anatomy.frame import frame_from_landmarks, heart_frame, transform
+from cardioform.anatomy.frame import frame_from_landmarks, heart_frame, rim_plane, transform
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.neighbours import chamfer_mm, nearest
 from cardioform.anatomy.shell import FACES, normals
 from cardioform.anatomy.surface import fit_shell
 from cardioform.reconstruction.clouds import lv_epicardium, shells_from_clouds
-from cardioform.reconstruction.valves import rim_plane
 
 BIVME_FRAMES = {"ED": 0, "ES": 9}
 

@@ -15,7 +15,8 @@ import numpy as np
 from dti004 import correlations, read_dti004
 
 from cardioform.anatomy.ecg import ECG
-from cardioform.electrophysiology.conduction import Conduction, Root, activate
+from cardioform.electrophysiology.activation import activate
+from cardioform.electrophysiology.conduction import Conduction, Root
 from cardioform.electrophysiology.potentials import node_weights, potentials_mv
 from cardioform.electrophysiology.torso import Torso
 from cardioform.formats.cohort import read_cohort

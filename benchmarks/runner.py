@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task
 
 CAP_BYTES = 2 * 10**9
 

@@ -22,9 +22,10 @@ from cardioform.formats.nifti import read_volume
 from cardioform.formats.source import Source
 from cardioform.segmentation.short_axis import choose_stack
 from cardioform.study.execution import Execution
-from cardioform.study.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.reconstruct import reconstruct_cohort
 from cardioform.study.segment_cine import SegmentOptions, segment_cine
 from cardioform.study.segmenters import ready_segmenters
+from cardioform.study.subject import ReconstructionOptions
 
 LPS_TO_RAS = np.array([-1, -1, 1])
 BIVME = {"lv_edv_ml": 175, "lv_esv_ml": 72, "lv_ef_pct": 100 * (1 - 72 / 175), "rv_edv_ml": 169, "rv_esv_ml": 77}

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from shell_pca import ShellPCA
 
 from cardioform.anatomy.measures import clearance_mm, named, thicknesses, volumes
 from cardioform.anatomy.separate import separate
@@ -24,7 +25,6 @@ from cardioform.nets.shell_distance import distance_terms
 from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, subsets
 from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
 from cardioform.shape.objectives import PCA_HEARTS, training_population
-from cardioform.shape.pca import ShellPCA
 from cardioform.shape.refine import refine
 from cardioform.study.shape_model import load_vae, stored_vae
 from cardioform.study.threads import one_thread

@@ -13,7 +13,8 @@ import numpy as np
 import pyvista as pv
 
 from cardioform.anatomy.surface import fit_shells
-from cardioform.electrophysiology.conduction import Conduction, Root, activate
+from cardioform.electrophysiology.activation import activate
+from cardioform.electrophysiology.conduction import Conduction, Root
 from cardioform.electrophysiology.simulation import simulate
 from cardioform.formats.cohort import read_cohort
 from cardioform.meshing.build import SIZE_MM, mesh_heart

@@ -16,8 +16,8 @@ import numpy as np
 import torch
 
 from cardioform.anatomy.shell import sample
+from cardioform.nets.device import has_bfloat16
 from cardioform.nets.encoder import SCALE_MM
-from cardioform.nets.training import has_bfloat16
 from cardioform.shape.paper_loss import paper_loss
 from cardioform.shape.presets import PRESETS
 from cardioform.shape.vae import PointVAE, draw, kl

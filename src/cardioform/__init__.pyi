@@ -17,22 +17,25 @@ from .meshing.build import mesh_heart
 from .outcomes.evaluation import Evaluation
 from .shape.codes import decode, encode, reconstruction_error_mm
 from .shape.presets import PRESETS, Preset
-from .study.compare import Sample, compare, compare_samples
+from .study.compare import compare
 from .study.decode import decode_codes
-from .study.demo import demo, write_example_scans
+from .study.demo import demo
 from .study.encode import cohort_codes, encode_cohort
-from .study.evaluate import evaluate, save_evaluation
+from .study.evaluate import evaluate
+from .study.example_scans import write_example_scans
 from .study.execution import Execution
 from .study.export import export_cohort
 from .study.generate import generate_cohort
 from .study.mesh import mesh_cohort
 from .study.pack import pack_cohort
 from .study.planted import planted_cohort
-from .study.predict import Prediction, predict, save_prediction
+from .study.predict import Prediction, predict
 from .study.questions import EvaluationOptions, Outcome
 from .study.reconstruct import reconstruct_cohort
 from .study.report import write_report
 from .study.run import Simulating, Study, run
+from .study.samples import Sample, compare_samples
+from .study.saving import save_evaluation, save_prediction
 from .study.segment import segment
 from .study.segment_cine import SegmentOptions, segment_cine
 from .study.shape_model import load_vae, stored_vae

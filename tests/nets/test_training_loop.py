@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 from cardioform.errors import CardioformError
-from cardioform.nets.training import Hooks, Schedule, best_device, train
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks, Schedule, train
 
 SCHEDULE = Schedule(steps=300, learning_rate=0.05, warmup_steps=5, validate_every=50)
 

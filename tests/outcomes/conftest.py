@@ -8,7 +8,6 @@ from cardioform.formats.cohort import read_cohort
 from cardioform.formats.model import write_model
 from cardioform.nets.decoder import DecoderConfig
 from cardioform.nets.encoder import EncoderConfig
-from cardioform.shape.pca import start_at_pca
 from cardioform.shape.vae import PointVAE, VAEConfig
 from cardioform.study.execution import Execution
 from cardioform.study.planted import planted_cohort
@@ -22,7 +21,7 @@ def linear_vae():
     torch.manual_seed(0)
     parts = {"encoder": EncoderConfig((8, 8), (8, 8), ()), "decoder": DecoderConfig(hidden=(), modes=6)}
     network = PointVAE(VAEConfig(latent=6, input_points=64, **parts))
-    start_at_pca(network.decoder, np.stack([plant(1, index).shells for index in range(30)]))
+    network.decoder.start_from(torch.from_numpy(np.stack([plant(1, index).shells for index in range(30)])).float())
     return network.eval()
 
 

@@ -12,8 +12,8 @@ from cardioform.formats.model import read_model
 from cardioform.formats.slices import read_slices, slices_path
 from cardioform.reconstruction.outlines import trace
 from cardioform.study.execution import Execution
-from cardioform.study.reconstruct import ReconstructionOptions, reconstruct_cohort
-from cardioform.study.subject import reconstruct_subject
+from cardioform.study.reconstruct import reconstruct_cohort
+from cardioform.study.subject import ReconstructionOptions, reconstruct_subject
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.scanner import Protocol, scan

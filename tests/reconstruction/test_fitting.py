@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from cardioform.anatomy.contours import Contour, Contours, Plane
-from cardioform.anatomy.frame import transform
+from cardioform.anatomy.frame import rim_plane, transform
 from cardioform.anatomy.measures import clearance_mm, segment_thickness_mm
 from cardioform.anatomy.shell import volume_ml
 from cardioform.errors import CardioformError
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
-from cardioform.reconstruction.valves import ended, rim_plane
-from cardioform.study.subject import load_completion
+from cardioform.reconstruction.valves import ended
+from cardioform.study.completion_model import load_completion
 from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.population import thin_segment
 from cardioform.synthetic.scanner import Protocol, scan, section

@@ -7,7 +7,8 @@ from cardioform.anatomy.measures import measure
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.formats.cohort import heart_path, read_cohort, write_heart
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task
 from cardioform.synthetic.ideal import ideal_shells
 
 # A scale and a mirror, as ACDC's headers give.

@@ -2,7 +2,8 @@ import pytest
 
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import read_cohort
-from cardioform.study.outputs import check_output, is_current, record_derived
+from cardioform.study.derived import is_current, record_derived
+from cardioform.study.outputs import check_output
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from cardioform.formats.cohort import read_cohort
 from cardioform.formats.table import write_table
 from cardioform.report import page as page_module
-from cardioform.study.outputs import record_derived
+from cardioform.study.derived import record_derived
 from cardioform.study.report import write_report
 
 MARKUP = "=Zed_<img src=x onerror=alert(1)>$^$"
@@ -146,7 +146,7 @@ def test_a_withdrawn_subject_and_what_was_made_with_it_are_left_out(make_cohort,
     (cohort.folder / "hearts/Zed_3.npz").write_bytes(b"cut short")
     result = cli("report", cohort.folder, "-o", tmp_path / "report.html", "--exclude", tmp_path / "withdrawn.txt")
     text = all_text(tmp_path / "report.html")
-    assert result.code == 0 and "Zed_1" in text and "Zed_2" not in text
+    assert result.code == 1 and "Zed_1" in text and "Zed_2" not in text
     assert "evaluation.csv is left out" in text and "Zed_3.npz is missing or corrupt" in text
     assert str(tmp_path) not in text
 

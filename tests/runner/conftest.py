@@ -8,7 +8,8 @@ import pytest
 
 from cardioform.errors import CardioformError
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task
 
 
 @pytest.fixture

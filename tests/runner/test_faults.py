@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cardioform.study import dispatch
+from cardioform.study import dispatch, worker
 from cardioform.study.ledger import Ledger
 
 # It has no `if __name__ == "__main__"`, as a user's script may not.
@@ -17,7 +17,8 @@ SCRIPT = """
     import os, sys, time
     from pathlib import Path
     from cardioform.study.execution import Execution
-    from cardioform.study.runner import Result, Task, run_stage
+    from cardioform.study.runner import run_stage
+    from cardioform.study.tasks import Result, Task
 
     out, jobs, stall = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 
@@ -43,7 +44,7 @@ def test_a_crash_or_a_hang_costs_one_subject(stage, tmp_path, contents):
     table = stage("abcdef", acts={"b": "crash", "c": 600.0}, jobs=2, timeout_s=4).set_index("subject")
     assert "".join(table.index[table["status"] == "failed"]) == "bc"
     assert "crashed" in table["message"]["b"] and "after 4 s" in table["message"]["c"]
-    assert all(gone(process) for _, process, _ in stage.begun())
+    assert all(gone(process) for subject, process, _ in stage.begun() if subject in "bc")
     stage("abcdef", jobs=2)
     stage("abcdef", out="unbroken")
     assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
@@ -152,3 +153,15 @@ def test_a_subject_that_stopped_the_command_itself_next_gets_its_own_process(sta
     with pytest.raises(KeyboardInterrupt):
         stage("abc", acts={"b": KeyboardInterrupt()})
     assert list(stage("abc", acts={"b": "crash"})["status"]) == ["ok", "failed", "ok"]
+
+
+def test_workers_serve_the_next_stage_in_its_own_folder_and_end_when_idle(stage, tmp_path, monkeypatch, until):
+    monkeypatch.setattr(worker, "_IDLE_S", 2)
+    stage("abcd", jobs=2)
+    first = {process for _, process, _ in stage.begun()}
+    monkeypatch.chdir(tmp_path)
+    stage("wxyz", out="next", jobs=None)
+    second = {process for _, process, _ in stage.begun()[4:]}
+    assert second & first and os.getpid() not in second
+    assert {psutil.Process(process).cwd() for process in second} == {str(tmp_path)}
+    until(lambda: all(map(gone, first | second)), seconds=20)

@@ -9,10 +9,11 @@ import pytest
 from cardioform.errors import CardioformError
 from cardioform.formats.source import Source
 from cardioform.formats.table import read_table
-from cardioform.study import runner
+from cardioform.study import cache, runner
 from cardioform.study.execution import Execution
 from cardioform.study.lock import locked
-from cardioform.study.runner import Result, Task, fingerprint, map_subjects, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task, fingerprint
 
 
 def names(stage):
@@ -66,27 +67,30 @@ def test_finished_work_is_replaced_only_with_overwrite(stage, tmp_path, contents
 def test_a_withdrawn_subject_leaves_no_trace_in_the_folder_or_its_caches(stage, tmp_path, contents):
     subjects = ["1000001_20209_2_0", "1000002_20209_2_0"]
     stage(subjects)
-    stage(subjects, out="out/.codes.work")
+    tasks = [Task(subject, "", None) for subject in subjects]
+    cache.cached_stage(lambda task, _: Result({"z": 1}), tasks, tmp_path / "out", "codes", "", Execution(1))
     stage(subjects, exclude=["1000001"])
     paths = list((tmp_path / "out").rglob("*"))
     assert not [path for path in paths if "1000001" in path.name or (path.is_file() and "1000001" in path.read_text())]
-    assert len(stage.begun()) == 4
+    assert len(stage.begun()) == 2
 
 
-def test_a_cache_keeps_subjects_that_a_run_does_not_ask_for(tmp_path):
+def test_a_cache_keeps_subjects_that_a_run_does_not_ask_for_until_another_release(tmp_path, monkeypatch):
     done = []
 
     def ask(subjects, model="one"):
         work = lambda task, folder: done.append(task.subject) or Result({"z": np.float32(0.5)})  # noqa: E731
         tasks = [Task(subject, "", None) for subject in subjects]
-        return map_subjects(work, tasks, tmp_path / "codes.csv", "codes", {"model": model}, Execution(1))
+        return cache.cached_stage(work, tasks, tmp_path, "codes", model, Execution(1)).table
 
     ask("abc")
     assert list(ask("b")["subject"]) == ["b"]
     assert list(ask("abc")["z"]) == [0.5] * 3
     ask("a", "two")
-    ask("b", "two")
-    assert "".join(done) == "abc" + "ab"
+    ask("ab", "two")
+    monkeypatch.setattr(cache, "__version__", "99")
+    ask("c")
+    assert "".join(done) == "abc" + "ab" + "c"
 
 
 def test_an_unrelated_folder_is_left_alone(stage, tmp_path):

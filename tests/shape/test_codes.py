@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from shell_pca import ShellPCA
 
 from cardioform.anatomy.measures import measure
 from cardioform.anatomy.shell import heart_from_shells
@@ -13,7 +14,6 @@ from cardioform.nets.decoder import DecoderConfig
 from cardioform.nets.encoder import EncoderConfig
 from cardioform.shape.codes import decode, encode, reconstruction_error_mm
 from cardioform.shape.conditions import census, count_bounds, parse_conditions
-from cardioform.shape.pca import ShellPCA
 from cardioform.shape.vae import PointVAE, VAEConfig
 from cardioform.study.shape_model import load_vae, stored_vae
 from cardioform.synthetic.ideal import ideal_shells

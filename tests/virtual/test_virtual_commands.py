@@ -170,7 +170,7 @@ def test_the_report_shows_maps_and_ecgs_of_current_hearts_only(cohort, simulated
     write_heart(heart.select(["ED"]), heart_path(copy, "a<b c"))
     subjects = current_subjects(copy / "simulation", read_cohort(copy))
     assert subjects == ["007"]
-    sections = simulation_sections(copy / "simulation", subjects, read_cohort(copy))
+    sections = simulation_sections(copy / "simulation", subjects, read_cohort(copy), shareable=True)
     maps, sheet, *_ = sections[0].blocks
     assert [scene.label for scene in maps.scenes] == ["007"]
     assert sheet.data["V1"].tolist() == pd.read_csv(simulated / "007.csv")["V1"].tolist()

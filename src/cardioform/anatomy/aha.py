@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cardioform.anatomy.frame import rim_normal
+from cardioform.anatomy.frame import rim_plane
 
 _SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
 SEGMENT_NAMES = dict(
@@ -24,9 +24,8 @@ def polar(points: np.ndarray, lv_endo: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
     The angle is in degrees: 0 at mid-septum (+x) and 90 at the anterior wall (+y).
     """
-    apex, rim = lv_endo[0, 0], lv_endo[-1]
-    axis = rim.mean(axis=0) - apex
-    normal = rim_normal(lv_endo)
+    apex, (centre, normal) = lv_endo[0, 0], rim_plane(lv_endo)
+    axis = centre - apex
     height = (points - apex) @ normal / (axis @ normal)
     radial = points - apex - height[..., None] * axis
     return height, np.degrees(np.arctan2(radial[..., 1], radial[..., 0])) % 360

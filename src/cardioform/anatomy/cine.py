@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cardioform.anatomy.frame import plane_normal
 from cardioform.errors import CardioformError
 
 
@@ -37,8 +38,7 @@ class Cine:
 
     @property
     def normal(self) -> np.ndarray:
-        normal = np.cross(self.poses[0, :3, 0], self.poses[0, :3, 1])
-        return normal / np.linalg.norm(normal)
+        return plane_normal(self.poses[0])
 
     @property
     def centres_mm(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cardioform.anatomy.frame import transform
-from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.heart import SURFACES, key_phases
 from cardioform.anatomy.rings import along
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
@@ -60,8 +60,8 @@ class Contours:
 
     @property
     def key_phases(self) -> tuple[str, ...]:
-        """ED and ES, as far as they are present, or else the first phase. The first of them fixes the frame."""
-        return tuple(phase for phase in PHASES if phase in self.phases) or self.phases[:1]
+        """The first of these fixes the frame."""
+        return key_phases(self.phases)
 
     @property
     def surfaces(self) -> tuple[str, ...]:
@@ -97,17 +97,6 @@ class Contours:
             for group in (self.curves, self.valves)
         )
         return Contours(tuple(p.moved(pose) for p, pose in zip(self.planes, poses, strict=True)), curves, valves)
-
-
-def area_vector(loop: np.ndarray) -> np.ndarray:
-    """The normal of a flat loop (n, 3), with its area in mm² as length."""
-    offsets = loop - loop[0]
-    moments = offsets[:-1].T @ offsets[1:]
-    return (moments - moments.T)[[1, 2, 0], [2, 0, 1]] / 2
-
-
-def area_mm2(loop: np.ndarray) -> float:
-    return float(np.linalg.norm(area_vector(loop)))
 
 
 def evenly(curve: np.ndarray, closed: bool, step_mm: float = 1.5) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cardioform.anatomy.rings import area_vector
 from cardioform.anatomy.shell import vertex_areas
 
 
@@ -15,8 +16,12 @@ def centroid(shell: np.ndarray) -> np.ndarray:
     return np.average(shell.reshape(-1, 3), axis=0, weights=vertex_areas(shell).ravel())
 
 
-def frame_from_landmarks(origin: np.ndarray, long_axis: np.ndarray, towards_rv: np.ndarray) -> np.ndarray:
-    """The rigid 4x4 matrix from a right-handed frame, with +z along `long_axis` and +x nearest `towards_rv`."""
+def frame_from_landmarks(origin: np.ndarray, long_axis: np.ndarray, towards_rv: np.ndarray | None = None) -> np.ndarray:
+    """The rigid 4x4 matrix from a right-handed frame, with +z along `long_axis` and +x nearest `towards_rv`.
+
+    By default, +x is nearest to the axis of the coordinates that is most nearly square to z.
+    """
+    towards_rv = np.eye(3)[np.abs(long_axis).argmin()] if towards_rv is None else towards_rv
     z = long_axis / np.linalg.norm(long_axis)
     x = towards_rv - (towards_rv @ z) * z
     x = x / np.linalg.norm(x)
@@ -33,11 +38,16 @@ def heart_frame(lv_endo: np.ndarray, rv_endo: np.ndarray | None) -> np.ndarray:
     """
     origin = centroid(lv_endo)
     long_axis = lv_endo[-1].mean(axis=0) - lv_endo[0, 0]
-    towards_rv = np.eye(3)[np.abs(long_axis).argmin()] if rv_endo is None else centroid(rv_endo) - origin
-    return frame_from_landmarks(origin, long_axis, towards_rv)
+    return frame_from_landmarks(origin, long_axis, None if rv_endo is None else centroid(rv_endo) - origin)
 
 
-def rim_normal(shell: np.ndarray) -> np.ndarray:
-    """The unit normal of the plane of a shell's rim, pointing away from the apex."""
-    normal = np.cross(shell[-1], np.roll(shell[-1], -1, axis=0)).sum(axis=0)
+def rim_plane(shell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of a shell's rim, and the unit normal of its plane, which points away from the apex."""
+    normal = area_vector(shell[-1])
+    return shell[-1].mean(axis=0), normal / np.linalg.norm(normal)
+
+
+def plane_normal(pose: np.ndarray) -> np.ndarray:
+    """The unit normal of the plane of a 4x4 matrix's first two axes."""
+    normal = np.cross(pose[:3, 0], pose[:3, 1])
     return normal / np.linalg.norm(normal)

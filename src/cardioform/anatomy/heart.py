@@ -1,16 +1,21 @@
 """The Heart: unordered surface points at each phase, in the heart frame."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 
 PHASES = ("ED", "ES")
 SURFACES = ("lv_endo", "lv_epi", "rv_endo")
 POINTS = 12_000
+
+
+def key_phases(phases: Sequence[str]) -> tuple[str, ...]:
+    """ED and ES, as far as they are among these phases, or else the first."""
+    return tuple(phase for phase in PHASES if phase in phases) or tuple(phases[:1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class Heart:
 
     def content_hash(self) -> str:
         """A hash of the points that does not depend on their order."""
-        return hashlib.sha256(np.sort(self.points, axis=2).tobytes()).hexdigest()[:16]
+        return digest(np.sort(self.points, axis=2).tobytes())
 
 
 def _position(name: str, names: tuple[str, ...]) -> int:

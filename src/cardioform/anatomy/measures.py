@@ -3,7 +3,7 @@
 import numpy as np
 
 from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
-from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.heart import Heart, key_phases
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.shell import normals, vertex_areas, volume_ml
 from cardioform.anatomy.surface import fit_shells
@@ -76,6 +76,6 @@ def segment_thickness_mm(lv_endo: np.ndarray, lv_epi: np.ndarray) -> np.ndarray:
 
 def _ed_and_es(heart: Heart, shells: np.ndarray | None) -> Named:
     if shells is None:
-        heart = heart.select([phase for phase in ("ED", "ES") if phase in heart.phases])
+        heart = heart.select(key_phases(heart.phases))
         shells = fit_shells(heart)
     return named(shells, heart.phases, heart.surfaces)

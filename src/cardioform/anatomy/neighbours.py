@@ -11,7 +11,7 @@ import numpy as np
 _QUERIES, _POINTS = 64, 16
 _FAR = np.float32(1e30)
 # The bits of a number below 256, each moved to three times its place.
-_SPREAD = sum(((np.arange(256, dtype=np.int32) >> bit) & 1) << 3 * bit for bit in range(8))
+_SPREAD = np.array([int(f"{number:b}", 8) for number in range(256)], np.int32)
 _compiled = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 

@@ -79,3 +79,14 @@ def _respaced(curves: np.ndarray, fractions: np.ndarray) -> np.ndarray:
             for axis in range(3):
                 points[n, i, axis] = spaced[i, axis]
     return points
+
+
+def area_vector(loop: np.ndarray) -> np.ndarray:
+    """The normal of a flat loop (n, 3), with its area in mm² as length."""
+    offsets = loop - loop[0]
+    moments = offsets[:-1].T @ offsets[1:]
+    return (moments - moments.T)[[1, 2, 0], [2, 0, 1]] / 2
+
+
+def area_mm2(loop: np.ndarray) -> float:
+    return float(np.linalg.norm(area_vector(loop)))

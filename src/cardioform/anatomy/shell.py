@@ -45,10 +45,18 @@ def normals(shells: np.ndarray) -> np.ndarray:
     return _normals(np.ascontiguousarray(shells, np.float64).reshape(-1, *shells.shape[-3:])).reshape(shells.shape)
 
 
-def vertex_areas(shell: np.ndarray) -> np.ndarray:
-    """The area in mm² that belongs to each vertex, shape (RINGS, SPOKES)."""
-    areas = _face_areas(shell.reshape(-1, 3).astype(np.float64), FACES)
-    return np.bincount(FACES.ravel(), np.repeat(areas / 3, 3), RINGS * SPOKES).reshape(RINGS, SPOKES)
+def vertex_areas(shells: np.ndarray) -> np.ndarray:
+    """The area in mm² that belongs to each vertex of any stack of shells: shape (..., RINGS, SPOKES)."""
+    thirds = (_face_areas(shell.astype(np.float64), FACES) / 3 for shell in shells.reshape(-1, RINGS * SPOKES, 3))
+    areas = [np.bincount(FACES.ravel(), np.repeat(third, 3), RINGS * SPOKES) for third in thirds]
+    return np.reshape(areas, shells.shape[:-1])
+
+
+def area_shares(shells: np.ndarray) -> np.ndarray:
+    """A float32 weight for each vertex, by area, such that all the shells count alike and the weights sum to 1."""
+    areas = vertex_areas(shells)
+    shares = areas / areas.sum(axis=(-2, -1), keepdims=True)
+    return (shares / shares.sum()).astype(np.float32)
 
 
 def sample_weights(shell: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

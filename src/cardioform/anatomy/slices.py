@@ -1,10 +1,10 @@
 """Slices and the contours drawn on them."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 
 LV, MYOCARDIUM, RV = 1, 2, 3
@@ -52,7 +52,7 @@ class Scan:
             for piece in self.slices
             if piece.view == SHORT_AXIS and piece.phase in ("ED", "ES") and piece.labels.any()
         )
-        return hashlib.sha256(repr(counts).encode()).hexdigest()[:16]
+        return digest(repr(counts))
 
 
 def widening(heights: np.ndarray, areas: np.ndarray) -> float:

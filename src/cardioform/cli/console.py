@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import typer
@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     import pandas as pd
     from rich.progress import Progress
 
+    from cardioform.formats.model import StoredModel
+
 log = logging.getLogger("cardioform")
 _LINE_EVERY_S = 20
 
 
-class _Messages(logging.Handler):
+class Messages(logging.Handler):
+    some_failed = False
+
     def emit(self, record: logging.LogRecord) -> None:
+        self.some_failed |= hasattr(record, "subject")
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         print(prefix + record.getMessage(), file=sys.stderr)
 
@@ -57,16 +62,23 @@ class _Bar:
 bar = _Bar()
 
 
+closing = ExitStack()
+"""Takes what is to be said once the command ends."""
+
+
 @contextmanager
-def show_messages() -> Iterator[None]:
-    handler = _Messages()
+def show_messages() -> Iterator[Messages]:
+    handler = Messages()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    log.propagate = False  # Some libraries give the root logger a handler, which would say everything twice.
     try:
-        yield
+        yield handler
     finally:
         bar.close()
+        closing.close()
         log.removeHandler(handler)
+        log.propagate = True
 
 
 def finish(table: "pd.DataFrame") -> None:
@@ -75,3 +87,9 @@ def finish(table: "pd.DataFrame") -> None:
     log.info("%d ok, %d with a warning, %d failed.", ok, warning, failed)
     if failed:
         raise typer.Exit(1 if ok + warning else 2)
+
+
+def print_scores(model: "StoredModel") -> None:
+    for name, score in model.scores.items():
+        if isinstance(score, int | float):
+            print(f"{name}: {score:.4g}")

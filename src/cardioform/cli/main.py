@@ -14,7 +14,7 @@ from cardioform import __version__
 from cardioform.cli import commands
 from cardioform.cli.app import app
 from cardioform.cli.console import show_messages
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, full_disk
 
 for module in pkgutil.iter_modules(commands.__path__):
     importlib.import_module(f"{commands.__name__}.{module.name}")
@@ -44,9 +44,11 @@ def main(arguments: list[str] | None = None) -> None:
     # Searching PyTorch's modules for garbage, while they load and again at exit, would take most of a second.
     gc.set_threshold(50_000)
     atexit.register(_skip_last_collection)
-    with show_messages():
+    with show_messages() as messages:
         try:
             app(arguments, prog_name="cardioform")
+        except SystemExit as ending:
+            sys.exit(ending.code or int(messages.some_failed))
         except (CardioformError, OSError) as error:
-            logging.getLogger("cardioform").error("%s", error)
+            logging.getLogger("cardioform").error("%s", full_disk(error) or error)
             sys.exit(2)

@@ -1,33 +1,75 @@
 """Options that commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cardioform.cli.console import bar
+from cardioform.cli.bundles import Bundle
+from cardioform.cli.console import bar, closing, log
 from cardioform.study.execution import Execution
 
 CohortFolder = Annotated[Path, Argument(metavar="COHORT", help="A cohort folder.", exists=True)]
 Out = Annotated[Path, Option("--out", "-o", help="Where to write.")]
-Jobs = Annotated[int | None, Option(min=1, help="Worker processes.", show_default="every core")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
 Seed = Annotated[int, Option(min=0, help="The seed of all random numbers.")]
 Model = Annotated[str, Option(help="A model folder, or the name of a bundled model.")]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 and so on.", show_default="the best present")]
-Exclude = Annotated[Path | None, Option(exists=True, dir_okay=False, help="A file that lists withdrawn subjects.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace finished work that had other settings or subjects.")]
 From = Annotated[str | None, Option("--from", metavar="MODEL", help="Start from this model.")]
 MaxMinutes = Annotated[float | None, Option(min=0, help="Stop after this long. The same command goes on.")]
 
 
-def execution(
+Validate = Annotated[
+    str | None,
+    Option(metavar="PATTERN", help="The subjects that choose the weights, such as '*3'.", show_default="a tenth"),
+]
+Licence = Annotated[str | None, Option(help="The terms that the training data puts on the model.")]
+Steps = Annotated[int | None, Option(min=1, help="The most training steps to take.", show_default="the preset's")]
+PhaseNames = Annotated[str | None, Option(help="Such as ED,ES.", show_default="the cohort's")]
+SurfaceNames = Annotated[str | None, Option(help="Such as lv_endo,lv_epi.", show_default="the cohort's")]
+Settings = Annotated[
+    Path | None, Option(exists=True, dir_okay=False, help="A TOML file of speeds, roots, scar and electrodes.")
+]
+
+
+def option(kind: Any, panel: str, text: str, *names: str, **more: Any) -> Any:
+    """An option in one of the panels of --help."""
+    return Annotated[kind, Option(*names, help=text, rich_help_panel=panel, **more)]
+
+
+def names(text: str | None) -> tuple[str, ...]:
+    return tuple((text or "").replace(",", " ").split())
+
+
+def _execution(
     jobs: int | None = None,
     scheduler: str | None = None,
-    overwrite: bool = False,
-    exclude: Path | None = None,
     device: str | None = None,
+    exclude: Path | None = None,
+    overwrite: bool = False,
 ) -> Execution:
+    if exclude is None:
+        return Execution(jobs, scheduler, overwrite, device=device, progress=bar)
     from cardioform.formats.exclusions import read_exclusions
 
-    return Execution(jobs, scheduler, overwrite, read_exclusions(exclude) if exclude else frozenset(), device, bar)
+    withdrawn = read_exclusions(exclude)
+    closing.callback(_tell_withdrawn, withdrawn.found, exclude)
+    return Execution(jobs, scheduler, overwrite, withdrawn, device, bar, inputs=(exclude,))
+
+
+def _tell_withdrawn(found: set[str], path: Path) -> None:
+    if found:
+        log.info("Withdrawn, and left out: %d.", len(found))
+    else:
+        log.warning("No subject here is in %s, so no one was left out. It needs the names in subjects.csv.", path.name)
+
+
+_RUNNING = {
+    "jobs": option(int | None, "Running", "Worker processes.", min=1, show_default="every core"),
+    "scheduler": option(str | None, "Running", "Run on the Dask cluster with this scheduler.", metavar="ADDRESS"),
+    "device": option(str | None, "Running", "cpu, cuda, cuda:1 and so on.", show_default="the best present"),
+    "exclude": option(Path | None, "Running", "A file that lists withdrawn subjects.", exists=True, dir_okay=False),
+    "overwrite": option(bool, "Running", "Replace finished work that had other settings or subjects.", "--overwrite"),
+}
+How = Annotated[Execution, Bundle(_execution, _RUNNING)]
+HowWithoutNetwork = Annotated[Execution, Bundle(_execution, _RUNNING, without=["device"])]
+HowWithoutWorkers = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler"])]
+HowWithNeither = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device"])]

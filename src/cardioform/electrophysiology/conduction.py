@@ -6,16 +6,10 @@ import numpy as np
 
 from cardioform.anatomy.elements import cell_means
 from cardioform.anatomy.tetmesh import Surface, TetMesh
-from cardioform.electrophysiology.eikonal import layer_edges, solve, tissue_edges
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice, check_range
 
 _WALLS = {"lv": (Surface.LV_ENDO, 0), "rv_septum": (Surface.RV_ENDO, 0), "rv_free_wall": (Surface.RV_ENDO, 1)}
 _LENGTH_PER_DEG = 0.006  # a degree around a typical LV, as a share of its length
-
-
-def check_range(name: str, value: object, low: float, high: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
-        raise CardioformError(f"Expected {name} to be a number from {low:g} to {high:g}, got {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -28,8 +22,7 @@ class Root:
     delay_ms: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.wall not in list(_WALLS):
-            raise CardioformError(f"Expected a root's wall to be one of {', '.join(_WALLS)}, got {self.wall!r}.")
+        check_choice("a root's wall", self.wall, _WALLS)
         check_range("apex_base", self.apex_base, 0, 1)
         check_range("rotation_deg", self.rotation_deg, -360, 360)
         check_range("delay_ms", self.delay_ms, 0, 1000)
@@ -107,29 +100,3 @@ class Conduction:
             elements = elements[(depth >= scar.depth[0]) & (depth <= scar.depth[1])]
             factors[elements] = np.minimum(factors[elements], scar.speed_factor)
         return factors
-
-
-def activate(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
-    """Each node's activation time in ms, NaN if it has none, and each root's node.
-
-    The fast layer is the endocardial surface itself. It has no thickness, so the element size does not change it.
-    """
-    speeds = (conduction.fibre_cm_s / 100, conduction.transmural_cm_s / 100, conduction.normal_cm_s / 100)
-    parts = [_slowed(mesh.tets, tissue_edges(mesh.nodes, mesh.tets, mesh.fibre, mesh.sheet, speeds), factors)]
-    if conduction.endocardial_cm_s:
-        inner = mesh.face_surface >= Surface.LV_ENDO
-        edges = layer_edges(mesh.nodes, mesh.faces[inner], conduction.endocardial_cm_s / 100)
-        parts.append(_slowed(mesh.faces[inner], edges, factors[mesh.face_tets[inner]]))
-    alive = np.zeros(len(mesh.nodes), bool)
-    alive[mesh.faces[factors[mesh.face_tets] > 0]] = True
-    roots = {name: root.node(mesh, alive) for name, root in conduction.roots.items()}
-    start_ms = np.full(len(mesh.nodes), np.inf)
-    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.roots.values()])
-    return solve(start_ms, *parts), roots
-
-
-def _slowed(cells: np.ndarray, squared: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if factors.min() == 1:
-        return cells, squared
-    living = factors > 0
-    return cells[living], squared[living] / factors[living, None] ** 2

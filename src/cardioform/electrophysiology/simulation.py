@@ -7,7 +7,8 @@ import numpy as np
 from cardioform.anatomy.ecg import ECG
 from cardioform.anatomy.elements import boundary
 from cardioform.anatomy.tetmesh import Surface, TetMesh
-from cardioform.electrophysiology.conduction import Conduction, activate
+from cardioform.electrophysiology.activation import activate
+from cardioform.electrophysiology.conduction import Conduction
 from cardioform.electrophysiology.potentials import node_weights, potentials_mv
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError

@@ -8,8 +8,7 @@ from cardioform.anatomy.ecg import ELECTRODES
 from cardioform.anatomy.elements import unit
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.tetmesh import Surface, TetMesh
-from cardioform.electrophysiology.conduction import check_range
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice, check_range
 
 REFERENCE_MM = np.array(
     [
@@ -51,8 +50,7 @@ class Torso:
         for name, bounds in (("height_cm", HEIGHT_CM), ("weight_kg", WEIGHT_KG)):
             if getattr(self, name) is not None:
                 check_range(name, getattr(self, name), *bounds)
-        if self.coordinates not in ("source", "heart"):
-            raise CardioformError(f"Expected coordinates to be source or heart, got {self.coordinates!r}.")
+        check_choice("coordinates", self.coordinates, ("source", "heart"))
         if self.electrodes is not None and self.surface is not None:
             raise CardioformError("Expected either electrodes or a torso surface, got both.")
         if self.electrodes is not None and (

@@ -1,10 +1,7 @@
 """Surfaces and labelled clouds: VTK, VTP, PLY, STL, OBJ, CSV and NumPy."""
 
-import logging
 import re
-import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +15,7 @@ from cardioform.formats.cells import numbers, squeeze
 from cardioform.formats.phases import given_frames, name_frames
 from cardioform.formats.source import Source
 from cardioform.formats.user_table import read_sheets
+from cardioform.formats.vtk import read_vtk
 
 MAX_BYTES = 500_000_000
 _MESHES = (".vtk", ".vtp", ".ply", ".stl", ".obj")
@@ -75,7 +73,7 @@ def _read(path: Path, role: str) -> tuple[np.ndarray, np.ndarray | None, np.ndar
         points, columns = read(path)
     except CardioformError as error:
         raise CardioformError(f"{role}: {str(error).replace(path.name, 'it')}") from error
-    except (OSError, ValueError, EOFError, IndexError, RuntimeError, UserWarning) as error:
+    except (OSError, ValueError, EOFError, IndexError, RuntimeError) as error:
         raise CardioformError(f"{role} is truncated, or not in the format that its name gives.") from error
     if not len(points) or not np.isfinite(points).all():
         raise CardioformError(f"{role} has no points, or some that are not numbers.")
@@ -89,14 +87,7 @@ def _mesh(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Points spread evenly over the triangles, or the vertices if there are none, each with its arrays' values."""
     import pyvista
 
-    # VTK only warns of a file that is cut short, and logs its path.
-    disabled = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with pyvista.vtk_verbosity("off"), warnings.catch_warnings(action="error", category=UserWarning):
-            mesh: Any = pyvista.read(path)
-    finally:
-        logging.disable(disabled)
+    mesh = read_vtk(path)
     mesh = mesh if isinstance(mesh, pyvista.PolyData) else mesh.extract_surface(algorithm=None)
     if not len(mesh.faces):
         return np.array(mesh.points, np.float64), {squeeze(n): np.asarray(v) for n, v in mesh.point_data.items()}

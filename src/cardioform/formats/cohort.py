@@ -1,9 +1,9 @@
 """The cohort folder."""
 
 from collections import Counter
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,8 +14,7 @@ import pandas as pd
 from cardioform.anatomy.heart import Heart
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
-from cardioform.formats.manifest import read_manifest
-from cardioform.formats.table import read_table
+from cardioform.formats.stage import Stage, read_stage
 
 
 def heart_path(folder: Path, subject: str) -> Path:
@@ -28,35 +27,38 @@ def write_heart(heart: Heart, path: Path) -> None:
 
 
 def read_heart(path: Path) -> Heart:
+    with stored_arrays(path) as arrays:
+        return Heart(arrays["points"], arrays["phases"], arrays["surfaces"], arrays["to_source"])
+
+
+@contextmanager
+def stored_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
+    """One of a cohort's .npz files. Whatever does not fit in it, within the block, is reported as its corruption."""
     try:
         with np.load(path) as arrays:
-            return Heart(arrays["points"], arrays["phases"], arrays["surfaces"], arrays["to_source"])
+            yield arrays
     except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
         raise CardioformError(f"{path.name} is missing or corrupt. Make the cohort again to restore it.") from error
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class Cohort(Stage):
     """A cohort on disk. `table` is its subjects.csv, which defines it; hearts are read when asked for."""
 
-    folder: Path
-    table: pd.DataFrame
-    settings: dict[str, Any]
-
-    @property
-    def usable(self) -> pd.DataFrame:
-        """The rows whose status is `ok` or `warning`."""
-        return self.table[self.table["status"] != "failed"].reset_index(drop=True)
-
-    @property
-    def subjects(self) -> list[str]:
-        """The usable subjects."""
-        return list(self.usable["subject"])
+    def only(self, subjects: Iterable[str]) -> "Cohort":
+        """The cohort with just these subjects."""
+        return replace(self, table=self.table[self.table["subject"].isin(subjects)].reset_index(drop=True))
 
     def heart(self, subject: str) -> Heart:
         if not ((self.table["subject"] == subject) & (self.table["status"] != "failed")).any():
             raise CardioformError(f"The cohort has no usable subject {subject!r}. See its subjects.csv.")
         return read_heart(heart_path(self.folder, subject))
+
+    def content_hashes(self) -> pd.Series:
+        """What identifies each usable scan to a model that was trained on it, by subject."""
+        if "content_hash" in self.table:
+            return self.usable.set_index("subject")["content_hash"]
+        return pd.Series({subject: self.heart(subject).content_hash() for subject in self.subjects})
 
     def layout(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The phases and surfaces that most of the first few readable hearts have."""
@@ -72,12 +74,4 @@ class Cohort:
 
 def read_cohort(folder: Path | str, exclude: Collection[str] = ()) -> Cohort:
     """Open a cohort, without the subjects in `exclude`."""
-    folder = Path(folder).absolute()
-    manifest = read_manifest(folder, "cohort")
-    if not (folder / "subjects.csv").is_file():
-        raise CardioformError(f"The cohort {folder} is unfinished. Repeat the command that was making it.")
-    table = read_table(folder / "subjects.csv")
-    if not {"subject", "status"} <= set(table):
-        raise CardioformError(f"{folder / 'subjects.csv'} has no subject or status column. Make the cohort again.")
-    kept = np.array([subject not in exclude for subject in table["subject"]], bool)
-    return Cohort(folder, table[kept].reset_index(drop=True), manifest["settings"])
+    return Cohort(**vars(read_stage(Path(folder).absolute(), "cohort", exclude)))

@@ -34,7 +34,8 @@ class Delimited:
             data = file.read(size)
         if len(data) == size:
             data = data[: data.rfind(b"\n") // 2 * 2].rstrip(bytes(range(128, 256)))
-        match = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        matches = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+        match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
         if match is None:
             raise UnicodeError
         return cls(path, str(match), codecs.lookup(match.encoding).name, _separator(str(match)))

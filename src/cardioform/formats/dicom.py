@@ -1,6 +1,5 @@
 """Finding the DICOM studies in a folder."""
 
-import hashlib
 import os
 import warnings
 from collections import defaultdict
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cardioform.digest import digest
 from cardioform.formats.nifti import nifti_stem
 from cardioform.formats.source import Source
 
@@ -73,7 +73,7 @@ def _files_below(root: Path) -> Iterator[Path]:
 
 def pseudonym(study_uid: str) -> str:
     # The letter keeps a spreadsheet from reading the name as a number.
-    return "s" + hashlib.sha256(study_uid.encode()).hexdigest()[:14]
+    return "s" + digest(study_uid)[:14]
 
 
 def _study_of(path: Path) -> str | None:

@@ -1,6 +1,5 @@
-"""ECGs as CSV and as WFDB records, and electrode positions as a table."""
+"""ECGs as CSV and as WFDB records."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.ecg import ECG, ELECTRODES, INDEPENDENT, LEADS
+from cardioform.anatomy.ecg import ECG, INDEPENDENT, LEADS
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
-from cardioform.formats.cells import numbers, squeeze
-from cardioform.formats.user_table import open_table, read_sheets
+from cardioform.formats.cells import numbers
+from cardioform.formats.user_table import open_table
 
 _HEADER = ",".join(("time_ms", *LEADS))
 _UNITS_PER_MV = 1000
@@ -45,7 +45,7 @@ def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = (
     """Write `.hea` and `.dat`, in format 16 with a microvolt a unit. WFDB allows few characters in a name."""
     record = re.sub(r"[^A-Za-z0-9_-]", "_", subject)
     if record != subject:
-        record += "_" + hashlib.sha256(subject.encode()).hexdigest()[:6]
+        record += "_" + digest(subject)[:6]
     gain = min(_UNITS_PER_MV, int(32767 / max(np.abs(ecg.leads_mv).max(), 1)))
     digital = np.rint(ecg.leads_mv * gain).astype("<i2")
     lines = [f"{record} {len(LEADS)} 1000 {digital.shape[1]}"]
@@ -55,26 +55,6 @@ def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = (
         partial.write_bytes(digital.T.tobytes())
     with atomic(folder / f"{record}.hea") as partial:
         partial.write_text("".join(f"{line}\n" for line in lines + [f"# {comment}" for comment in comments]), "ascii")
-
-
-def read_electrodes(path: Path) -> np.ndarray:
-    """The (10, 3) positions in a table with a row for each electrode. With no header, x, y and z follow its name."""
-    rows = [[*row, "", "", ""] for sheet in read_sheets(path) for row in sheet]
-    words = [[squeeze(cell).removesuffix("mm") for cell in row] for row in rows]
-    header = next((row for row in words if set("xyz") <= set(row)), None)
-    positions = []
-    for name in ELECTRODES:
-        found = [
-            (row, cells.index(name.lower())) for row, cells in zip(rows, words, strict=True) if name.lower() in cells
-        ]
-        if len(found) != 1:
-            raise CardioformError(f"Expected one row `{name}, x, y, z` in {path.name}, got {len(found)}.")
-        row, at = found[0]
-        positions += [row[min(header.index(axis), len(row) - 1)] for axis in "xyz"] if header else row[at + 1 : at + 4]
-    values = numbers(pd.Series(positions, name="x, y or z")).to_numpy().reshape(-1, 3)
-    if np.isnan(values).any():
-        raise CardioformError(f"In {path.name}, {ELECTRODES[np.isnan(values).any(axis=1).argmax()]} lacks x, y or z.")
-    return values
 
 
 def _columns(path: Path, names: Sequence[str]) -> np.ndarray:
@@ -90,4 +70,4 @@ def _columns(path: Path, names: Sequence[str]) -> np.ndarray:
     table = open_table(path)
     if missing := [name for name in names if not table.find(name)]:
         raise CardioformError(f"Expected an ECG in {path.name}, which has no column {missing[0]}.")
-    return table.read(names).apply(numbers).to_numpy(float).T
+    return np.array([numbers(cells.rename(f"{name} of {path.name}")) for name, cells in table.read(names).items()])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from cardioform.errors import CardioformError
 from cardioform.formats.cells import squeeze
@@ -13,11 +13,20 @@ from cardioform.formats.user_table import SUBJECT_NAMES, read_sheets
 class Withdrawn(frozenset[str]):
     """Subjects under any spelling. Only `in` knows the spellings: set arithmetic and pandas' `isin` do not."""
 
+    found: set[str]
+    """The subjects that `in` has matched so far."""
+
     def __new__(cls, subjects: Iterable[str] = ()) -> "Withdrawn":
-        return super().__new__(cls, map(identity, subjects))
+        if isinstance(subjects, Withdrawn):
+            return subjects
+        new = super().__new__(cls, (identity(str(subject)) for subject in subjects))
+        new.found = set()
+        return new
 
     def __contains__(self, subject: object) -> bool:
-        return super().__contains__(identity(str(subject)))
+        if listed := super().__contains__(name := identity(str(subject))):
+            self.found.add(name)
+        return listed
 
 
 def read_exclusions(path: Path | str) -> Withdrawn:
@@ -50,4 +59,6 @@ def _names(cell: str) -> list[str]:
     if words and words[0] in "-*\u2022":
         words = words[1:]
     listed = all(re.search(r"\d", word) for word in words) or re.search(r"[,;|]", cell)
-    return [name for name in (cell.strip(), *(words if listed else words[:1])) if name]
+    names = [cell.strip(), *(words if listed else words[:1])]
+    # A subject may be given as the path of its folder.
+    return [name for name in (*names, *(PureWindowsPath(name).name for name in names)) if name]

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.contours import Contour, Contours, Plane, area_mm2, evenly
+from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
+from cardioform.anatomy.rings import area_mm2
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.clouds import MAX_BYTES

@@ -8,8 +8,9 @@ from cardioform.anatomy.cine import Cine
 from cardioform.anatomy.heart import PHASES
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
-from cardioform.formats.masks import VIEWS, check_spacing
-from cardioform.formats.nifti import read_volume
+from cardioform.formats.frames import VIEWS
+from cardioform.formats.nifti import check_spacing, read_volume, slice_poses
+from cardioform.formats.phases import given_frames
 from cardioform.formats.segmentation import Grid
 from cardioform.formats.source import Source
 
@@ -31,15 +32,11 @@ def read_images(source: Source, view: str) -> tuple[Cine, Grid, bool] | None:
     check_spacing(first.spacing_mm)
     images = np.concatenate([volume.data.transpose(3, 2, 0, 1) for volume in volumes])
     if view in source.files:
-        given = {
-            phase: int(source.info[key]) - 1 for phase in PHASES if (key := f"{phase.lower()}_frame") in source.info
-        }
-        phases = {"ED": 0} if len(images) == 1 else given if view == SHORT_AXIS else {}
+        phases = {"ED": 0} if len(images) == 1 else given_frames(source.info) if view == SHORT_AXIS else {}
     else:
         phases = {role[-2:]: index for index, role in enumerate(roles)}
     if view not in source.files and "ED" not in phases:
         raise CardioformError(f"{name} at ED is missing.")
-    poses = np.repeat(first.to_world[None], images.shape[1], axis=0)
-    poses[:, :, 3] += np.arange(len(poses))[:, None] * first.to_world[:, 2]
+    poses = slice_poses(first.to_world, images.shape[1])
     loaded: Any = nibabel.load(source.files[roles[0]])
     return Cine(images, poses, phases=phases), Grid(loaded.header, first.axes, np.arange(len(poses))), first.placed

@@ -8,9 +8,9 @@ from cardioform.anatomy.cine import LabelledImages
 from cardioform.anatomy.heart import PHASES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS
 from cardioform.errors import CardioformError
+from cardioform.formats.frames import VIEWS
 from cardioform.formats.labels import convention, whole_numbers
-from cardioform.formats.masks import VIEWS, check_spacing
-from cardioform.formats.nifti import read_volume
+from cardioform.formats.nifti import check_spacing, read_volume
 from cardioform.formats.phases import name_frames
 from cardioform.formats.source import Source
 

@@ -1,6 +1,5 @@
 """A subject's NIfTI masks as a Scan, with their spacing and handedness worked out, and back."""
 
-import hashlib
 import json
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -11,13 +10,12 @@ from scipy import ndimage
 
 from cardioform.anatomy.heart import PHASES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Scan, Slice, widening
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
-from cardioform.formats.frames import LONG_VIEWS, VIEWS, Frame, long_axis_frames, short_axis_frames
-from cardioform.formats.nifti import Volume, read_volume
+from cardioform.formats.frames import LONG_VIEWS, Frame, long_axis_frames, short_axis_frames
+from cardioform.formats.nifti import Volume, check_spacing, read_volume, slice_poses
 from cardioform.formats.source import Source
-
-__all__ = ["VIEWS", "check_spacing", "read_masks", "write_masks"]
 
 _MARGIN_MM = 20.0
 _FINEST_SPACING_MM = 4.0
@@ -45,7 +43,8 @@ def read_masks(source: Source, ed_first: bool = False, all_phases: bool = False)
         if not (same_grid or (stack.placed and frame.volume.placed)):
             raise CardioformError(f"The masks at {phase} and at ED are on different grids, which no header relates.")
         to_world = (frame.volume if stack.placed and frame.volume.placed else stack).to_world @ flip
-        poses = _stored_poses(source, frame.raw.shape[2]) if "poses" in source.files else _poses(to_world, frame)
+        count = frame.raw.shape[2]
+        poses = _stored_poses(source, count) if "poses" in source.files else slice_poses(to_world, count)
         if not (found := _slices(frame, poses, phase, _image(source, frame, phase, read_image))):
             raise CardioformError(f"The short-axis mask at {phase} has none of the labels found at ED.")
         slices += found
@@ -56,7 +55,7 @@ def read_masks(source: Source, ed_first: bool = False, all_phases: bool = False)
             warnings.append(f"The {name} view was left out: the headers do not place it against the stack.")
         else:
             for phase, frame in long.items():
-                poses = _poses(frame.volume.to_world, frame)
+                poses = slice_poses(frame.volume.to_world, frame.raw.shape[2])
                 slices += _slices(frame, poses, phase, _image(source, frame, phase, read_image))
     to_source = stack.affine @ np.linalg.inv(stack.to_world @ flip)
     return Scan(tuple(slices), to_source, stack.geometry, tuple(warnings), _hash(_image(source, ed, "ED", read_image)))
@@ -73,23 +72,11 @@ def write_masks(slices: Sequence[Slice], folder: Path) -> None:
             nibabel.save(image, partial)
 
 
-def check_spacing(spacing_mm: np.ndarray) -> None:
-    if not (spacing_mm.min() >= 0.25 and spacing_mm[:2].max() <= 5 and spacing_mm[2] <= 30):
-        found = " x ".join(f"{length:.3g}" for length in spacing_mm)
-        raise CardioformError(f"The voxels measure {found} mm, which no cine does. Check the header's units.")
-
-
 def _base_is_last(labels: np.ndarray) -> bool:
     heights = np.arange(labels.shape[2])
     regions = (labels == LV, (labels == LV) | (labels == MYOCARDIUM), labels == RV)
     areas = [np.count_nonzero(region, axis=(0, 1)) for region in regions]
     return sum(widening(heights, area * (area > 0.03 * area.max())) for area in areas) >= 0
-
-
-def _poses(to_world: np.ndarray, frame: Frame) -> np.ndarray:
-    poses = np.tile(to_world, (frame.raw.shape[2], 1, 1))
-    poses[:, :, 3] += np.outer(np.arange(len(poses)), to_world[:, 2])
-    return poses
 
 
 def _stored_poses(source: Source, count: int) -> np.ndarray:
@@ -142,4 +129,4 @@ def _sound_image(path: Path) -> Volume | None:
 def _hash(image: np.ndarray | None) -> str:
     if image is None or image.min() == image.max():
         return ""
-    return hashlib.sha256(np.sort(image.astype(np.float32).ravel("K")).tobytes()).hexdigest()[:16]
+    return digest(np.sort(image.astype(np.float32).ravel("K")).tobytes())

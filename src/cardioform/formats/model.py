@@ -1,6 +1,7 @@
 """The model folder: model.json and weights.safetensors."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 from cardioform.formats.manifest import read_manifest, write_manifest
@@ -33,11 +35,11 @@ class StoredModel:
     @cached_property
     def hash(self) -> str:
         """Identifies the weights."""
-        digest = hashlib.sha256()
+        total = hashlib.sha256()
         for name in sorted(self.weights):
-            digest.update(name.encode() + self.weights[name].tobytes())
+            total.update(name.encode() + self.weights[name].tobytes())
         # The letter keeps a spreadsheet from reading the hash as a number.
-        return "m" + digest.hexdigest()[:12]
+        return "m" + total.hexdigest()[:12]
 
     def __eq__(self, other: object) -> bool:
         """Models with the same weights are the same model, so a copy sent to a worker finds its cached network."""
@@ -51,7 +53,9 @@ def write_model(model: StoredModel, folder: Path) -> None:
     with atomic(folder / "weights.safetensors") as partial:
         partial.write_bytes(safetensors.numpy.save({name: w.copy(order="C") for name, w in model.weights.items()}))
     content = {name: getattr(model, name) for name in ("kind", "hash", "licence", "architecture", "training", "scores")}
-    write_manifest(folder, "model", content | {"seen": sorted(set(model.seen))})
+    write_manifest(
+        folder, "model", content | {"architecture_hash": _hash(model.architecture), "seen": sorted(set(model.seen))}
+    )
 
 
 def read_model(model: Path | str, *kinds: str) -> StoredModel:
@@ -72,6 +76,12 @@ def read_model(model: Path | str, *kinds: str) -> StoredModel:
         ) from error
     if stored.hash != content.get("hash"):
         raise CardioformError(f"The weights of the model {model} are not those that its model.json describes.")
+    if content.get("architecture_hash") not in (None, _hash(stored.architecture)):
+        raise CardioformError(f"The architecture in the model.json of the model {model} was changed. Restore it.")
     if stored.kind not in kinds:
         raise CardioformError(f"The model {model} is a {stored.kind}. Expected a {' or '.join(kinds)}.")
     return stored
+
+
+def _hash(architecture: dict[str, Any]) -> str:
+    return digest(json.dumps(architecture, sort_keys=True))

@@ -123,3 +123,16 @@ def _slices_last(shape: tuple[int, ...], spacing_mm: np.ndarray) -> tuple[int, .
     thick = min(shape) > 1 and spacing_mm.max() > 1.3 * np.median(spacing_mm)
     across = int(spacing_mm.argmax()) if thick else 2 - int(np.argmin(shape[::-1]))
     return (*(axis for axis in range(3) if axis != across), across)
+
+
+def check_spacing(spacing_mm: np.ndarray) -> None:
+    if not (spacing_mm.min() >= 0.25 and spacing_mm[:2].max() <= 5 and spacing_mm[2] <= 30):
+        found = " x ".join(f"{length:.3g}" for length in spacing_mm)
+        raise CardioformError(f"The voxels measure {found} mm, which no cine does. Check the header's units.")
+
+
+def slice_poses(to_world: np.ndarray, count: int) -> np.ndarray:
+    """The matrix of each slice of a stack, given that of the first."""
+    poses = np.tile(to_world, (count, 1, 1))
+    poses[:, :, 3] += np.outer(np.arange(count), to_world[:, 2])
+    return poses

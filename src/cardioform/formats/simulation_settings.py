@@ -10,8 +10,8 @@ from typing import Any
 from cardioform.electrophysiology.conduction import ROOTS, Conduction, Root, Scar
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError
-from cardioform.formats.ecg import read_electrodes
-from cardioform.formats.vtu import read_triangles
+from cardioform.formats.electrodes import read_electrodes
+from cardioform.formats.vtk import read_triangles
 
 _SPEEDS = ("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s")
 _BODY = ("height_cm", "weight_kg", "coordinates")

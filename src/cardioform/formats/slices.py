@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from cardioform.anatomy.slices import Slice
-from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
+from cardioform.formats.cohort import stored_arrays
 
 
 def slices_path(folder: Path, subject: str) -> Path:
@@ -37,9 +36,7 @@ def read_slices(path: Path) -> list[Slice]:
 
     Each `to_world` leads to the heart frame, with the slice's misalignment corrected.
     """
-    try:
-        with np.load(path) as stored:
-            arrays = dict(stored)
+    with stored_arrays(path) as arrays:
         ends = np.cumsum(arrays["shapes"].prod(axis=1))[:-1]
         pixels = (np.split(arrays[name], ends) for name in ("labels", "images"))
         rest = (arrays[name] for name in ("shapes", "to_heart", "views", "phases", "has_image"))
@@ -47,8 +44,6 @@ def read_slices(path: Path) -> list[Slice]:
             Slice(labels.reshape(shape), matrix, str(view), str(phase), image.reshape(shape) if has_image else None)
             for labels, image, shape, matrix, view, phase, has_image in zip(*pixels, *rest, strict=True)
         ]
-    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
-        raise CardioformError(f"{path.name} is missing or corrupt. Make the cohort again to restore it.") from error
 
 
 def _preview(piece: Slice) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""The folder that a per-subject stage, such as `mesh` or `simulate`, leaves."""
+"""The folder that a per-subject stage, such as `reconstruct` or `simulate`, leaves."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,28 +9,44 @@ import pandas as pd
 
 from cardioform.errors import CardioformError
 from cardioform.formats.manifest import read_manifest
-from cardioform.formats.table import read_table
+from cardioform.formats.subjects_table import read_subjects
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    folder: Path
     table: pd.DataFrame
     """Its subjects.csv, which says whose files count."""
     settings: dict[str, Any]
 
     @property
     def usable(self) -> pd.DataFrame:
-        return self.table[self.table["status"] != "failed"]
+        """The rows whose status is `ok` or `warning`."""
+        return usable(self.table)
 
     @property
     def subjects(self) -> list[str]:
+        """The usable subjects."""
         return list(self.usable["subject"])
 
 
-def read_stage(folder: Path, kind: str) -> Stage | None:
-    """The folder's table and settings, or None if it is not of this kind."""
-    if not (folder / f"{kind}.json").is_file():
-        return None
-    if not (folder / "subjects.csv").is_file():
-        raise CardioformError(f"{folder} is unfinished. Repeat the command that was making it.")
-    return Stage(read_table(folder / "subjects.csv"), read_manifest(folder, kind)["settings"])
+def usable(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["status"] != "failed"].reset_index(drop=True)
+
+
+def remaining(table: pd.DataFrame, withdrawn: Collection[str]) -> pd.DataFrame:
+    """The rows whose `subject` is not withdrawn."""
+    return table.loc[[subject not in withdrawn for subject in table["subject"]]].reset_index(drop=True)
+
+
+def read_stage(folder: Path, kind: str, exclude: Collection[str] = ()) -> Stage:
+    """The folder's table, without the subjects in `exclude`, and its settings."""
+    manifest, path = read_manifest(folder, kind, "settings"), folder / "subjects.csv"
+    if not path.is_file():
+        raise CardioformError(f"The {kind} folder {folder} is unfinished. Repeat the command that was making it.")
+    return Stage(folder, remaining(read_subjects(path, manifest.get("inputs", ())), exclude), manifest["settings"])
+
+
+def find_stage(folder: Path, *kinds: str, exclude: Collection[str] = ()) -> Stage | None:
+    """`read_stage`, or None if the folder is of none of these kinds."""
+    return next((read_stage(folder, kind, exclude) for kind in kinds if (folder / f"{kind}.json").is_file()), None)

@@ -8,7 +8,9 @@ from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 
 _FORMULA = r"'*[=+\-@\t\r]"
-_TEXT_COLUMNS = ("subject", "status", "message", "model", "content_hash")
+ESCAPED = f"^'({_FORMULA})"
+"""The start of a cell that was given an apostrophe."""
+TEXT_COLUMNS = ("subject", "status", "message", "model", "content_hash")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -20,10 +22,10 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     """Read back what `write_table` wrote. Subjects stay strings, so `007` and `NA` survive."""
     try:
-        table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=[""])
+        table = pd.read_csv(path, dtype=dict.fromkeys(TEXT_COLUMNS, str), keep_default_na=False, na_values=[""])
     except (OSError, ValueError) as error:
         raise CardioformError(f"{path} cannot be read as a table: {error}") from error
-    return _substitute(table.fillna(dict.fromkeys(_TEXT_COLUMNS, "")), f"^'({_FORMULA})", r"\1")
+    return _substitute(table.fillna(dict.fromkeys(TEXT_COLUMNS, "")), ESCAPED, r"\1")
 
 
 def _substitute(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:

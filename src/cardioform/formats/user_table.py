@@ -17,6 +17,7 @@ import pyarrow.compute
 from cardioform.errors import CardioformError
 from cardioform.formats.cells import squeeze
 from cardioform.formats.delimited import HEAD_ROWS, Delimited
+from cardioform.formats.table import ESCAPED
 
 SUBJECT_NAMES = (
     *("subject", "subjectid", "subjects", "eid", "feid", "participanteid", "participantid", "participant"),
@@ -55,7 +56,8 @@ class UserTable:
                 if keep:
                     part = part.filter(pa.array(map(keep, _trimmed(part[0]).to_pylist()), pa.bool_()))
                 parts.append(part)
-            table = pa.table([_trimmed(cells) for cells in pa.concat_tables(parts).combine_chunks().columns], columns)
+            whole = map(_trimmed, pa.concat_tables(parts).combine_chunks().columns)
+            table = pa.table([pa.compute.replace_substring_regex(cells, ESCAPED, r"\1") for cells in whole], columns)
         frame = table.to_pandas(types_mapper=pd.ArrowDtype)
         return frame[(frame != "").any(axis=1) & (frame != columns).any(axis=1)].reset_index(drop=True)
 

@@ -1,6 +1,5 @@
 """Tetrahedral meshes as VTK files, for ParaView."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from cardioform.anatomy.elements import boundary
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.errors import CardioformError
-from cardioform.formats.atomic import atomic
+from cardioform.formats.vtk import read_vtk, write_vtk
 
 _TRIANGLE, _TETRA = 5, 10
 _OF_NODES = ("surface", "apex_base", "transmural", "rotation_deg", "ventricle")
@@ -44,19 +43,12 @@ def write_vtu(
         for name, values in ({name: getattr(mesh, name) for name in names} | dict(further or {})).items():
             data.set_array(values, name)
     grid.point_data.active_scalars_name = next(iter(of_nodes or _OF_NODES))
-    with atomic(path) as partial:
-        writer = vtkXMLUnstructuredGridWriter(file_name=str(partial), encode_appended_data=False)
-        writer.SetInputData(grid)
-        writer.SetHeaderTypeToUInt64()
-        # Compression would take longer than the simulation, to save a third.
-        writer.SetCompressorTypeToNone()
-        if not writer.Write() or writer.GetErrorCode():
-            raise CardioformError(f"{path.name} could not be written. Check that the disk has room.")
+    write_vtk(vtkXMLUnstructuredGridWriter(header_type=64), grid, path)
 
 
 def read_vtu(path: Path, mm_per_unit: float = 1.0) -> TetMesh | TaggedMesh:
     """A mesh as `write_vtu` left it, or else a user's own, with its tags on nodes or on boundary triangles."""
-    grid = _read(path).cast_to_unstructured_grid()
+    grid = read_vtk(path).cast_to_unstructured_grid()
     kinds = grid.celltypes
     solid = kinds == _TETRA
     if not solid.any() or (kinds > _TETRA).any():
@@ -90,29 +82,8 @@ def read_vtu(path: Path, mm_per_unit: float = 1.0) -> TetMesh | TaggedMesh:
 
 def read_activation(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of a simulated mesh, and their activation times."""
-    grid = _read(path)
+    grid = read_vtk(path)
     return np.array(grid.points), np.array(grid["activation_ms"])
-
-
-def read_triangles(path: Path) -> np.ndarray:
-    """The triangles (k, 3 corners, 3) of any surface that VTK reads."""
-    surface = _read(path).extract_surface(algorithm="dataset_surface").triangulate()
-    if not len(surface.faces):
-        raise CardioformError(f"Expected a surface of triangles in {path.name}, got none.")
-    return np.array(surface.points, np.float64)[surface.regular_faces]
-
-
-def _read(path: Path) -> Any:
-    import pyvista as pv
-
-    try:
-        with pv.vtk_verbosity("off"), warnings.catch_warnings(action="error", category=UserWarning):
-            data = pv.read(path)
-    except (OSError, ValueError, RuntimeError, UserWarning) as error:
-        raise CardioformError(f"{path.name} is missing, corrupt, or not a mesh that VTK can read.") from error
-    if not getattr(data, "n_points", 0):
-        raise CardioformError(f"{path.name} is empty or corrupt.")
-    return data
 
 
 def _array(data: Any, names: tuple[str, ...]) -> np.ndarray | None:

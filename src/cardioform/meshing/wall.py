@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from cardioform.anatomy.frame import frame_from_landmarks, transform
+from cardioform.anatomy.rings import area_vector
 from cardioform.anatomy.tetmesh import Surface
 from cardioform.errors import CardioformError
 from cardioform.meshing.distance import Grid
@@ -79,7 +80,7 @@ def build_wall(shells: np.ndarray, thinnest_mm: float, rounding_mm: float, lower
 
 
 def _base_frame(rims: np.ndarray, lower_mm: float) -> np.ndarray:
-    normal = np.cross(rims, np.roll(rims, -1, axis=1)).sum(axis=(0, 1))
+    normal = area_vector(rims[0]) + area_vector(rims[1])
     normal /= np.linalg.norm(normal)
     return frame_from_landmarks(normal * ((rims @ normal).min() - lower_mm), normal, np.array([1.0, 0, 0]))
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cardioform.anatomy.shell import RINGS, SPOKES, sample_weights
+from cardioform.anatomy.shell import RINGS, SPOKES, area_shares, sample_weights
 from cardioform.nets.encoder import SCALE_MM, mlp
 
 PATCH = 4
@@ -76,24 +76,24 @@ class ShellDecoder(nn.Module):
                 nn.init.zeros_(parameter)
 
     @torch.no_grad()
-    def start_from(self, shells: Tensor, areas: Tensor) -> Tensor:
-        """Take the mean and modes from the PCA of `shells` (subject, ...), with vertices weighted by `areas`.
-
-        Returns the matrix that takes a flattened, centred stack of shells to its standardised scores.
-        """
+    def start_from(self, shells: Tensor) -> None:
+        """Take the mean and modes from the PCA of `shells` (subject, ...), with vertices weighted by area."""
         self.mean.copy_(shells.mean(dim=0).reshape(self.mean.shape))
         centred = shells.flatten(1) - self.mean.flatten()
-        weighted = centred * _shares(areas).sqrt()
+        weighted = centred * self.weights().sqrt()
         variances, vectors = torch.linalg.eigh((weighted @ weighted.T).double())
         count = min(len(self.modes), len(shells) - 1)
         variances, vectors = variances.flip(0)[:count].clamp_min(1e-6).float(), vectors.flip(1)[:, :count].float()
         self.spread[:count] = (variances / len(shells)).sqrt()
         self.modes[:count] = (vectors / variances.sqrt()).T @ centred
-        return self.projection(areas)
 
-    def projection(self, areas: Tensor) -> Tensor:
-        """The matrix that `start_from` returned, given the same areas."""
-        return (self.modes * _shares(areas) / self.spread[:, None]).T
+    def weights(self) -> Tensor:
+        """The weight of each coordinate of the flattened shells, under which the modes are orthonormal."""
+        return torch.from_numpy(area_shares(self.mean.cpu().numpy()).repeat(3)).to(self.mean.device)
+
+    def projection(self) -> Tensor:
+        """The matrix that takes a flattened, centred stack of shells to its standardised scores."""
+        return (self.modes * self.weights() / self.spread[:, None]).T
 
     @torch.no_grad()
     def rebase(self, offset: Tensor, basis: Tensor) -> None:
@@ -122,11 +122,6 @@ class ShellDecoder(nn.Module):
         coarse = shells.flatten(2, 3)
         triangles = coarse.flatten(0, 1).take_along_dim(corners.flatten(1)[..., None], dim=1).unflatten(1, (-1, 3))
         return coarse, (triangles * weights.float()[..., None]).sum(dim=2).unflatten(0, coarse.shape[:2])
-
-
-def _shares(areas: Tensor) -> Tensor:
-    """A weight for each coordinate, by which all surfaces count alike."""
-    return (areas / areas.sum(dim=(-2, -1), keepdim=True) / len(areas)).flatten().repeat_interleave(3)
 
 
 @torch.no_grad()

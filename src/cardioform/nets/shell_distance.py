@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cardioform.anatomy.shell import RINGS, SPOKES
+from cardioform.anatomy.vectors import Vector, cross, dot
 
 FLOOR_MM = 0.6
 """About the distance between two samplings of one surface. It also rounds off the loss at zero."""
@@ -39,22 +40,9 @@ def distance_terms(shells: np.ndarray, targets: np.ndarray, curvature: bool = Fa
     )
 
 
-Vector = tuple[float, float, float]
-
-
 @numba.njit(cache=True, fastmath=True, inline="always")
 def _step(a: np.ndarray, i: int, j: int, b: np.ndarray, k: int, m: int) -> Vector:
     return a[i, j, 0] - b[k, m, 0], a[i, j, 1] - b[k, m, 1], a[i, j, 2] - b[k, m, 2]
-
-
-@numba.njit(cache=True, fastmath=True)
-def _dot(u: Vector, v: Vector) -> float:
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
-
-
-@numba.njit(cache=True, fastmath=True)
-def _cross(u: Vector, v: Vector) -> Vector:
-    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
 
 @numba.njit(cache=True, fastmath=True, inline="always")
@@ -67,14 +55,14 @@ def _tangents(shell: np.ndarray, i: int, j: int) -> tuple[Vector, Vector]:
 @numba.njit(cache=True, fastmath=True, inline="always")
 def _walk(source: np.ndarray, i: int, j: int, other: np.ndarray, k: int, m: int) -> tuple[int, int]:
     gap = _step(source, i, j, other, k, m)
-    best, moved = _dot(gap, gap), True
+    best, moved = dot(gap, gap), True
     while moved:
         moved = False
         for up, around in ((1, 0), (-1, 0), (0, 1), (0, SPOKES - 1)):
             ring, spoke = min(max(k + up, 1), RINGS - 1), (m + around) % SPOKES
             gap = _step(source, i, j, other, ring, spoke)
-            if _dot(gap, gap) < best * 0.9999:
-                best, k, m, moved = _dot(gap, gap), ring, spoke, True
+            if dot(gap, gap) < best * 0.9999:
+                best, k, m, moved = dot(gap, gap), ring, spoke, True
     return k, m
 
 
@@ -85,8 +73,8 @@ def _accumulate(shell: np.ndarray, target: np.ndarray, gradient: np.ndarray, blo
         source, other = (shell, target) if forward else (target, shell)
         for i in range(1, RINGS):
             for j in range(SPOKES):
-                normal = _cross(*_tangents(source, i, j))
-                areas[i, j] = np.sqrt(_dot(normal, normal))
+                normal = cross(*_tangents(source, i, j))
+                areas[i, j] = np.sqrt(dot(normal, normal))
         half = 0.5 / areas.sum()
         for j in range(SPOKES):
             for i in range(1, RINGS):
@@ -94,22 +82,22 @@ def _accumulate(shell: np.ndarray, target: np.ndarray, gradient: np.ndarray, blo
                 k, m = _walk(source, i, j, other, i, j)
                 gap = _step(source, i, j, other, k, m)
                 around, up = _tangents(other, k, m)
-                normal = _cross(around, up)
-                beyond = _cross(normal, around)
-                off = _dot(gap, normal) / (_dot(normal, normal) + 1e-12)
-                over = max(_dot(gap, beyond), 0.0) / (_dot(beyond, beyond) + 1e-12) if k == RINGS - 1 else 0.0
-                distance = np.sqrt(off * _dot(gap, normal) + over * _dot(gap, beyond) + FLOOR_MM**2)
+                normal = cross(around, up)
+                beyond = cross(normal, around)
+                off = dot(gap, normal) / (dot(normal, normal) + 1e-12)
+                over = max(dot(gap, beyond), 0.0) / (dot(beyond, beyond) + 1e-12) if k == RINGS - 1 else 0.0
+                distance = np.sqrt(off * dot(gap, normal) + over * dot(gap, beyond) + FLOOR_MM**2)
                 total += share * distance
                 ring, spoke, sign = (i, j, 1.0) if forward else (k, m, -1.0)
                 slip = _step(shell, i, j, target, i, j)
-                tether = TETHER * share / np.sqrt(_dot(slip, slip) + FLOOR_MM**2)
-                total += tether * (_dot(slip, slip) + FLOOR_MM**2)
+                tether = TETHER * share / np.sqrt(dot(slip, slip) + FLOOR_MM**2)
+                total += tether * (dot(slip, slip) + FLOOR_MM**2)
                 for p in range(3):
                     gradient[ring, spoke, p] += sign * share / distance * (off * normal[p] + over * beyond[p])
                     gradient[i, j, p] += tether * slip[p]
                 if blocks.shape[3]:
-                    flat = share / distance / (_dot(normal, normal) + 1e-12)
-                    edge = share / distance / (_dot(beyond, beyond) + 1e-12) if over > 0 else 0.0
+                    flat = share / distance / (dot(normal, normal) + 1e-12)
+                    edge = share / distance / (dot(beyond, beyond) + 1e-12) if over > 0 else 0.0
                     for p in range(3):
                         blocks[i, j, p, p] += tether
                         for q in range(3):

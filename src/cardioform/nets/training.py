@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from cardioform.errors import CardioformError
+from cardioform.nets.weights import part
 
 Batch = TypeVar("Batch")
 State = dict[str, Tensor]
@@ -118,23 +119,6 @@ def train(
     return Trained(step, best_score, finished())
 
 
-def best_device(name: str | None = None) -> torch.device:
-    """The device named, else a CUDA GPU where there is one, else the CPU."""
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(1, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise CardioformError(f"The device {name!r} cannot be used here. Leave it out, or give cpu.") from error
-    return device
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware has bfloat16 arithmetic. Emulating it is far slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
 def _snapshot(model: nn.Module, optimiser: torch.optim.Optimizer, best: State, counters: tuple[float, ...]) -> State:
     state = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     state |= {f"best/{name}": tensor for name, tensor in best.items()}
@@ -145,17 +129,14 @@ def _snapshot(model: nn.Module, optimiser: torch.optim.Optimizer, best: State, c
 
 
 def _restore(state: State, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, int, float, State]:
-    def part(prefix: str) -> State:
-        return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
-
-    model.load_state_dict(part("model/"))
+    model.load_state_dict(part(state, "model/"))
     parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
     moments: dict[int, State] = {}
-    for key, tensor in part("adam/").items():
+    for key, tensor in part(state, "adam/").items():
         index, name = key.split("/")
         # The fused optimiser needs each moment laid out in memory as its parameter is.
         like = parameters[int(index)]
         moments.setdefault(int(index), {})[name] = tensor if name == "step" else torch.empty_like(like).copy_(tensor)
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     step, stale, best_score = state["counters"].tolist()
-    return int(step), int(stale), best_score, part("best/")
+    return int(step), int(stale), best_score, part(state, "best/")

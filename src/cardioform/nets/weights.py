@@ -1,4 +1,7 @@
-"""A network's weights as plain arrays, for storage."""
+"""A network's weights and settings as plain data, for storage."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 import torch
@@ -6,6 +9,7 @@ from torch import nn
 
 from cardioform.errors import CardioformError
 
+Config = TypeVar("Config")
 _HALF_FROM = 4096
 
 
@@ -22,3 +26,20 @@ def load_arrays(model: nn.Module, arrays: dict[str, np.ndarray]) -> None:
     except RuntimeError as error:
         raise CardioformError("The model's weights do not fit the architecture in its model.json.") from error
     model.eval()
+
+
+def part(state: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """The entries whose names start with `prefix`, without it."""
+    return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+
+
+def config_from(kind: type[Config], content: Mapping[str, Any]) -> Config:
+    """The inverse of `dataclasses.asdict` and a trip through JSON."""
+    kinds = get_type_hints(kind)
+
+    def restored(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return config_from(kinds[name], value)
+        return tuple(value) if isinstance(value, list) else value
+
+    return kind(**{name: restored(name, value) for name, value in content.items()})

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, Slice
 from cardioform.errors import CardioformError
+from cardioform.nets.device import best_device
 from cardioform.nets.encoder import EncoderConfig, PointEncoder, mlp
-from cardioform.nets.training import Schedule, best_device
+from cardioform.nets.training import Schedule
 from cardioform.outcomes.folds import INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.supervised import cloud_source, cross_entropy, in_chunks, inner_split, supervise

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.shell import RINGS, SPOKES, vertex_areas
 from cardioform.outcomes.features import THICKNESS, departures, wall_summary
 from cardioform.outcomes.folds import PAPER_INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.principal import principal_components
 from cardioform.outcomes.regression import regress
 from cardioform.outcomes.truth import Learner, Scorer, Truth
 
@@ -44,7 +42,6 @@ DESCRIPTIONS = {
     "no-joint": "the prediction branch alone, on a code that the outcome did not shape",
     "no-wall": "the multi-objective model without measured volumes and wall thickness",
 }
-_MODES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +74,7 @@ def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset:
 
         return classifier_learner(name, hearts, covariates, **split)
     if hearts and name == "pca":
-        return Regression(_principal_components(hearts))
+        return Regression(principal_components(hearts))
     if name == "wall":
         return Regression(_wall)
     return Regression()
@@ -85,26 +82,3 @@ def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset:
 
 def _wall(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
     return lambda rows: wall_summary(rows).join(departures(rows, training))
-
-
-def _principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]]:
-    from sklearn.utils.extmath import randomized_svd
-
-    @cache
-    def coarse(subject: str) -> np.ndarray:
-        return hearts.shells(subject)[..., 3::4, ::4, :].astype(np.float32).ravel()
-
-    def fit(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
-        typical = np.mean([hearts.shells(subject) for subject in training.index[:8]], axis=0)
-        areas = np.stack([vertex_areas(shell)[3::4, ::4] for shell in typical.reshape(-1, RINGS, SPOKES, 3)])
-        weight = np.sqrt(areas / areas.sum(axis=(1, 2), keepdims=True)).repeat(3).astype(np.float32)
-        stack = np.stack([coarse(subject) for subject in training.index])
-        modes = randomized_svd(
-            (stack - stack.mean(axis=0)) * weight, min(_MODES, len(stack) - 1), n_iter=2, random_state=0
-        )[2]
-        names = [f"pc{number:02}" for number in range(1, len(modes) + 1)]
-        return lambda rows: pd.DataFrame(
-            np.stack(list(map(coarse, rows.index))) @ (modes * weight).T, rows.index, names
-        )
-
-    return fit

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.errors import CardioformError
+from cardioform.errors import check_choice
 from cardioform.nets.decoder import ShellDecoder
+from cardioform.nets.device import best_device, has_bfloat16
 from cardioform.nets.shell_distance import shell_distance
-from cardioform.nets.training import Hooks, Schedule, Trained, best_device, has_bfloat16
+from cardioform.nets.training import Hooks, Schedule, Trained
 from cardioform.outcomes.branches import BranchConfig, Branches
 from cardioform.outcomes.folds import INNER_SHARE, PAPER_INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
@@ -75,8 +76,7 @@ PRESETS = {
 
 
 def recipe_of(preset: str) -> Recipe:
-    if preset not in PRESETS:
-        raise CardioformError(f"There is no preset {preset!r}. Choose among {', '.join(PRESETS)}.")
+    check_choice("the preset", preset, PRESETS)
     return PRESETS[preset]
 
 

@@ -29,7 +29,7 @@ def code_effects(decode: Callable[[np.ndarray], np.ndarray], latent: int, surfac
     shells = decode(np.zeros(latent))
     outward = normals(shells)
     moves = np.stack([((decode(step) - decode(-step)) * outward).sum(axis=-1).ravel() for step in np.eye(latent) / 2])
-    area = np.stack([vertex_areas(shell) for phase in shells for shell in phase]).ravel()
+    area = vertex_areas(shells).ravel()
     region = np.stack([vertex_regions(phase, surfaces) for phase in shells]).ravel()
     return np.stack([(moves * area)[:, region == r] @ moves[:, region == r].T for r in range(len(REGIONS))])
 

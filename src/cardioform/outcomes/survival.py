@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit
-from scipy.stats import rankdata
 
 from cardioform.outcomes.estimates import Z95, p_value
 from cardioform.outcomes.likelihood import Cox
@@ -20,7 +19,7 @@ def hazard_ratios(features: pd.DataFrame, truth: Truth) -> pd.DataFrame:
     model, covariance = regress(features, truth, FREE)
     cox = Cox(model.standardise(features), truth.event, truth.time)
     beta, error = model.coefficients, np.sqrt(np.diag(covariance))
-    rank = rankdata(cox.event_times) - (len(cox.event_times) + 1) / 2
+    rank = _ranks(cox.event_times) - (len(cox.event_times) + 1) / 2
     drift = rank @ cox.schoenfeld(beta) @ covariance
     with np.errstate(all="ignore"):
         return pd.DataFrame(
@@ -55,4 +54,8 @@ def kaplan_meier(event: np.ndarray, time: np.ndarray, at: np.ndarray) -> pd.Data
 
 def risk_groups(scores: np.ndarray, count: int) -> np.ndarray:
     """Each subject's quantile group, from 0 for the lowest scores. Equal scores share a group."""
-    return ((rankdata(scores) - 0.5) * count // len(scores)).astype(int)
+    return ((_ranks(scores) - 0.5) * count // len(scores)).astype(int)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.Series(values).rank().to_numpy()

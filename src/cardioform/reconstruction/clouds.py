@@ -5,7 +5,7 @@ from scipy import ndimage
 from scipy.interpolate import griddata
 from skimage.measure import points_in_poly
 
-from cardioform.anatomy.frame import frame_from_landmarks, transform
+from cardioform.anatomy.frame import frame_from_landmarks, rim_plane, transform
 from cardioform.anatomy.heart import POINTS, SURFACES
 from cardioform.anatomy.measures import Named, clearance_mm, offsets
 from cardioform.anatomy.neighbours import nearest
@@ -14,7 +14,7 @@ from cardioform.anatomy.shell import RINGS, SPOKES, normals, sample
 from cardioform.anatomy.surface import MIN_POINTS, fit_shell
 from cardioform.errors import CardioformError
 from cardioform.reconstruction.fitting import Reconstruction, framed
-from cardioform.reconstruction.valves import ended, rim_plane
+from cardioform.reconstruction.valves import ended
 
 _CUTS = (0, 0.015, 0.03, 0.06, 0.09, 0.12, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4)
 _MOST_POINTS = 20_000
@@ -44,7 +44,7 @@ def shells_from_clouds(clouds: Named) -> tuple[np.ndarray, tuple[str, ...], tupl
     clouds = {key: rng.permutation(cloud)[:_MOST_POINTS] for key, cloud in clouds.items()}
     lv = clouds["ED" if "ED" in phases else phases[0], "lv_endo"]
     up = _towards_base(lv)
-    to_world = frame_from_landmarks(lv.mean(axis=0), up, np.eye(3)[np.abs(up).argmin()])
+    to_world = frame_from_landmarks(lv.mean(axis=0), up)
     shells, cuts = [], []
     for phase in phases:
         upright = {name: transform(np.linalg.inv(to_world), clouds[phase, name]) for name in surfaces}

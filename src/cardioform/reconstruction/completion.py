@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,11 +21,6 @@ class CompletionConfig:
     latent: int = 80
     points: int = 192
     """Contour points read for each surface."""
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "CompletionConfig":
-        encoder, decoder = EncoderConfig(**stored["encoder"]), DecoderConfig(**stored["decoder"])
-        return cls(encoder, decoder, stored["latent"], stored["points"])
 
 
 class CompletionNetwork(nn.Module):

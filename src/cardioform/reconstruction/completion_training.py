@@ -8,7 +8,6 @@ from torch import Tensor
 
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.shell import vertex_areas
 from cardioform.errors import CardioformError
 from cardioform.nets.training import Hooks, Schedule, Trained, train
 from cardioform.reconstruction.completion import CompletionNetwork, contour_cloud
@@ -69,7 +68,7 @@ def start_decoder(network: CompletionNetwork, population: Population, seed: int,
     """Give a new network's decoder the mean and modes of the population, as it lies in the scanner."""
     rng = np.random.default_rng([seed, 3])
     shells = np.concatenate([example(population, rng, 1)[1] for _ in range(hearts)])
-    network.decoder.start_from(torch.from_numpy(shells), _areas(shells.mean(axis=0)))
+    network.decoder.start_from(torch.from_numpy(shells))
 
 
 def train_network(
@@ -81,8 +80,7 @@ def train_network(
     """
     decoder, count = network.decoder, network.config.points
     device, mean = decoder.mean.device, decoder.mean.cpu()
-    areas = _areas(mean.numpy())
-    weights = (areas / areas.sum(dim=(1, 2), keepdim=True) / len(SURFACES)).flatten().repeat_interleave(3)
+    weights = decoder.weights().cpu()
     projection = (decoder.modes.detach().cpu() * weights).T
 
     def scored(population: Population, *key: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -110,7 +108,3 @@ def train_network(
             return float(distance_mm(held_out, slice(None)))
 
     return train(network, lambda rng: rng.integers(_WINDOW, size=_HEARTS_A_BATCH), loss, schedule, validate, hooks)
-
-
-def _areas(shells: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.stack([vertex_areas(shell) for shell in shells])).float()

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
-from cardioform.anatomy.contours import Contour, Contours, area_mm2
-from cardioform.anatomy.rings import ring, shell_from_rings
+from cardioform.anatomy.contours import Contour, Contours
+from cardioform.anatomy.rings import area_mm2, ring, shell_from_rings
 from cardioform.anatomy.shell import SPOKES
 from cardioform.reconstruction.stack import base_height, column, height
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from cardioform.anatomy.contours import Contours, area_vector, evenly
-from cardioform.anatomy.rings import ring
+from cardioform.anatomy.contours import Contours, evenly
+from cardioform.anatomy.rings import area_vector, ring
 from cardioform.anatomy.shell import RINGS, SPOKES, normals
 from cardioform.anatomy.slices import SHORT_AXIS
 

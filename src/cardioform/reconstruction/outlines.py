@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from cardioform.anatomy.contours import Contour, Contours, Plane, area_mm2, evenly
-from cardioform.anatomy.frame import transform
+from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
+from cardioform.anatomy.frame import plane_normal, transform
 from cardioform.anatomy.outline import outline
+from cardioform.anatomy.rings import area_mm2
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 from cardioform.reconstruction.valves import opened
 
@@ -21,9 +22,7 @@ def planes_of(slices: Sequence[Slice]) -> tuple[tuple[Plane, ...], list[int]]:
     planes: list[Plane] = []
     indices = []
     for piece in slices:
-        normal = np.cross(piece.to_world[:3, 0], piece.to_world[:3, 1])
-        normal /= np.linalg.norm(normal)
-        origin = piece.to_world[:3, 3]
+        origin, normal = piece.to_world[:3, 3], plane_normal(piece.to_world)
         same = (
             index
             for index, plane in enumerate(planes)

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from cardioform.anatomy.contours import Contours
-from cardioform.anatomy.frame import transform
+from cardioform.anatomy.frame import rim_plane, transform
 from cardioform.anatomy.measures import Named, clearance_mm
 from cardioform.anatomy.shell import vertex_areas, volume_ml
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.reconstruction.stack import column, height
-from cardioform.reconstruction.valves import rim_plane
 
 _FEW_SLICES = 5
 _STRAY_FIT_MM, _STRAY_SHIFT_MM = 2.5, 25.0

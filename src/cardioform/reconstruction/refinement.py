@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from cardioform.anatomy.contours import Contours
+from cardioform.anatomy.frame import rim_plane
 from cardioform.anatomy.shell import RINGS, SPOKES
 from cardioform.reconstruction.matching import Samples, match, sample_contours
 from cardioform.reconstruction.motion import Motion
-from cardioform.reconstruction.valves import rim_plane
 
 _BROAD_REACH_MM, _FINE_REACH_MM = 40.0, 14.0
 _ANCHORS = np.r_[0, (RINGS - 1) * SPOKES + np.arange(0, SPOKES, 4)]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cardioform.anatomy.contours import Contours, area_mm2
+from cardioform.anatomy.contours import Contours
+from cardioform.anatomy.rings import area_mm2
 
 _SHIFT_MM = 3.0
 _BEND_MM, _BEND_LENGTH_MM = 1.2, 30.0

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cardioform.anatomy.contours import Contour, Contours, area_mm2, area_vector
+from cardioform.anatomy.contours import Contour, Contours
 from cardioform.anatomy.frame import frame_from_landmarks
+from cardioform.anatomy.rings import area_mm2, area_vector
 from cardioform.anatomy.slices import widening
 from cardioform.errors import CardioformError
 
@@ -50,7 +51,7 @@ def stack_frame(contours: Contours) -> np.ndarray:
             centres[surface] = np.average(middles, axis=0, weights=areas)
             votes += widening(middles @ axis, areas)
     origin = centres["lv_endo"]
-    towards_rv = centres["rv_endo"] - origin if "rv_endo" in centres else np.eye(3)[np.abs(axis).argmin()]
+    towards_rv = centres["rv_endo"] - origin if "rv_endo" in centres else None
     return frame_from_landmarks(origin, axis if votes >= 0 else -axis, towards_rv)
 
 

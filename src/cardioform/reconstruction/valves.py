@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cardioform.anatomy.contours import Contours, area_vector
+from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.rings import cut_spokes
+from cardioform.anatomy.rings import area_vector, cut_spokes
 from cardioform.anatomy.shell import RINGS
 from cardioform.reconstruction.stack import base_height, column
 
@@ -99,13 +99,6 @@ def _valve_plane(points: np.ndarray, expected: np.ndarray) -> Base:
     flat = points - centre - np.outer(heights, expected)
     normal = expected - np.linalg.solve(flat.T @ flat + _TILT_LEVER_MM**2 * np.eye(3), flat.T @ heights)
     return centre, normal / np.linalg.norm(normal)
-
-
-def rim_plane(shell: np.ndarray) -> Base:
-    """The plane that fits the shell's rim."""
-    centre = shell[-1].mean(axis=0)
-    normal = np.linalg.svd(shell[-1] - centre, full_matrices=False)[2][-1]
-    return centre, normal * np.sign(normal @ (centre - shell[0, 0]))
 
 
 def ended(shell: np.ndarray, base: Base) -> np.ndarray:

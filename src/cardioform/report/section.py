@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as Chart
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,3 +118,8 @@ def aggregates(sections: Sequence[Section]) -> list[Section]:
     """The sections without anything of any one participant."""
     kept = [section for section in sections if not section.participant]
     return [replace(section, blocks=[block for block in section.blocks if not block.participant]) for section in kept]
+
+
+def spaced(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count` of the items to show, evenly spaced from the first to the last."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]

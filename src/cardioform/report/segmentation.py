@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from cardioform.anatomy.frame import transform
+from cardioform.anatomy.frame import plane_normal, transform
 from cardioform.anatomy.heart import PHASES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 from cardioform.formats.cohort import Cohort
 from cardioform.formats.segmentation import read_record
 from cardioform.formats.slices import read_slices, slices_path
 from cardioform.report import theme
-from cardioform.report.section import Block, Figure, Picture, Section, Table
+from cardioform.report.section import Block, Figure, Picture, Section, Table, spaced
 
 _CURVES, _PICTURES, _COLUMNS = 10, 4, 7
 _TILE, _TILE_MM = 192, 160
@@ -86,8 +86,7 @@ def _picture(subject: str, slices: list[Slice], number: int) -> Picture:
     for phase in dict.fromkeys(piece.phase for piece in slices):
         short = [piece for piece in slices if (piece.phase, piece.view) == (phase, SHORT_AXIS)][::-1]
         long = [piece for piece in slices if piece.phase == phase and piece.view != SHORT_AXIS]
-        picks = np.linspace(0, len(short) - 1, min(len(short), _COLUMNS - len(long))).round().astype(int)
-        row = [short[pick] for pick in picks]
+        row = spaced(short, _COLUMNS - len(long))
         gap = np.zeros((_TILE, _TILE * (_COLUMNS - len(row) - len(long)), 3), np.uint8)
         rows.append(np.hstack([*map(_tile, row), gap, *map(_tile, long)]))
         shown += [{"subject": subject, "phase": phase, "view": piece.view} for piece in row + long]
@@ -100,8 +99,7 @@ def _picture(subject: str, slices: list[Slice], number: int) -> Picture:
 
 def _tile(piece: Slice) -> np.ndarray:
     """The slice with the RV to the left, and the anterior wall or the base at the top."""
-    normal = np.cross(piece.to_world[:3, 0], piece.to_world[:3, 1])
-    normal /= np.linalg.norm(normal)
+    normal = plane_normal(piece.to_world)
     up = np.eye(3)[1 if piece.view == SHORT_AXIS else 2]
     up = (up - (up @ normal) * normal) / np.sqrt(max(1 - (up @ normal) ** 2, 1e-9))
     left = np.cross(up, normal)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.heart import key_phases
 from cardioform.anatomy.measures import clearance_mm
 from cardioform.formats.model import StoredModel
 from cardioform.report.distributions import histograms
@@ -92,5 +93,5 @@ def _meaning(entry: dict) -> str:
 
 
 def _ed_and_es(model: StoredModel, *by_phase: np.ndarray) -> list[tuple]:
-    phases = list(zip(model.architecture["phases"], *by_phase, strict=True))
-    return [entry for entry in phases if entry[0] in ("ED", "ES")] or phases[:2]
+    phases = model.architecture["phases"]
+    return [entry for entry in zip(phases, *by_phase, strict=True) if entry[0] in key_phases(phases)]

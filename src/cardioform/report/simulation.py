@@ -13,11 +13,12 @@ from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.surface import fit_shells
 from cardioform.formats.cohort import Cohort
 from cardioform.formats.ecg import ecg_table, read_ecg
-from cardioform.formats.stage import read_stage
+from cardioform.formats.stage import find_stage
 from cardioform.formats.vtu import read_activation
 from cardioform.report import theme
+from cardioform.report.distributions import means
 from cardioform.report.ecg_sheet import BOLD_RULE, SCALES, lay_out
-from cardioform.report.section import Block, Figure, Panel, Scale, Scene, Section, Slider, Table, Viewer
+from cardioform.report.section import Block, Figure, Panel, Scale, Scene, Section, Slider, Viewer, spaced
 
 _MAPS, _IN_BANDS = 4, 300
 _MEASURES = {
@@ -30,20 +31,15 @@ _MEASURES = {
 }
 
 
-def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort) -> list[Section]:
+def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort, shareable: bool) -> list[Section]:
     """The section for these subjects of a `mesh` or `simulate` folder that was made from `cohort`."""
-    stage = read_stage(folder, "simulation") or read_stage(folder, "meshes")
+    stage = find_stage(folder, "simulation", "meshes")
     if stage is None or not len(table := stage.usable[stage.usable["subject"].isin(subjects)]):
         return []
-    few = len(table) < theme.SMALLEST_GROUP
-    spread = table.filter(list(_MEASURES)).quantile([0.25, 0.5, 0.75]).round(1).rename(columns=_MEASURES)
-    spread = spread.set_axis(["Lower quartile", "Median", "Upper quartile"]).reset_index(names="Statistic")
+    values, everyone = table.filter(list(_MEASURES)).rename(columns=_MEASURES), pd.Series("", table.index)
     if "qrs_ms" not in table:
         text = f"{len(table)} hearts were meshed with tetrahedra of {stage.settings['size_mm']:g} mm."
-        return [
-            Section("Meshes", [text], [Table("mesh_measures", "Meshes", "Over subjects.", spread, participant=few)])
-        ]
-
+        return [Section("Meshes", [text], [means("mesh_measures", "Meshes", values, everyone, shareable)])]
     healthy = int((table["conduction"] == "healthy default").sum())
     paragraphs = [
         f"Activation and the QRS complex were simulated in {len(table)} hearts. These are not recorded ECGs.",
@@ -51,13 +47,13 @@ def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort) -
         + (f" The other {len(table) - healthy} follow the settings file." if healthy < len(table) else ""),
     ]
     ranked = table.sort_values("qrs_ms").reset_index(drop=True)
-    ecgs = [read_ecg(folder / f"{subject}.csv") for subject in _spaced(ranked, _IN_BANDS)["subject"]]
+    ecgs = [read_ecg(folder / f"{subject}.csv") for subject in spaced(list(ranked["subject"]), _IN_BANDS)]
     middle = ranked.iloc[len(ranked) // 2]
     blocks: list[Block] = [
-        *_maps(folder, _spaced(ranked, _MAPS), cohort),
+        *_maps(folder, ranked.iloc[spaced(range(len(ranked)), _MAPS)], cohort),
         _sheet(read_ecg(folder / f"{middle['subject']}.csv"), middle),
         lead_bands("ecg_population", {"Simulated": ecgs}),
-        Table("ecg_measures", "QRS complexes and meshes", "Over subjects.", spread, participant=few),
+        means("ecg_measures", "QRS complexes and meshes", values, everyone, shareable),
     ]
     return [Section("Simulated activation and ECGs", paragraphs, blocks)]
 
@@ -82,17 +78,13 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
     data = pd.concat(tables)
     for index, (lead, top) in enumerate(data.groupby("lead", sort=False)["p75_mv"].max().items()):
         chart.add_annotation(x=0, y=top, text=lead, showarrow=False, xanchor="left", **_cell(index))
-    few = min(map(len, populations.values())) < theme.SMALLEST_GROUP
+    few = min(map(len, populations.values())) < 4 * theme.SMALLEST_GROUP  # A quartile stands for a quarter of them.
     caption = "The median of each lead, within its quartiles."
     return Figure(name, "QRS complexes", caption, chart, data, participant=few, wide=True)
 
 
 def _cell(lead: int) -> dict[str, int]:
     return {"row": lead % 3 + 1, "col": lead // 3 + 1}
-
-
-def _spaced(ranked: pd.DataFrame, count: int) -> pd.DataFrame:
-    return ranked.iloc[np.unique(np.linspace(0, len(ranked) - 1, count).round().astype(int))]
 
 
 def _maps(folder: Path, rows: pd.DataFrame, cohort: Cohort) -> list[Viewer]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from cardioform.anatomy.cine import Cine
-from cardioform.anatomy.frame import frame_from_landmarks, transform
+from cardioform.anatomy.frame import frame_from_landmarks, plane_normal, transform
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, widening
 from cardioform.segmentation.predict import window_over
 from cardioform.segmentation.window import Window, to_mm
@@ -88,7 +88,7 @@ def agreement(stack: Cine, short: np.ndarray, plane: Cine, long: np.ndarray) -> 
     along = np.cross(stack.normal, plane.normal)
     pairs = []
     for pose, piece in zip(stack.poses, short, strict=True):
-        normal = np.cross(pose[:3, 0], pose[:3, 1])
+        normal = plane_normal(pose)
         through = [normal @ pose[:3, 3], plane.normal @ plane.centres_mm[0], along @ plane.centres_mm[0]]
         start = np.linalg.lstsq(np.stack([normal, plane.normal, along]), np.array(through))[0]
         line = start + np.arange(-reach_mm / 2, reach_mm / 2, _STEP_MM)[:, None] * along

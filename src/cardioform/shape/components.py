@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cardioform.anatomy.frame import rim_normal
+from cardioform.anatomy.frame import rim_plane
 from cardioform.anatomy.measures import clearance_mm, segment_thickness_mm
-from cardioform.anatomy.shell import normals, volume_ml
+from cardioform.anatomy.shell import normals, vertex_areas, volume_ml
 from cardioform.errors import CardioformError
 from cardioform.nets.decoder import ShellDecoder
 from cardioform.shape.codes import code_names, decode_shells
-from cardioform.shape.pca import shell_areas
 from cardioform.shape.vae import PointVAE
 
 USED_MM = 0.05
@@ -44,7 +43,11 @@ def standardise(model: PointVAE, codes: Tensor) -> Tensor:
     centre, root = codes.mean(dim=0), torch.linalg.cholesky(trust * codes.T.cov() + (1 - trust) * identity).T
     middle = model.decoder.shells(centre[None])[0].cpu().numpy()
     moves = (model.decoder.shells(centre + root) - model.decoder.shells(centre - root)).cpu()
-    outward = ((moves * torch.from_numpy(normals(middle)).float()).sum(dim=-1) * shell_areas(middle).sqrt()).flatten(1)
+    outward = (
+        (moves * torch.from_numpy(normals(middle) * np.sqrt(vertex_areas(middle))[..., None]).float())
+        .sum(-1)
+        .flatten(1)
+    )
     turn = torch.linalg.eigh(outward @ outward.T)[1].flip(1).T
     turn = turn * torch.where((turn @ outward).sum(dim=1, keepdim=True) < 0, -1, 1)  # positive is mostly outward
     model.rebase(centre, turn.to(root) @ root)
@@ -86,7 +89,7 @@ def _traits(model: PointVAE, shells: np.ndarray) -> dict[str, float]:
     phases, first = model.config.phases, dict(zip(model.config.surfaces, shells[0], strict=True))
     traits = {"rv_size": volume_ml(first["rv_endo"])} if "rv_endo" in first else {}
     if (endo := first.get("lv_endo")) is not None:
-        normal = rim_normal(endo)
+        normal = rim_plane(endo)[1]
         traits["size"] = volume_ml(endo)
         traits["elongation"] = 100 * np.ptp(endo[..., 2]) / np.ptp(endo[..., :2], axis=(0, 1)).mean()
         traits["basal_tilt_septal"], traits["basal_tilt_anterior"] = np.degrees(np.arctan(-normal[:2] / normal[2]))

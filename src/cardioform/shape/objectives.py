@@ -14,7 +14,6 @@ from cardioform.nets.decoder import ShellDecoder
 from cardioform.nets.shell_distance import shell_distance
 from cardioform.shape.guide import Guide
 from cardioform.shape.paper_loss import Loss, paper_loss
-from cardioform.shape.pca import shell_areas, start_at_pca
 from cardioform.shape.presets import Preset
 from cardioform.shape.vae import PointVAE, draw, kl
 from cardioform.synthetic.population import Population
@@ -109,7 +108,7 @@ class GuidedObjective(PaperObjective):
     def start(self, rng: np.random.Generator) -> None:
         """Start at the PCA of the population."""
         self.model.cpu()
-        start_at_pca(self.decoder, np.stack([self.population.draw(rng) for _ in range(PCA_HEARTS)]))
+        self.decoder.start_from(torch.from_numpy(np.stack([self.population.draw(rng) for _ in range(PCA_HEARTS)])))
         self.model.encoder.reference.copy_(self.clouds(self.decoder.mean.numpy()[None, None], rng))
         self.model.to(self.device)
 
@@ -140,7 +139,7 @@ class GuidedObjective(PaperObjective):
 
     @cached_property
     def _projection(self) -> Tensor:
-        return self.decoder.projection(shell_areas(self.decoder.mean.cpu().numpy()).to(self.device)).contiguous()
+        return self.decoder.projection().contiguous()
 
     def _guided(self, shells: np.ndarray) -> Tensor:
         centred = torch.tensor(shells, device=self.device).flatten(1) - self.decoder.mean.flatten()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cardioform.nets.chamfer import has_kernel
-from cardioform.nets.training import has_bfloat16
+from cardioform.nets.device import has_bfloat16
 from cardioform.shape.vae import PointVAE, draw, kl
 
 Loss = Callable[[Tensor, Tensor], Tensor]

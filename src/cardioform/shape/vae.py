@@ -23,19 +23,6 @@ class VAEConfig:
     encoder: EncoderConfig = field(default_factory=EncoderConfig)
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
 
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "VAEConfig":
-        """The inverse of `dataclasses.asdict` and a trip through JSON."""
-
-        def tuples(items: dict[str, Any]) -> dict[str, Any]:
-            return {name: tuple(value) if isinstance(value, list) else value for name, value in items.items()}
-
-        parts: dict[str, Any] = {
-            "encoder": EncoderConfig(**tuples(content["encoder"])),
-            "decoder": DecoderConfig(**tuples(content["decoder"])),
-        }
-        return cls(**tuples(content) | parts)
-
 
 class PointVAE(nn.Module):
     """A cloud is one surface at one phase: `heart.points` with its first two axes joined."""

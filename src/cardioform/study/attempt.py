@@ -1,46 +1,23 @@
 """One try at one subject, which gives a record whatever goes wrong with it."""
 
 import dataclasses
-import errno
 import json
 import logging
-import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, full_disk
+from cardioform.study.redaction import without_paths
+from cardioform.study.tasks import Task, Work
 
 log = logging.getLogger(__name__)
-Payload = TypeVar("Payload")
 Record = dict[str, Any]
 """`fingerprint`, `status`, `message`, `values`, and `files`, which gives each file's size and checksum."""
 
 _LONGEST_MESSAGE = 1000
-_REST_OF_PATH = r"""[^\s'"]*[^\s'".,:;)]"""
-
-
-@dataclass(frozen=True)
-class Task(Generic[Payload]):
-    subject: str
-    fingerprint: str
-    """Changes when the subject's input does."""
-    payload: Payload
-    info: dict[str, Any] = field(default_factory=dict)
-    """What the input said of the subject. It ends the subject's row, even a failed one."""
-
-
-@dataclass(frozen=True)
-class Result:
-    values: dict[str, Any]
-    """The subject's columns in subjects.csv: numbers and strings."""
-    warnings: Sequence[str] = ()
-
-
-Work = Callable[[Task[Payload], Path], Result]
 
 
 @dataclass(frozen=True)
@@ -58,7 +35,7 @@ def attempt(work: Work, task: Task, staging: Path) -> Outcome:
         result = work(task, folder)
         values = json.loads(json.dumps(result.values, default=lambda scalar: scalar.item()))
     except Exception as error:
-        if full := _full_disk(error):
+        if full := full_disk(error):
             raise full from None
         log.debug("%s failed", task.subject, exc_info=True)
         message = str(error) if isinstance(error, CardioformError) else f"{type(error).__name__}: {error}"
@@ -67,7 +44,7 @@ def attempt(work: Work, task: Task, staging: Path) -> Outcome:
     record = {
         "fingerprint": task.fingerprint,
         "status": "warning" if result.warnings else "ok",
-        "message": _without_paths(" ".join(result.warnings), task),
+        "message": without_paths(" ".join(result.warnings), task),
         "values": values,
         "files": {path.relative_to(folder).as_posix(): [path.stat().st_size, checksum(path)] for path in files},
     }
@@ -75,7 +52,7 @@ def attempt(work: Work, task: Task, staging: Path) -> Outcome:
 
 
 def failure(task: Task, message: str) -> Outcome:
-    message = _without_paths(message, task)[:_LONGEST_MESSAGE]
+    message = without_paths(message, task)[:_LONGEST_MESSAGE]
     record = {"fingerprint": task.fingerprint, "status": "failed", "message": message, "values": {}, "files": {}}
     return Outcome(task.subject, record)
 
@@ -86,35 +63,3 @@ def checksum(path: Path) -> int:
         while block := file.read(1 << 20):
             total = zlib.crc32(block, total)
     return total
-
-
-def _full_disk(error: BaseException | None) -> OSError | None:
-    while error is not None:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return OSError(error.errno, "The disk is full. Make room, and the same command goes on from here")
-        error = error.__cause__
-    return None
-
-
-def _without_paths(message: str, task: Task) -> str:
-    """The message without the task's own paths, whose folders may be named after patients, or any absolute path."""
-    message = message.encode(errors="replace").decode()
-    if not {"/", "\\"} & set(message):
-        return message
-    paths = {form for path in _paths(task.payload) for form in (path, path.absolute())}
-    texts = {str(path) for path in paths if len(path.parts) > 1}
-    texts |= {str(parent / "_")[:-1] for path in paths for parent in path.parents if parent.name}
-    for text in sorted(texts | {text.replace("\\", "\\\\") for text in texts}, key=len, reverse=True):
-        if text in message:
-            message = re.sub(rf"{re.escape(text)}({_REST_OF_PATH})?", "<path>", message)
-    return re.sub(rf"""(?<![\w>)/])([A-Za-z]:)?[/\\][^\s'"/\\]*[/\\]{_REST_OF_PATH}""", "<path>", message)
-
-
-def _paths(payload: Any) -> Iterator[Path]:
-    if isinstance(payload, Path):
-        yield payload
-    elif dataclasses.is_dataclass(payload):
-        yield from _paths(vars(payload))
-    elif isinstance(payload, dict | list | tuple):
-        for item in payload.values() if isinstance(payload, dict) else payload:
-            yield from _paths(item)

@@ -1,42 +1,46 @@
 """What the methods read of each subject: measures, wall thickness, the code and the surfaces."""
 
-from dataclasses import replace
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import PHASES, Heart
-from cardioform.anatomy.measures import wall
+from cardioform.anatomy.heart import Heart, key_phases
 from cardioform.anatomy.slices import Slice
-from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort, heart_path, read_heart
+from cardioform.formats.cohort import heart_path, read_heart
 from cardioform.formats.model import StoredModel
 from cardioform.formats.slices import read_slices, slices_path
+from cardioform.formats.stage import usable
 from cardioform.outcomes.hearts import Hearts
 from cardioform.study.encode import cohort_codes
 from cardioform.study.execution import Execution
 from cardioform.study.roster import Roster
-from cardioform.study.runner import Result, Task, heart_tasks, run_stage
 from cardioform.study.shape_model import ShapeModel, load_vae
+from cardioform.study.surfaces import fit_cohort
 
-_SURFACES = ".surfaces.work"
 
+def add_surfaces(roster: Roster, model: ShapeModel, execution: Execution) -> Hearts:
+    """Give the roster every subject's wall thickness. Returns what else methods read: hearts, surfaces and `model`."""
+    cohort, device = roster.hearts, execution.device
+    phases, surfaces = cohort.layout()
+    fitted = fit_cohort(cohort, key_phases(phases), surfaces, execution)
+    _add(roster, fitted.table, "no surface could be fitted")
 
-def add_wall(roster: Roster, execution: Execution) -> None:
-    """Give the roster every subject's wall thickness. The surfaces fitted on the way are kept for `hearts_of`."""
-    folder, execution = roster.hearts.folder / _SURFACES, replace(execution, overwrite=True)
-    _add(
-        roster,
-        run_stage(_fit, heart_tasks(roster.hearts), folder, "surfaces", {}, execution),
-        "no surface could be fitted",
-    )
+    def heart(subject: str) -> Heart:
+        return read_heart(heart_path(cohort.folder, subject))
+
+    def slices(subject: str) -> list[Slice]:
+        if not (path := slices_path(cohort.folder, subject)).exists():
+            raise CardioformError(f"The cnn method needs masks, and {subject} was not made from any. Leave it out.")
+        return read_slices(path)
+
+    return Hearts(fitted.phases, surfaces, heart, fitted.shells, slices, cache(lambda: load_vae(model, device)), device)
 
 
 def add_codes(roster: Roster, model: StoredModel, execution: Execution, refine: bool = True) -> None:
-    _add(roster, cohort_codes(roster.hearts, model, refine, execution), "could not be encoded")
+    cohort = roster.hearts.only(set(roster.hearts.subjects) - roster.lost)
+    _add(roster, cohort_codes(cohort, model, refine, execution), "could not be encoded")
 
 
 def pipeline(roster: Roster) -> dict[str, pd.Series]:
@@ -46,38 +50,8 @@ def pipeline(roster: Roster) -> dict[str, pd.Series]:
     return dict(made.assign(synthetic="yes" if roster.hearts.settings.get("synthetic") else "").items())
 
 
-def hearts_of(cohort: Cohort, model: ShapeModel, device: str | None) -> Hearts:
-    def heart(subject: str) -> Heart:
-        return read_heart(heart_path(cohort.folder, subject))
-
-    @lru_cache(maxsize=2000)
-    def shells(subject: str) -> np.ndarray:
-        return np.load(cohort.folder / _SURFACES / f"{subject}.npy").astype(np.float32)
-
-    def slices(subject: str) -> list[Slice]:
-        if not (path := slices_path(cohort.folder, subject)).exists():
-            raise CardioformError(f"The cnn method needs masks, and {subject} was not made from any. Leave it out.")
-        return read_slices(path)
-
-    phases, surfaces = cohort.layout()
-    return Hearts(_ed_and_es(phases), surfaces, heart, shells, slices, cache(lambda: load_vae(model, device)), device)
-
-
-def _ed_and_es(phases: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(phase for phase in PHASES if phase in phases) or phases
-
-
-def _fit(task: Task[Path], folder: Path) -> Result:
-    heart = read_heart(task.payload)
-    heart = heart.select(_ed_and_es(heart.phases))
-    shells = fit_shells(heart)
-    np.save(folder / f"{task.subject}.npy", shells.astype(np.float16))
-    return Result(wall(heart, shells))
-
-
 def _add(roster: Roster, table: pd.DataFrame, reason: str) -> None:
-    values = table[table["status"] != "failed"].set_index("subject").select_dtypes("number")
-    lost = ~roster.table["subject"].isin(values.index)
-    roster.failed += int((lost & roster.kept).sum())
-    roster.exclude(lost, reason)
+    values = usable(table).set_index("subject").select_dtypes("number")
+    roster.lost |= set(table["subject"]) - set(values.index)
+    roster.exclude(~roster.table["subject"].isin(values.index), reason)
     roster.table = roster.table.drop(columns=values.columns, errors="ignore").join(values)

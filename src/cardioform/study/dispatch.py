@@ -15,15 +15,16 @@ import joblib
 import psutil
 
 from cardioform.errors import CardioformError
-from cardioform.study.attempt import Outcome, Task, Work, attempt, failure
+from cardioform.study.attempt import Outcome, attempt, failure
 from cardioform.study.execution import Execution
+from cardioform.study.tasks import Task, Work
 from cardioform.study.threads import one_thread
-from cardioform.study.worker import Job, attempt_apart, stop_workers
+from cardioform.study.worker import Job, attempt_apart, idle_workers, stop_workers
 
 log = logging.getLogger(__name__)
-_MANY = 200
+_MANY = 60
 """So many subjects repay the start of workers, however quick each is."""
-_WORTH_WORKERS_S = 12
+_WORTH_WORKERS_S = 7
 _BYTES_A_WORKER = 10**9
 _IN_FLIGHT = 4000
 _CONNECT_S = 20
@@ -44,7 +45,7 @@ def dispatch(work: Work, tasks: Sequence[Task], staging: Path, execution: Execut
     try:
         if left and execution.scheduler:
             yield from _on_cluster(job(), left, execution.scheduler)
-        if left and (execution.jobs == 1 or len(left) <= (1 if execution.jobs else _MANY)):
+        if left and (execution.jobs == 1 or len(left) <= (1 if execution.jobs or idle_workers() else _MANY)):
             apart = [task for task in left if task.subject.encode() == suspect]
             left = deque(task for task in left if task.subject.encode() != suspect)
             yield from _here(work, left, own, marker, stay=execution.jobs == 1)

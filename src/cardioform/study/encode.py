@@ -5,26 +5,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort, read_heart
+from cardioform.formats.latents import UNREFINED
 from cardioform.formats.model import StoredModel
+from cardioform.formats.stage import usable
 from cardioform.formats.table import write_table
+from cardioform.study.cache import cached_stage
+from cardioform.study.derived import record_derived
 from cardioform.study.execution import Execution
-from cardioform.study.outputs import check_output, record_derived
-from cardioform.study.runner import Result, Task, heart_tasks, map_subjects
-from cardioform.study.shape_model import ShapeModel, shared_vae, stored_vae
-
-
-def model_for(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel:
-    """The model, refused if it needs what the cohort's hearts lack. With no ES, `vae` means the bundled ED model."""
-    phases, surfaces = cohort.layout()
-    stored = stored_vae("vae-ed" if model == "vae" and "ES" not in phases else model)
-    if missing := {*stored.architecture["phases"], *stored.architecture["surfaces"]} - {*phases, *surfaces}:
-        raise CardioformError(
-            f"The shape model needs {', '.join(sorted(missing))}, which these hearts lack. "
-            "Train one on them with `cardioform train vae`, and give it as --model."
-        )
-    return stored
+from cardioform.study.outputs import check_output
+from cardioform.study.shape_model import ShapeModel, model_for, shared_vae
+from cardioform.study.surfaces import fit_cohort, read_shells
+from cardioform.study.tasks import Result, Task, heart_tasks
 
 
 def cohort_codes(
@@ -35,10 +27,21 @@ def cohort_codes(
     Codes are kept in a hidden folder of the cohort, so each heart is encoded once by each model.
     """
     execution, stored = execution or Execution(), model_for(cohort, model)
-    work = partial(_work, model=stored, refine=refine, device=execution.device)
-    kept = cohort.folder / f"codes-{stored.hash}{'' if refine else '-unrefined'}"
-    table = map_subjects(work, heart_tasks(cohort), kept, "codes", {"model": stored.hash, "refine": refine}, execution)
-    return table.assign(model=stored.hash)
+    layout, fitted = stored.architecture, None
+    if (refinable := layout["decoder"]["modes"] > 0) and refine:
+        fitted = fit_cohort(cohort, layout["phases"], layout["surfaces"], execution)
+        if not fitted.subjects:
+            return fitted.table.assign(model=stored.hash)
+    tasks = [
+        Task(task.subject, task.fingerprint, (task.payload, fitted and fitted.path(task.subject)))
+        for task in heart_tasks(cohort.only(fitted.subjects) if fitted else cohort)
+    ]
+    work = partial(_work, model=stored, device=execution.device)
+    table = cached_stage(work, tasks, cohort.folder, "codes", (stored.hash, bool(fitted)), execution).table
+    if fitted:
+        every = fitted.table.set_index("subject")[["status", "message"]]
+        table = table.set_index("subject").reindex(every.index).fillna(every).reset_index()
+    return table.assign(model=stored.hash + UNREFINED * (refinable and not refine))
 
 
 def encode_cohort(
@@ -46,22 +49,20 @@ def encode_cohort(
 ) -> pd.DataFrame:
     """`cohort_codes`, also written to the CSV `out` without the subjects that failed."""
     out, execution = Path(out), execution or Execution()
-    check_output(
-        out, "subject,z01", [cohort.folder, None if isinstance(model, StoredModel) else model], execution.overwrite
-    )
+    inputs = [cohort.folder, None if isinstance(model, StoredModel) else model, *execution.inputs]
+    check_output(out, "subject,z01", inputs, execution.overwrite)
     table = cohort_codes(cohort, model, refine, execution)
-    done = table[table["status"] != "failed"]
-    if len(done):
+    if len(done := usable(table)):
         write_table(done.drop(columns=["status", "message"]), out)
         record_derived(cohort, out)
     return table
 
 
-def _work(task: Task[Path], folder: Path, model: StoredModel, refine: bool, device: str | None) -> Result:
+def _work(task: Task[tuple[Path, Path | None]], folder: Path, model: StoredModel, device: str | None) -> Result:
     from cardioform.shape.codes import code_names, decode, encode, reconstruction_error_mm
 
-    network, heart = shared_vae(model, device), read_heart(task.payload)
-    code = encode(network, heart, refine)
+    network, heart, fitted = shared_vae(model, device), read_heart(task.payload[0]), task.payload[1]
+    code = encode(network, heart, bool(fitted), read_shells(fitted, len(network.config.phases)) if fitted else None)
     error = reconstruction_error_mm(heart, decode(network, code)).mean()
     values = zip([*code_names(len(code)), "chamfer_mm"], [*code, error], strict=True)
     return Result({name: round(float(value), 4) for name, value in values})

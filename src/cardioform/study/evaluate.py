@@ -2,34 +2,28 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import SURFACES
-from cardioform.formats.cohort import Cohort
-from cardioform.formats.evaluation import evaluation_files, write_evaluation
 from cardioform.formats.model import StoredModel
-from cardioform.outcomes.comparison import Splits, Tried, cross_validate
+from cardioform.outcomes.comparison import Splits, cross_validate
 from cardioform.outcomes.curves import by_method
-from cardioform.outcomes.evaluation import Evaluation, Explanation
-from cardioform.outcomes.features import code_columns
+from cardioform.outcomes.evaluation import Evaluation
 from cardioform.outcomes.folds import balance, folds, hold_out
 from cardioform.outcomes.hearts import Hearts
-from cardioform.outcomes.methods import MULTI_OBJECTIVE, NETWORKS, QUICK, Regression, learner
-from cardioform.outcomes.regions import Typical, contributions, drivers
+from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK, Regression, learner
 from cardioform.outcomes.survival import hazard_ratios
 from cardioform.outcomes.truth import Truth
-from cardioform.study.description import add_codes, add_wall, hearts_of
-from cardioform.study.encode import model_for
+from cardioform.study.description import add_codes, add_surfaces
 from cardioform.study.execution import Execution
+from cardioform.study.explaining import explain_held_out
 from cardioform.study.labelling import Labelled, label
-from cardioform.study.outputs import check_output, record_derived
 from cardioform.study.questions import EvaluationOptions, listed
 from cardioform.study.roster import Roster, Source, open_roster
 from cardioform.study.scoring import scored
 from cardioform.study.selection import named_methods, select
+from cardioform.study.shape_model import model_for, suited_model
 
 _REPEATED_UP_TO = 5000
 
@@ -67,52 +61,37 @@ def evaluate(source: Source, options: EvaluationOptions, execution: Execution | 
         model.seen if model else None,
     )
     result.settings.update(
-        failed=roster.failed, seed=options.seed, repeats=len(splits), folds=len(splits[0]), model=model and model.hash
+        failed=len(roster.lost),
+        seed=options.seed,
+        repeats=len(splits),
+        folds=len(splits[0]),
+        model=model and model.hash,
     )
     result = replace(result, hazards=by_method(hazards) if hazards else None)
     if hearts and model and (names := [name for name in _explainable(options) if name in tried]):
         best = result.scores.set_index("method")[result.metric][names].idxmax()
         name = "multi-objective" if "multi-objective" in names else best
-        explanation = _explain(name, tried[name], splits[0], features, labelled, hearts, listed(options.show))
+        explanation = explain_held_out(name, tried[name], splits[0], features, labelled, hearts, listed(options.show))
         result = replace(result, explanation=explanation)
     return result
-
-
-def check_destination(path: Path, inputs: list[Path | str | None], overwrite: bool) -> Path:
-    """The file of scores for `--out`, which names it or its folder. It is refused if writing would lose anything."""
-    path = path if path.suffix.lower() == ".csv" else path / "evaluation.csv"
-    for file, begins in evaluation_files(path).items():
-        check_output(file, begins, inputs, overwrite)
-    return path
-
-
-def save_evaluation(
-    evaluation: Evaluation, out: Path | str, cohort: Cohort | None = None, overwrite: bool = False
-) -> None:
-    """Write into a folder, or to a .csv file and beside it. Give the cohort evaluated, for its report to show it."""
-    path = check_destination(Path(out), [], overwrite)
-    write_evaluation(evaluation, path)
-    if cohort:
-        record_derived(cohort, *(file for file in evaluation_files(path) if file.exists()))
 
 
 def _describe(
     roster: Roster, wanted: set[str], options: EvaluationOptions, execution: Execution
 ) -> tuple[Hearts | None, StoredModel | None]:
     """Add what these methods read of a cohort's hearts to the roster. The shape model is given if it was used."""
-    if roster.cohort is None:
+    if roster.cohort is None or not wanted - set(EJECTION):
         return None, None
-    model, coded = None, bool(wanted & {"code", *MULTI_OBJECTIVE})
-    # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
-    if coded and (options.methods or options.model != "vae" or set(SURFACES) <= set(roster.cohort.layout()[1])):
-        model = model_for(roster.cohort, options.model)
-    elif coded:
-        roster.notes.append("No bundled shape model fits these hearts, so there is no code. Train one for --model.")
-    if coded or wanted & {"wall", "pca"}:
-        add_wall(roster, execution)
+    model = None
+    if wanted & {"code", *MULTI_OBJECTIVE}:
+        # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
+        model = (model_for if options.methods else suited_model)(roster.cohort, options.model)
+        if model is None:
+            roster.notes.append("No bundled shape model fits these hearts, so there is no code. Train one for --model.")
+    hearts = add_surfaces(roster, model or options.model, execution)
     if model:
         add_codes(roster, model, execution)
-    return hearts_of(roster.cohort, model or options.model, execution.device), model
+    return hearts, model
 
 
 def _features(labelled: Labelled, options: EvaluationOptions) -> tuple[dict[str, list[str]], pd.DataFrame]:
@@ -150,29 +129,3 @@ def _splits(truth: Truth, options: EvaluationOptions, networks: bool, rng: np.ra
 def _explainable(options: EvaluationOptions) -> tuple[str, ...]:
     """A network that trains its own encoder in each fold reads points, and not the features that regions change."""
     return ("wall", "code", "multi-objective") if options.preset == "default" else ("wall", "code")
-
-
-def _explain(
-    name: str,
-    tried: Tried,
-    tests: list[np.ndarray],
-    features: pd.DataFrame,
-    labelled: Labelled,
-    hearts: Hearts,
-    show: list[str],
-) -> Explanation:
-    """Each subject is explained by the model of the fold that held it out, and any outside the folds by the first."""
-    from cardioform.outcomes.explanation import effects_of, explain
-
-    rows, effects, truth = tried.features, effects_of(hearts.vae()), tried.truth
-    codes = features[code_columns(features)].dropna()
-    outside = features.loc[codes.index.difference(rows.index), list(rows)].dropna()
-    parts = []
-    for fold, (test, scorer) in enumerate(zip(tests, tried.models, strict=True)):
-        own = pd.concat([rows[test], outside]) if fold == 0 and len(outside) else rows[test]
-        parts.append(
-            contributions(scorer, own, Typical.of(rows[~test], truth[~test]), effects).assign(score=scorer(own))
-        )
-    added = pd.concat(parts)
-    table = codes.assign(event=labelled.known["event"], new=~codes.index.isin(rows.index), driver=drivers(added))
-    return explain(name, table.join(added, how="inner"), hearts, effects, show)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cardioform.errors import CardioformError
@@ -38,6 +39,8 @@ class Execution:
     progress: Progress = _silent
     timeout_s: float = field(default_factory=_usual_timeout_s)
     """A subject that takes longer in a worker process is stopped, and fails."""
+    inputs: tuple[Path, ...] = ()
+    """Further files that no output may replace, such as the list of withdrawn subjects."""
 
     def __post_init__(self) -> None:
         if (self.jobs is not None and self.jobs < 1) or self.timeout_s <= 0:
@@ -45,9 +48,11 @@ class Execution:
         if self.exclude:
             from cardioform.formats.exclusions import Withdrawn
 
-            names = [self.exclude] if isinstance(self.exclude, str) else map(str, self.exclude)
+            names = [self.exclude] if isinstance(self.exclude, str) else self.exclude
             object.__setattr__(self, "exclude", Withdrawn(names))
 
     def remaining(self, table: "pd.DataFrame") -> "pd.DataFrame":
         """The rows whose `subject` is not withdrawn."""
-        return table.loc[[subject not in self.exclude for subject in table["subject"]]].reset_index(drop=True)
+        from cardioform.formats.stage import remaining
+
+        return remaining(table, self.exclude)

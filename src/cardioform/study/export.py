@@ -10,15 +10,15 @@ import pandas as pd
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.shell import FACES
 from cardioform.anatomy.surface import fit_shells
-from cardioform.errors import CardioformError
+from cardioform.errors import check_choice
 from cardioform.formats.cohort import Cohort, read_heart
 from cardioform.formats.manifest import provenance
 from cardioform.formats.polydata import write_polydata
 from cardioform.formats.slices import slices_path
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, heart_tasks, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task, heart_tasks
 
-_CHOICES = {"format": ("vtp", "ply"), "frame": ("source", "heart"), "only": (None, "clouds", "surfaces")}
 # A shell repeats its apex, which a file should hold once.
 _USED, _FACES = np.unique(FACES, return_inverse=True)
 
@@ -37,9 +37,10 @@ def export_cohort(
     The `source` frame is the input's own world coordinates; the `heart` frame is the one that all hearts share.
     """
     settings = {"format": file_format, "frame": frame, "only": only}
-    for name, value in settings.items():
-        if value not in _CHOICES[name]:
-            raise CardioformError(f"Expected {name} to be {' or '.join(filter(None, _CHOICES[name]))}, got {value!r}.")
+    check_choice("format", file_format, ("vtp", "ply"))
+    check_choice("frame", frame, ("source", "heart"))
+    if only is not None:
+        check_choice("only", only, ("clouds", "surfaces"))
     work = partial(_work, file_format=file_format, frame=frame, only=only, cohort=cohort.folder)
     return run_stage(
         work, heart_tasks(cohort), Path(out), "export", settings | provenance(cohort.settings), execution or Execution()

@@ -1,6 +1,5 @@
 """Virtual cohorts."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from functools import partial
@@ -9,18 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from cardioform.anatomy.measures import MEASURES
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort, read_cohort
+from cardioform.formats.cohort import Cohort
 from cardioform.formats.manifest import claim
 from cardioform.formats.model import StoredModel
 from cardioform.shape.codes import code_names
 from cardioform.shape.conditions import Condition, count_bounds, parse_conditions
 from cardioform.shape.generate import CodeDistribution, check_rate, draw_code
 from cardioform.study.decode import write_decoded
-from cardioform.study.encode import cohort_codes, model_for
+from cardioform.study.encode import cohort_codes
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, run_stage
-from cardioform.study.shape_model import ShapeModel, shared_vae, stored_vae
+from cardioform.study.making import make_cohort
+from cardioform.study.shape_model import ShapeModel, model_for, shared_vae, stored_vae
+from cardioform.study.tasks import Result, Task
 
 log = logging.getLogger(__name__)
 MOST_HEARTS = 1_000_000
@@ -44,7 +45,8 @@ def generate_cohort(
     claim(out, "cohort")
     stored = model_for(like, model) if like else stored_vae(model)
     conditions = parse_conditions([where] if isinstance(where, str) else where)
-    known = stored.training["census"]
+    if (known := stored.training.get("census")) is None:
+        raise CardioformError("A predictor or survival model does not generate hearts. Give a shape model as --model.")
     if unknown := [condition.measure for condition in conditions if condition.measure not in known]:
         examples = [name for name in (*MEASURES, "thickness_ed_01_mm", "thickening_01_pct") if name in known]
         raise CardioformError(f"This model's hearts have no measure {unknown[0]}. They have {', '.join(examples)}...")
@@ -66,16 +68,16 @@ def generate_cohort(
         "synthetic": True,
         "model": stored.hash,
         "licence": stored.licence,
-        "like": like and hashlib.sha256(distribution.mean.tobytes() + distribution.root.tobytes()).hexdigest()[:16],
+        "like": like and digest(distribution.mean.tobytes() + distribution.root.tobytes()),
         "where": [str(condition) for condition in conditions],
         "seed": seed,
     }
     work = partial(_work, model=stored, distribution=distribution, conditions=conditions, device=execution.device)
     tasks = [Task(f"virtual{number:06}", "", (seed, number)) for number in range(1, count + 1)]
-    table = run_stage(work, tasks, out, "cohort", settings, execution)
-    if "draws" in table:
-        log.info("%.1f%% of the draws were accepted.", 100 * table["draws"].count() / table["draws"].sum())
-    return read_cohort(out)
+    cohort = make_cohort(work, tasks, out, settings, execution)
+    if (draws := cohort.table.get("draws")) is not None:
+        log.info("%.1f%% of the draws were accepted.", 100 * draws.count() / draws.sum())
+    return cohort
 
 
 def _work(

@@ -10,8 +10,9 @@ from cardioform.formats.cells import labels, numbers, numbers_or_none, texts
 from cardioform.formats.subjects import participant
 from cardioform.outcomes.folds import link
 from cardioform.outcomes.truth import Truth
+from cardioform.study.joining import gather
 from cardioform.study.questions import Outcome, listed
-from cardioform.study.roster import Roster, gather
+from cardioform.study.roster import Roster
 
 FEWEST_PEOPLE = 4
 _MOST_LEVELS = 30

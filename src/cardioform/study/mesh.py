@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.tetmesh import Region, TetMesh
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.carp import write_carp, write_nodes, write_points
 from cardioform.formats.cohort import Cohort, read_cohort, read_heart
 from cardioform.formats.manifest import provenance
@@ -20,11 +20,11 @@ from cardioform.meshing.build import SIZE_MM, check_size, mesh_heart, thinnest_w
 from cardioform.meshing.memory import affordable_jobs
 from cardioform.meshing.wall import RV_WALL_MM
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, heart_tasks, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task, heart_tasks
 from cardioform.study.virtual import Case, cases, load_settings
 
 log = logging.getLogger(__name__)
-FORMATS = ("vtu", "carp")
 _MUCH_CHANGED = 0.2
 _TYPICAL_LV_ML, _RV_WALL_ML = 130, 50
 
@@ -44,8 +44,7 @@ def mesh_cohort(
     `settings` give the roots and electrodes that go with openCARP files.
     """
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
-    if file_format not in FORMATS:
-        raise CardioformError(f"Expected the format {' or '.join(FORMATS)}, got {file_format!r}.")
+    check_choice("format", file_format, ("vtu", "carp"))
     if settings and file_format != "carp":
         raise CardioformError(
             "Settings change only openCARP's roots and electrodes. Add --format carp, or use simulate."

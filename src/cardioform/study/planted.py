@@ -8,9 +8,10 @@ import numpy as np
 from cardioform.anatomy.heart import POINTS
 from cardioform.anatomy.measures import measure
 from cardioform.anatomy.shell import heart_from_shells
-from cardioform.formats.cohort import Cohort, heart_path, read_cohort, write_heart
+from cardioform.formats.cohort import Cohort, heart_path, write_heart
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, run_stage
+from cardioform.study.making import make_cohort
+from cardioform.study.tasks import Result, Task
 from cardioform.synthetic.lesions import plant
 
 
@@ -26,8 +27,7 @@ def planted_cohort(
     execution = execution or Execution()
     tasks = [Task(f"synthetic{index + 1:05}", str(index), index) for index in range(count)]
     settings = {"synthetic": True, "method": "planted", "seed": seed, "thinning": thinning, "points": points}
-    run_stage(partial(_make, seed, thinning, points), tasks, Path(out), "cohort", settings, execution)
-    return read_cohort(out, execution.exclude)
+    return make_cohort(partial(_make, seed, thinning, points), tasks, out, settings, execution)
 
 
 def _make(seed: int, thinning: float, points: int, task: Task[int], folder: Path) -> Result:

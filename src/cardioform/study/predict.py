@@ -10,29 +10,20 @@ import pandas as pd
 
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort
-from cardioform.formats.evaluation import (
-    beside,
-    evaluation_files,
-    explanation_files,
-    write_evaluation,
-    write_explanation,
-)
 from cardioform.formats.model import StoredModel, read_model
-from cardioform.formats.table import write_table
-from cardioform.outcomes.calibration import calibration_scores, calibration_table
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 from cardioform.outcomes.explanation import effects_of, explain
 from cardioform.outcomes.features import code_columns
+from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.regions import contributions, drivers
 from cardioform.outcomes.risk import Predictor
-from cardioform.study.description import add_codes, add_wall, hearts_of, pipeline
+from cardioform.study.description import add_codes, add_surfaces, pipeline
 from cardioform.study.execution import Execution
-from cardioform.study.labelling import Labelled, in_years, label
-from cardioform.study.outputs import check_output, record_derived
 from cardioform.study.questions import Outcome
-from cardioform.study.risk_model import KINDS, RiskModel, load_risk_model
+from cardioform.study.risk_model import RiskModel, load_risk_model
 from cardioform.study.roster import Roster, Source, open_roster
-from cardioform.study.scoring import scored
+from cardioform.study.shape_model import RISK_KINDS
+from cardioform.study.validation import label_unseen, validate
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +35,8 @@ class Prediction:
     explanation: Explanation
     validation: Evaluation | None
     cohort: Cohort
+    codes: pd.DataFrame
+    """`subject`, and the code `z01`... that its score is read from. The model's own shape model decodes it."""
 
 
 def predict(
@@ -63,14 +56,14 @@ def predict(
     cohort, the subjects are placed on the map of its hearts.
     """
     execution, outcome = execution or Execution(), outcome or Outcome()
-    stored = model if isinstance(model, StoredModel) else read_model(model, *KINDS)
+    stored = model if isinstance(model, StoredModel) else read_model(model, *RISK_KINDS)
     frozen = load_risk_model(stored)
     column, level = _level(frozen, prevalence, horizon_years)
     roster = open_roster(source, outcome.key, execution.exclude)
     roster.require(show)
-    labelled = _labelled(roster, stored, outcome)
-    features, mapped = _read(roster, frozen, execution)
-    hearts = hearts_of(roster.hearts, frozen.vae, execution.device)
+    labelled = label_unseen(roster, stored, outcome)
+    hearts, features, mapped = _read(roster, frozen, execution)
+    codes = mapped.drop(columns="score").rename_axis("subject").reset_index()
     effects = effects_of(hearts.vae())
     added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, effects)
     added.insert(0, "driver", drivers(added))
@@ -90,34 +83,13 @@ def predict(
     )
     if reference is not None:
         others = open_roster(reference, outcome.key, execution.exclude)
-        known = _read(others, frozen, execution)[1].drop(mapped.index, errors="ignore").assign(new=False)
-        own, theirs = hearts.shells, hearts_of(others.hearts, frozen.vae, execution.device).shells
-        hearts = replace(hearts, shells=lambda subject: (theirs if subject in known.index else own)(subject))
+        theirs, _, known = _read(others, frozen, execution)
+        own, known = hearts, known.drop(mapped.index, errors="ignore").assign(new=False)
+        hearts = replace(own, shells=lambda subject: (theirs if subject in known.index else own).shells(subject))
         mapped = pd.concat([mapped, known])
     explanation = explain(stored.kind, mapped.join(added), hearts, effects, show)
-    validation = _validation(labelled, roster, table, stored, frozen, horizon_years) if labelled else None
-    return Prediction(table, explanation, validation, roster.hearts)
-
-
-def check_destination(path: Path, inputs: list[Path | str | None], overwrite: bool) -> None:
-    for file, begins in _files(path).items():
-        check_output(file, begins, inputs, overwrite)
-
-
-def save_prediction(prediction: Prediction, out: Path | str, overwrite: bool = False) -> None:
-    """Write the table to the CSV file `out`, and its explanation and any validation beside it."""
-    check_destination(path := Path(out), [prediction.cohort.folder], overwrite)
-    for file in _files(path):
-        file.unlink(missing_ok=True)
-    if prediction.validation:
-        write_evaluation(prediction.validation, beside(path, "validation.csv"))
-    write_explanation(prediction.explanation, path)
-    write_table(prediction.table, path)
-    record_derived(prediction.cohort, *(file for file in _files(path) if file.exists()))
-
-
-def _files(path: Path) -> dict[Path, str]:
-    return {path: "subject,probability"} | explanation_files(path) | evaluation_files(beside(path, "validation.csv"))
+    validation = validate(labelled, roster, table, stored, frozen, horizon_years) if labelled else None
+    return Prediction(table, explanation, validation, roster.hearts, codes)
 
 
 def _level(model: RiskModel, prevalence: float | None, horizon_years: float | None) -> tuple[str, float]:
@@ -133,30 +105,15 @@ def _level(model: RiskModel, prevalence: float | None, horizon_years: float | No
     return column, level
 
 
-def _labelled(roster: Roster, model: StoredModel, outcome: Outcome) -> Labelled | None:
-    """On a copy of the roster, since a subject with no outcome still gets a risk."""
-    if not outcome.asked:
-        if outcome.outcomes is None:
-            return None
-        question = model.training["question"]
-        outcome = replace(outcome, **{name: getattr(outcome, name) or value for name, value in question.items()})
-    if bool(outcome.time) != (model.kind == "survival"):
-        raise CardioformError("A predictor is scored with --target, and a survival model with --time and --event.")
-    labelled = label(replace(roster), outcome)
-    labelled.roster.exclude(roster.hashes.isin(model.seen), "trained this model")
-    labelled.truth(fewest=2)
-    return in_years(labelled, outcome.time) if outcome.time else labelled
-
-
-def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The usable subjects' features; and their scores, with the codes that those are read from."""
+def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[Hearts, pd.DataFrame, pd.DataFrame]:
+    """The usable subjects' hearts; their features; and their scores, with the codes that those are read from."""
+    hearts = add_surfaces(roster, model.vae, execution)
     add_codes(roster, model.vae, execution, model.refine)
-    add_wall(roster, execution)
     features = roster.table[roster.kept].select_dtypes("number")
     if features.empty:
         raise CardioformError("None of the cohort's hearts could be read.")
     codes, scores = model.head.read(features)
-    return features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
+    return hearts, features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
 
 
 def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: StoredModel) -> pd.Series:
@@ -170,26 +127,3 @@ def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: St
         if count:
             log.warning("%d of %d subjects: %s", count, roster.kept.sum(), text)
     return pd.Series([" ".join(table.columns[row]) for row in table.to_numpy()], table.index)
-
-
-def _validation(
-    labelled: Labelled,
-    roster: Roster,
-    table: pd.DataFrame,
-    stored: StoredModel,
-    model: RiskModel,
-    horizon: float | None,
-) -> Evaluation:
-    labelled.roster.exclude(~roster.kept, roster.excluded)
-    truth, rows = labelled.truth(fewest=2), table[labelled.roster.kept.to_numpy()]
-    scores, risk = rows["score"].to_numpy(), rows["probability"].to_numpy()
-    protocol = f"The frozen model {stored.hash}, on subjects that it was not trained on."
-    result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen)
-    figures = calibration_scores(scores, risk, truth, horizon)
-    result.notes.append(
-        "Observed over expected events: {observed_to_expected:.2f}. Calibration slope: {calibration_slope:.2f}. "
-        "Both are 1 for a calibrated model.".format(**figures).replace("nan", "cannot be estimated")
-    )
-    calibration = calibration_table(risk, truth, horizon)
-    calibration.insert(0, "method", stored.kind)
-    return replace(result, scores=result.scores.assign(**figures), calibration=calibration)

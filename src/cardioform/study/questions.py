@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +37,7 @@ class Outcome:
                 object.__setattr__(self, name, text)
         if (self.time is None) != (self.event is None) or (self.target and self.time):
             raise CardioformError("Give either --target COLUMN, or both --time COLUMN and --event COLUMN.")
-        if self.controls not in ("all", "paper"):
-            raise CardioformError(f"Expected --controls all or paper, got {self.controls!r}.")
+        check_choice("--controls", self.controls, ("all", "paper"))
 
     @property
     def asked(self) -> bool:

@@ -1,6 +1,5 @@
 """Any input to a cohort."""
 
-import hashlib
 import json
 from functools import partial
 from pathlib import Path
@@ -9,20 +8,18 @@ from typing import Any
 import pandas as pd
 
 from cardioform.anatomy.measures import measure
+from cardioform.digest import digest
 from cardioform.formats.atomic import write_json
-from cardioform.formats.cohort import Cohort, heart_path, read_cohort, write_heart
+from cardioform.formats.cohort import Cohort, heart_path, write_heart
 from cardioform.formats.discovery import find_sources
 from cardioform.formats.model import read_model
 from cardioform.formats.slices import slices_path, write_slices
 from cardioform.formats.source import Source
-from cardioform.formats.table import write_table
 from cardioform.study.execution import Execution
-from cardioform.study.lock import locked
-from cardioform.study.runner import Result, Task, fingerprint, run_stage
+from cardioform.study.making import make_cohort
 from cardioform.study.segment import prepare_dicom
 from cardioform.study.subject import ReconstructionOptions, reconstruct_subject
-
-__all__ = ["ReconstructionOptions", "reconstruct_cohort"]
+from cardioform.study.tasks import Result, Task, fingerprint
 
 _FRAMES = ("ed_frame", "es_frame")
 
@@ -53,11 +50,7 @@ def reconstruct_cohort(
         Task(s.subject, _fingerprint(s, segmenters if s.subject in segmented else ""), s, _said(s)) for s in sources
     ]
     work = partial(_work, options=options, device=execution.device)
-    table = run_stage(work, tasks, out, "cohort", settings | (remarks or {}), execution)
-    if "content_hash" in table:
-        with locked(out):
-            write_table(_with_duplicates(table), out / "subjects.csv")
-    return read_cohort(out)
+    return make_cohort(work, tasks, out, settings | (remarks or {}), execution, _with_duplicates)
 
 
 def _said(source: Source) -> dict[str, Any]:
@@ -67,7 +60,7 @@ def _said(source: Source) -> dict[str, Any]:
 def _fingerprint(source: Source, segmenters: str) -> str:
     choices = {name: value for name, value in source.info.items() if name in _FRAMES or name.startswith("series_")}
     text = json.dumps([list(source.files), choices, segmenters])
-    return fingerprint(source.files.values()) + hashlib.sha256(text.encode()).hexdigest()[:8]
+    return fingerprint(source.files.values()) + digest(text)[:8]
 
 
 def _work(task: Task[Source], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
@@ -83,6 +76,8 @@ def _work(task: Task[Source], folder: Path, options: ReconstructionOptions, devi
 
 def _with_duplicates(table: pd.DataFrame) -> pd.DataFrame:
     """Give one scan one `content_hash`, even if it was labelled twice, and warn of each copy."""
+    if "content_hash" not in table:
+        return table
     images = table.get("image_hash", pd.Series("", table.index)).replace("", None)
     table = table.drop(columns="image_hash", errors="ignore")
     table["content_hash"] = table["content_hash"].groupby(images).transform("min").fillna(table["content_hash"])

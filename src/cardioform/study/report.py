@@ -6,33 +6,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import PHASES
-from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort, heart_path, read_cohort, read_heart
+from cardioform.formats.cohort import Cohort, read_cohort
+from cardioform.formats.latents import UNREFINED
 from cardioform.formats.manifest import claim
 from cardioform.formats.model import StoredModel
-from cardioform.formats.slices import read_slices, slices_path
 from cardioform.formats.table import read_table
-from cardioform.reconstruction.outlines import trace
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
 from cardioform.report.files import figures_folder
-from cardioform.report.hearts import Drawn, heart_sections
+from cardioform.report.hearts import heart_sections
 from cardioform.report.page import BEGINS, write_page
-from cardioform.report.section import Section
+from cardioform.report.section import Section, spaced
 from cardioform.report.segmentation import segmentation_sections
-from cardioform.study.encode import model_for
+from cardioform.study.derived import is_current, record_derived
 from cardioform.study.execution import Execution
 from cardioform.study.lock import locked
-from cardioform.study.outputs import check_output, is_current, record_derived
-from cardioform.study.shape_model import ShapeModel
+from cardioform.study.outputs import check_output
+from cardioform.study.report_hearts import choose_hearts, drawn_hearts
+from cardioform.study.shape_model import ShapeModel, suited_model
 
 log = logging.getLogger(__name__)
 HEARTS, MOST_HEARTS = 16, 500
-_WARNINGS, _RECONSTRUCTIONS, _WORST = 3, 8, 2
+_RECONSTRUCTIONS, _WORST = 8, 2
 
 
 def write_report(
@@ -57,16 +54,16 @@ def write_report(
         raise CardioformError(f"Expected at most {MOST_HEARTS} hearts to draw, got {hearts + len(show)}.")
     if unknown := sorted(set(show) - set(cohort.subjects)):
         raise CardioformError(f"The cohort has no usable subject {unknown[0]!r} to show. See its subjects.csv.")
-    check_output(out, BEGINS, [cohort.folder], execution.overwrite)
+    check_output(out, BEGINS, [cohort.folder, *execution.inputs], execution.overwrite)
     claim(figures_folder(out), "figures")
     notices: list[str] = []
-    stored = _model(cohort, model)
+    stored = suited_model(cohort, model)
     codes = None if stored is None else _codes(cohort, whole, stored, notices)
 
-    chosen = [] if shareable else _choose(cohort.usable, hearts, show)
+    chosen = [] if shareable else choose_hearts(cohort.usable, hearts, show)
     worst = [] if codes is None or not chosen else list(codes["chamfer_mm"].nlargest(_WORST).index)
-    compared = list(dict.fromkeys([*show, *worst, *_spaced(chosen, _RECONSTRUCTIONS - len(worst))])) if chosen else []
-    drawn, unreadable = _fit(cohort, list(dict.fromkeys(chosen + compared)), execution)
+    compared = list(dict.fromkeys([*show, *worst, *spaced(chosen, _RECONSTRUCTIONS - len(worst))])) if chosen else []
+    drawn, unreadable = drawn_hearts(cohort, list(dict.fromkeys(chosen + compared)), execution)
     chosen = [subject for subject in chosen if subject in drawn]
     sections = heart_sections([drawn[subject] for subject in chosen], len(cohort.subjects), unreadable)
     sections += [subjects_section(cohort.table), *measure_sections(cohort, shareable)]
@@ -75,7 +72,9 @@ def write_report(
 
         pairs = [drawn[subject] for subject in compared if subject in drawn]
         sections.append(model_section(cohort, stored, codes, pairs, shareable, execution.device))
-    sections += _outcomes(cohort, notices) + _simulations(cohort, notices) + segmentation_sections(cohort, chosen)
+    sections += (
+        _outcomes(cohort, notices) + _simulations(cohort, shareable, notices) + segmentation_sections(cohort, chosen)
+    )
     for notice in notices:
         log.warning("%s", notice)
     with locked(figures_folder(out)):
@@ -92,23 +91,13 @@ def _without_withdrawn(cohort: Cohort, execution: Execution) -> Cohort:
     return replace(cohort, table=table)
 
 
-def _model(cohort: Cohort, model: ShapeModel) -> StoredModel | None:
-    """The model, or None if it is the default and does not suit these hearts."""
-    try:
-        return model_for(cohort, model)
-    except CardioformError:
-        if model != "vae":
-            raise
-        return None
-
-
 def _codes(cohort: Cohort, whole: Cohort, model: StoredModel, notices: list[str]) -> pd.DataFrame | None:
     path = cohort.folder / "latents.csv"
     # Each row is one subject's alone, so a withdrawal leaves the others true.
     if not (is_current(whole, path) or _current(cohort, path, "encode", notices)):
         return None
     codes = read_table(path).set_index("subject")
-    if set(codes["model"]) != {model.hash}:
+    if set(codes["model"].str.removesuffix(UNREFINED)) != {model.hash}:
         notices.append(f"{path.name} is left out: another shape model made it. Give that model as --model.")
         return None
     return codes[codes.index.isin(cohort.subjects)]
@@ -134,7 +123,7 @@ def _outcomes(cohort: Cohort, notices: list[str]) -> list[Section]:
     return sections
 
 
-def _simulations(cohort: Cohort, notices: list[str]) -> list[Section]:
+def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Section]:
     """The section for the first `simulate` folder inside the cohort's, or else the first `mesh` folder."""
     for kind in ("simulation", "meshes"):
         for manifest in sorted(cohort.folder.glob(f"[!.]*/{kind}.json")):
@@ -142,35 +131,10 @@ def _simulations(cohort: Cohort, notices: list[str]) -> list[Section]:
             from cardioform.study.virtual import current_subjects
 
             try:
-                return simulation_sections(manifest.parent, current_subjects(manifest.parent, cohort), cohort)
+                return simulation_sections(
+                    manifest.parent, current_subjects(manifest.parent, cohort), cohort, shareable
+                )
             except CardioformError as error:
                 log.warning("%s", error)
                 notices.append(f"The {kind} folder is left out: it is unfinished or damaged. Make it again.")
     return []
-
-
-def _choose(usable: pd.DataFrame, count: int, show: Sequence[str]) -> list[str]:
-    by_size = usable.sort_values("lv_edv_ml", kind="stable") if "lv_edv_ml" in usable else usable
-    warned = _spaced(list(by_size["subject"][by_size["status"] == "warning"]), min(_WARNINGS, count // 4))
-    rest = _spaced([subject for subject in by_size["subject"] if subject not in warned], count - len(warned))
-    return list(dict.fromkeys([*show, *sorted(warned + rest)]))
-
-
-def _spaced(subjects: list[str], count: int) -> list[str]:
-    return [subjects[index] for index in np.linspace(0, len(subjects) - 1, min(count, len(subjects)), dtype=int)]
-
-
-def _fit(cohort: Cohort, subjects: list[str], execution: Execution) -> tuple[dict[str, Drawn], list[str]]:
-    drawn, unreadable, rows = {}, [], cohort.table.set_index("subject", drop=False)
-    for done, subject in enumerate(subjects, 1):
-        try:
-            heart = read_heart(heart_path(cohort.folder, subject))
-            heart = heart.select([phase for phase in PHASES if phase in heart.phases] or heart.phases[:2])
-            path = slices_path(cohort.folder, subject)
-            slices = [piece for piece in read_slices(path) if piece.phase in heart.phases] if path.exists() else []
-            drawn[subject] = Drawn(rows.loc[subject], heart, fit_shells(heart), trace(slices).curves if slices else ())
-        except CardioformError as error:
-            unreadable.append(f"{subject}: {error}")
-            log.warning("%s", unreadable[-1])
-        execution.progress("Drawing hearts", done, len(subjects), "")
-    return drawn, unreadable

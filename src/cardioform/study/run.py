@@ -8,16 +8,19 @@ from typing import Any
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort
+from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.user_table import open_table
 from cardioform.outcomes.evaluation import Evaluation
-from cardioform.study.encode import encode_cohort, model_for
-from cardioform.study.evaluate import check_destination, evaluate, save_evaluation
+from cardioform.study.encode import encode_cohort
+from cardioform.study.evaluate import evaluate
 from cardioform.study.execution import Execution
+from cardioform.study.lock import locked
 from cardioform.study.questions import EvaluationOptions
-from cardioform.study.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.reconstruct import reconstruct_cohort
 from cardioform.study.report import write_report
-from cardioform.study.shape_model import stored_vae
+from cardioform.study.saving import evaluation_path, save_evaluation
+from cardioform.study.shape_model import stored_vae, suited_model
+from cardioform.study.subject import ReconstructionOptions
 from cardioform.study.virtual import load_settings
 
 log = logging.getLogger(__name__)
@@ -55,29 +58,42 @@ def run(
     """Reconstruct, encode, evaluate if `question` names an outcome, simulate if asked, and report, all into `out`."""
     question, execution, out = question or EvaluationOptions(), execution or Execution(), Path(out)
     _check(question, simulating)
-    cohort = reconstruct_cohort(source, out, reconstruction, execution, question.key, series, remarks)
+    reconstruct_cohort(source, out, reconstruction, execution, question.key, series, remarks)
+    with locked(out):
+        return _analyse(read_cohort(out), out, question, simulating, execution)
+
+
+def _analyse(
+    cohort: Cohort, out: Path, question: EvaluationOptions, simulating: Simulating | None, execution: Execution
+) -> Study:
     if not cohort.subjects:
         raise CardioformError(f"No subject could be reconstructed. The causes are in {out / 'subjects.csv'}.")
-    codes = _encode(cohort, question.model, execution)
+    codes = None
+    if stored := suited_model(cohort, question.model):
+        codes = encode_cohort(cohort, cohort.folder / "latents.csv", stored, execution=execution)
+    else:
+        log.warning(
+            "No bundled shape model fits these hearts, so there are no codes. `train vae` makes one for --model."
+        )
     stages, evaluation = [cohort.table, codes], None
     if simulating:
         from cardioform.study.simulate import simulate_all
 
-        chosen = cohort if simulating.first is None else replace(cohort, table=cohort.usable[: simulating.first])
+        chosen = cohort if simulating.first is None else cohort.only(cohort.subjects[: simulating.first])
         folder = out / "simulation"
         stages.append(simulate_all(chosen, folder, execution, settings=simulating.settings))
     try:
         if question.asked:
             table = question.outcomes if isinstance(question.outcomes, Path | str) else None
-            path = check_destination(out, [table, question.key], execution.overwrite)
+            path = evaluation_path(out, [table, question.key, *execution.inputs], execution.overwrite)
             joined = question if question.key and question.key.exists() else replace(question, key=None)
             evaluation = evaluate(cohort, joined, execution)
             save_evaluation(evaluation, path, cohort, execution.overwrite)
     except CardioformError:
         # The hearts are worth seeing even if the question cannot be answered.
-        write_report(out, out / "report.html", model=question.model, execution=execution)
+        write_report(cohort, out / "report.html", model=question.model, execution=execution)
         raise
-    report = write_report(out, out / "report.html", model=question.model, execution=execution)
+    report = write_report(cohort, out / "report.html", model=question.model, execution=execution)
     failed = {s for stage in stages if stage is not None for s in stage["subject"][stage["status"] == "failed"]}
     statuses = cohort.table[["subject"]].assign(
         status=cohort.table["status"].mask(cohort.table["subject"].isin(failed), "failed")
@@ -96,14 +112,3 @@ def _check(question: EvaluationOptions, simulating: Simulating | None) -> None:
             )
     if simulating:
         load_settings(simulating.settings)
-
-
-def _encode(cohort: Cohort, model: str, execution: Execution) -> pd.DataFrame | None:
-    try:
-        stored = model_for(cohort, model)
-    except CardioformError as error:
-        if model != "vae":
-            raise
-        log.warning("There are no codes. %s", error)
-        return None
-    return encode_cohort(cohort, cohort.folder / "latents.csv", stored, execution=execution)

@@ -13,16 +13,18 @@ from cardioform.anatomy.cine import Cine, Segmentation
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.dicom_cines import read_cines
-from cardioform.formats.dicom_tables import identities, with_series, write_key
+from cardioform.formats.dicom_key import identities, write_key
+from cardioform.formats.dicom_series import with_series
 from cardioform.formats.discovery import find_sources
 from cardioform.formats.exclusions import Withdrawn
 from cardioform.formats.images import read_images
 from cardioform.formats.segmentation import Grid, write_segmentation
 from cardioform.formats.source import Source
 from cardioform.study.execution import Execution
-from cardioform.study.runner import Result, Task, fingerprint, run_stage
+from cardioform.study.runner import run_stage
 from cardioform.study.segment_cine import SegmentOptions, segment_cine
 from cardioform.study.segmenters import ready_segmenters
+from cardioform.study.tasks import Result, Task, fingerprint
 
 _LONG_VIEWS = ("2ch", "4ch")
 
@@ -59,7 +61,7 @@ def prepare_dicom(
     return sources, execution
 
 
-def write_masks(source: Source, folder: Path, options: SegmentOptions, device: str | None = None) -> Result:
+def segment_into(source: Source, folder: Path, options: SegmentOptions, device: str | None = None) -> Result:
     """Segment one subject into `folder`, in the layout that `reconstruct` reads."""
     found, grids, warnings = (_from_dicom if source.layout == "dicom" else _from_nifti)(source, options, device)
     write_segmentation(found, grids, folder, options.all_frames, source.info)
@@ -67,7 +69,7 @@ def write_masks(source: Source, folder: Path, options: SegmentOptions, device: s
 
 
 def _work(task: Task[Source], folder: Path, options: SegmentOptions, device: str | None) -> Result:
-    return write_masks(task.payload, folder / task.subject, options, device)
+    return segment_into(task.payload, folder / task.subject, options, device)
 
 
 def _from_nifti(

@@ -9,7 +9,7 @@ import numpy as np
 
 from cardioform.anatomy.cine import Cine, Masks, Segmentation
 from cardioform.anatomy.slices import RV, SHORT_AXIS
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.phases import name_frames
 from cardioform.study.segmenters import ready_segmenters, stored_segmenters
 
@@ -34,6 +34,9 @@ class SegmentOptions:
     ed: Literal["largest", "first"] = "largest"
     long_axis: bool | None = None
     """Whether to segment the long-axis views. None means the default, which is to do so."""
+
+    def __post_init__(self) -> None:
+        check_choice("ed", self.ed, ("largest", "first"))
 
     def settings(self) -> dict[str, Any]:
         models = {view: stored.hash for view, stored in stored_segmenters(self.models).items()}

@@ -27,11 +27,11 @@ def stored_segmenters(models: Sequence[Path | str] = ()) -> dict[str, StoredMode
 
 
 def load_segmenter(stored: StoredModel, device: str | None = None) -> "Segmenter":
-    from cardioform.nets.training import best_device
-    from cardioform.nets.weights import load_arrays
+    from cardioform.nets.device import best_device
+    from cardioform.nets.weights import config_from, load_arrays
     from cardioform.segmentation.network import Architecture, Segmenter
 
-    network = Segmenter(Architecture(**stored.architecture))
+    network = Segmenter(config_from(Architecture, stored.architecture))
     load_arrays(network, stored.weights)
     return network.to(best_device(device))
 

@@ -49,8 +49,10 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
         if alias := next((c for word in (squeeze(name), *others) for c in inputs if squeeze(c) == word), None):
             inputs = inputs.assign(**{name: inputs[alias]})
     code, measures = code_columns(inputs), [name for name in MEASURES if name in inputs]
-    if code and "model" in table and texts(table["model"]).nunique() > 1:
-        raise CardioformError("The table mixes the codes of several models. Encode every subject with one.")
+    if code and "model" in table and texts(table["model"]).str.casefold().nunique() > 1:
+        raise CardioformError(
+            "The table mixes the codes of several models, or refined and unrefined ones. Encode all alike."
+        )
     wall = [*measures, *THICKNESS]
     needs = EJECTION | {"wall": wall, "code": code or ["z01"], "pca": [], "cnn": [], "pointnet": []}
     needs |= {name: [*needs["code"], *(wall if set(wall) <= set(inputs) else [])] for name in MULTI_OBJECTIVE}

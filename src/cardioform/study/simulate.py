@@ -10,20 +10,21 @@ import pandas as pd
 
 from cardioform.anatomy.tetmesh import TaggedMesh
 from cardioform.electrophysiology.simulation import simulate
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.carp import carp_files, read_carp
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.ecg import write_ecg, write_wfdb
 from cardioform.formats.manifest import provenance
 from cardioform.formats.simulation_settings import SimulationSettings
-from cardioform.formats.stage import read_stage
+from cardioform.formats.stage import find_stage
 from cardioform.formats.vtu import read_vtu, write_vtu
 from cardioform.meshing.build import SIZE_MM
 from cardioform.meshing.tagged import adopt
 from cardioform.report.ecg_sheet import sheet_svg
 from cardioform.study.execution import Execution
 from cardioform.study.mesh import checked_mesh, fit_to_memory
-from cardioform.study.runner import Result, Task, fingerprint, heart_tasks, run_stage
+from cardioform.study.runner import run_stage
+from cardioform.study.tasks import Result, Task, fingerprint, heart_tasks
 from cardioform.study.virtual import Case, cases, load_settings
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,7 @@ def simulate_all(
     that of a user's own VTK meshes. Without `meshes`, only the ECGs are kept.
     """
     execution, out, chosen = execution or Execution(), Path(out), load_settings(settings)
-    if unit not in MM_PER_UNIT:
-        raise CardioformError(f"Expected one of the units {', '.join(MM_PER_UNIT)}, got {unit!r}.")
+    check_choice("unit", unit, MM_PER_UNIT)
     if not isinstance(source, Cohort) and (Path(source) / "cohort.json").exists():
         source = read_cohort(source)
     if isinstance(source, Cohort):
@@ -73,7 +73,7 @@ def simulate_all(
 
 
 def _mesh_tasks(source: Path) -> tuple[list[Task[Path]], pd.DataFrame, dict[str, Any]]:
-    if stage := read_stage(source, "meshes") or read_stage(source, "simulation"):
+    if stage := find_stage(source, "meshes", "simulation"):
         suffix = ".pts" if stage.settings.get("format") == "carp" else ".vtu"
         paths = [source / f"{subject}{suffix}" for subject in stage.subjects]
         table, recorded = stage.table, provenance(stage.settings)

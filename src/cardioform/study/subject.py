@@ -2,7 +2,6 @@
 
 import tempfile
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,19 +9,18 @@ import numpy as np
 
 from cardioform.anatomy.heart import POINTS, Heart
 from cardioform.anatomy.slices import SHORT_AXIS, Scan, Slice
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.clouds import read_clouds
 from cardioform.formats.discovery import find_sources
 from cardioform.formats.guidepoints import read_guidepoints
 from cardioform.formats.labels import is_mask
 from cardioform.formats.masks import read_masks
-from cardioform.formats.model import StoredModel, read_model
 from cardioform.formats.nifti import read_volume
 from cardioform.formats.segmentation import read_record
 from cardioform.formats.source import Source
-from cardioform.reconstruction.clouds import heart_from_clouds
 from cardioform.reconstruction.fitting import Reconstruction, fit_heart
 from cardioform.reconstruction.outlines import planes_of, trace
+from cardioform.study.completion_model import shared_completion
 from cardioform.study.segment_cine import SegmentOptions
 
 if TYPE_CHECKING:
@@ -46,12 +44,14 @@ class ReconstructionOptions:
     """Segmenters in place of the bundled ones, for subjects with no masks."""
 
     def __post_init__(self) -> None:
-        choices = {"method": ("completion", "geometric"), "ed": ("largest", "first"), "phases": ("ed-es", "all")}
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise CardioformError(f"Expected {name} to be {' or '.join(allowed)}, got {getattr(self, name)!r}.")
+        check_choice("method", self.method, ("completion", "geometric"))
+        check_choice("ed", self.ed, ("largest", "first"))
+        check_choice("phases", self.phases, ("ed-es", "all"))
         if not 500 <= self.points <= 200_000:
             raise CardioformError(f"Expected from 500 to 200,000 points a surface, got {self.points}.")
+
+    def network(self) -> "CompletionNetwork | None":
+        return None if self.method == "geometric" else shared_completion(self.completion)
 
     @property
     def segmentation(self) -> SegmentOptions:
@@ -85,38 +85,18 @@ def reconstruct_subject(
     if source.layout == "masks" or (source.layout == "images" and _holds_masks(source)):
         return _from_masks(source, options)
     if source.layout == "clouds":
+        from cardioform.reconstruction.clouds import heart_from_clouds
+
         clouds = {key: points @ mirror[:3, :3] for key, points in read_clouds(source, *frames).items()}
         fitted = heart_from_clouds(clouds, mirror, options.points)
     elif source.layout == "guidepoints":
         contours = read_guidepoints(source, *frames).moved(mirror)
         contours = contours if options.long_axis else contours.without(set(contours.views) - {SHORT_AXIS})
-        fitted = fit_heart(contours, network_of(options), mirror, options.points)
+        fitted = fit_heart(contours, options.network(), mirror, options.points)
     else:
         return _from_images(source, options, device)
     content_hash = fitted.heart.select(fitted.heart.phases[:1]).content_hash()
     return Subject(fitted.heart, fitted.values | {"content_hash": content_hash}, fitted.warnings)
-
-
-def network_of(options: ReconstructionOptions) -> "CompletionNetwork | None":
-    if options.method == "geometric":
-        return None
-    weights = Path(options.completion, "weights.safetensors")
-    return _network(options.completion, weights.stat().st_mtime_ns if weights.exists() else 0)
-
-
-def load_completion(model: StoredModel | Path | str = "completion") -> "CompletionNetwork":
-    from cardioform.nets.weights import load_arrays
-    from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
-
-    stored = model if isinstance(model, StoredModel) else read_model(model, "completion")
-    network = CompletionNetwork(CompletionConfig.from_dict(stored.architecture))
-    load_arrays(network, stored.weights)
-    return network
-
-
-@lru_cache(maxsize=2)
-def _network(model: Path | str, written: int) -> "CompletionNetwork":
-    return load_completion(model)
 
 
 def _holds_masks(source: Source) -> bool:
@@ -126,10 +106,10 @@ def _holds_masks(source: Source) -> bool:
 
 
 def _from_images(source: Source, options: ReconstructionOptions, device: str | None) -> Subject:
-    from cardioform.study.segment import write_masks
+    from cardioform.study.segment import segment_into
 
     with tempfile.TemporaryDirectory() as folder:
-        segmented = write_masks(source, Path(folder), options.segmentation, device)
+        segmented = segment_into(source, Path(folder), options.segmentation, device)
         subject = _from_masks(find_sources(Path(folder))[0], options)
     return replace(subject, values=subject.values | segmented.values, warnings=(*segmented.warnings, *subject.warnings))
 
@@ -141,7 +121,7 @@ def _from_masks(source: Source, options: ReconstructionOptions) -> Subject:
     if options.mirror:
         slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
         scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
-    fitted = fit_heart(trace(scan.slices), network_of(options), scan.to_source, options.points)
+    fitted = fit_heart(trace(scan.slices), options.network(), scan.to_source, options.points)
     values = {"geometry": scan.geometry, "content_hash": scan.content_hash(), "image_hash": scan.image_hash}
     cine = read_record(source.files["cine"]) if "cine" in source.files else {}
     return Subject(fitted.heart, fitted.values | values, scan.warnings + fitted.warnings, _placed(scan, fitted), cine)

@@ -1,26 +1,25 @@
 """Training the completion network on a cohort's hearts."""
 
-import hashlib
 from dataclasses import asdict, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 
 from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.model import OWN_LICENCE, StoredModel, read_model
-from cardioform.formats.packed import read_packed
-from cardioform.nets.training import Hooks, Schedule, best_device
-from cardioform.nets.weights import to_arrays
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks, Schedule
+from cardioform.nets.weights import part, to_arrays
 from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
 from cardioform.reconstruction.completion_training import sound_population, start_decoder, train_network
+from cardioform.study.completion_model import load_completion
 from cardioform.study.execution import Execution
-from cardioform.study.pack import pack_cohort
-from cardioform.study.subject import load_completion
+from cardioform.study.pack import fit_for_training
+from cardioform.study.splitting import validating
 from cardioform.study.training import train_into
 
 FEWEST_HEARTS, MOST_HEARTS = 5, 2000
@@ -52,24 +51,21 @@ def train_completion(
     if len(table) < FEWEST_HEARTS:
         raise CardioformError(f"The cohort has {len(table)} biventricular hearts. Training needs {FEWEST_HEARTS}.")
     names = list(table["subject"])
-    held = np.array([fnmatchcase(name, validate) if validate else i % 10 == 0 for i, name in enumerate(names)])
-    if held.all() or not held.any():
-        raise CardioformError(f"--validate {validate!r} matches {held.sum()} of {len(held)} subjects. Expected some.")
-    seen = tuple(table["content_hash"] if "content_hash" in table else (cohort.heart(n).content_hash() for n in names))
+    held, cohort = validating(names, validate), replace(cohort, table=table)
+    seen = tuple(cohort.content_hashes())
     phases = PHASES if table["lv_esv_ml"].notna().all() else PHASES[:1]
     earlier = None if start is None else read_model(start, "completion")
     schedule = Schedule(steps, 3e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=200, seed=seed)
 
     def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
-        with TemporaryDirectory() as folder:
-            pack_cohort(replace(cohort, table=table), Path(folder, "packed"), phases, SURFACES, execution)
-            packed = read_packed(Path(folder, "packed"))
-            shells, is_held = np.array(packed.shells, np.float32), np.isin(packed.subjects, np.array(names)[held])
-        training, validation = (sound_population(shells[part]) for part in (~is_held, is_held))
+        fitted = fit_for_training(cohort, phases, SURFACES, execution)
+        shells = np.stack(list(map(fitted.shells, fitted.subjects)))
+        is_held = np.isin(fitted.subjects, np.array(names)[held])
+        training, validation = (sound_population(shells[rows]) for rows in (~is_held, is_held))
         torch.manual_seed(seed)
         network = load_completion(earlier) if earlier else CompletionNetwork(CompletionConfig())
         if hooks.resume:
-            network.decoder.load_state_dict(_part(hooks.resume, "model/decoder."))
+            network.decoder.load_state_dict(part(hooks.resume, "model/decoder."))
         elif not earlier:
             start_decoder(network, training, seed, min(max(steps // 4, 50), 600))
         done = train_network(network.to(best_device(execution.device)), training, validation, schedule, hooks)
@@ -77,17 +73,17 @@ def train_completion(
             "completion",
             asdict(network.config),
             to_arrays(network),
-            {"steps": done.steps, "hearts": len(training.shells), "validation_hearts": len(validation.shells)},
+            {
+                "steps": done.steps,
+                "hearts": len(training.shells),
+                "validation_hearts": len(validation.shells),
+            },
             {"validation_vertex_rms_mm": done.validation} if np.isfinite(done.validation) else {},
             licence or (earlier.licence if earlier else OWN_LICENCE),
             seen + (earlier.seen if earlier else ()),
         )
         return stored, done.finished
 
-    data = hashlib.sha256(repr((seen, held.tolist())).encode()).hexdigest()[:16]
+    data = digest(repr((seen, held.tolist())))
     settings = asdict(schedule) | {"data": data, "from": earlier and earlier.hash}
-    return train_into(Path(out), "completion", settings, fit, execution, max_minutes)
-
-
-def _part(state: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+    return train_into(Path(out), "completion", settings, fit, execution, max_minutes, start)

@@ -1,6 +1,5 @@
 """Training a predictor or a survival model into a folder."""
 
-import hashlib
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.measures import MEASURES
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.model import OWN_LICENCE, StoredModel
 from cardioform.nets.training import Hooks
@@ -22,13 +22,13 @@ from cardioform.outcomes.novelty import Novelty
 from cardioform.outcomes.regions import Typical
 from cardioform.outcomes.risk import Predictor, Survival, check_prevalence
 from cardioform.outcomes.survival import hazard_ratios
-from cardioform.study.description import add_codes, add_wall, hearts_of, pipeline
+from cardioform.study.description import add_codes, add_surfaces, pipeline
 from cardioform.study.execution import Execution
 from cardioform.study.labelling import Labelled, in_years, label
 from cardioform.study.questions import Outcome
-from cardioform.study.risk_model import RiskModel, starting_vae, store_risk_model
+from cardioform.study.risk_model import RiskModel, store_risk_model
 from cardioform.study.roster import Source, open_roster
-from cardioform.study.shape_model import store_vae
+from cardioform.study.shape_model import model_for, store_vae
 from cardioform.study.training import train_into
 
 log = logging.getLogger(__name__)
@@ -59,9 +59,8 @@ def train_predictor(
         check_prevalence(prevalence)
     labelled = _labelled(source, outcome, execution)
     roster = labelled.roster
-    shape = None if preset == "paper" and start is None else starting_vae(roster.hearts, start)
-    hearts = hearts_of(roster.hearts, shape or "vae", execution.device)
-    add_wall(roster, execution)
+    shape = None if preset == "paper" and start is None else model_for(roster.hearts, start or "vae")
+    hearts = add_surfaces(roster, shape or "vae", execution)
     if shape and recipe.frozen:
         add_codes(roster, shape, execution)
     truth = labelled.truth()
@@ -86,7 +85,7 @@ def train_predictor(
         ), trained.finished
 
     settings = {"from": shape and shape.hash, "recipe": asdict(recipe), "prevalence": stated, "seed": seed}
-    return train_into(Path(out), "predictor", settings | _data(labelled), fit, execution, max_minutes)
+    return train_into(Path(out), "predictor", settings | _data(labelled), fit, execution, max_minutes, start)
 
 
 def train_survival(
@@ -103,7 +102,7 @@ def train_survival(
         raise CardioformError("A survival model needs --time COLUMN and --event COLUMN.")
     execution = execution or Execution()
     labelled = in_years(_labelled(source, outcome, execution), outcome.time)
-    shape = starting_vae(labelled.roster.hearts, start)
+    shape = model_for(labelled.roster.hearts, start or "vae")
     add_codes(labelled.roster, shape, execution)
 
     def fit(_: Hooks) -> tuple[StoredModel, bool]:
@@ -115,7 +114,9 @@ def train_survival(
         scores["hazards"] = hazard_ratios(codes, truth).replace([np.inf, np.nan], None).to_dict("records")
         return _stored(labelled, outcome, shape, True, Survival.fit(codes, truth), scores), True
 
-    return train_into(Path(out), "survival", {"from": shape.hash, "seed": seed} | _data(labelled), fit, execution)
+    return train_into(
+        Path(out), "survival", {"from": shape.hash, "seed": seed} | _data(labelled), fit, execution, start=start
+    )
 
 
 def _labelled(source: Source, outcome: Outcome, execution: Execution) -> Labelled:
@@ -144,7 +145,7 @@ def _data(labelled: Labelled) -> dict[str, Any]:
     content = (
         _rows(labelled).round(3).join(labelled.known).assign(person=labelled.truth().person, scan=_hashes(labelled))
     )
-    return {"outcome": labelled.title, "data": hashlib.sha256(content.to_csv(index=False).encode()).hexdigest()[:16]}
+    return {"outcome": labelled.title, "data": digest(content.to_csv(index=False))}
 
 
 def _stored(

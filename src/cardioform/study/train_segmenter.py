@@ -1,10 +1,8 @@
 """Training a segmenter on labelled images."""
 
-import hashlib
 import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +13,8 @@ from cardioform.anatomy.cine import LabelledImages
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.anatomy.surface import fit_shells
-from cardioform.errors import CardioformError
+from cardioform.digest import digest
+from cardioform.errors import CardioformError, tell_failure
 from cardioform.formats.cohort import read_cohort
 from cardioform.formats.discovery import find_sources
 from cardioform.formats.labelled import labelled_files, read_labelled
@@ -23,13 +22,15 @@ from cardioform.formats.masks import read_masks
 from cardioform.formats.model import OWN_LICENCE, StoredModel, read_model
 from cardioform.formats.source import Source
 from cardioform.formats.subjects import participant
-from cardioform.nets.training import Hooks, best_device
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks
 from cardioform.nets.weights import to_arrays
 from cardioform.segmentation.network import Architecture, Segmenter
 from cardioform.segmentation.training import fit_segmenter, schedule
 from cardioform.study.execution import Execution
-from cardioform.study.runner import fingerprint
 from cardioform.study.segmenters import load_segmenter
+from cardioform.study.splitting import validating
+from cardioform.study.tasks import fingerprint
 from cardioform.study.training import train_into
 from cardioform.synthetic.images import long_axis_images
 from cardioform.synthetic.population import Population
@@ -86,7 +87,11 @@ def train_segmenter(
             "segmenter",
             asdict(network.architecture),
             to_arrays(network),
-            {"steps": done.steps, "subjects": len(parts[0]), "validation_subjects": len(parts[1])},
+            {
+                "steps": done.steps,
+                "subjects": len(parts[0]),
+                "validation_subjects": len(parts[1]),
+            },
             {"validation_dice": round(1 - done.validation, 4)} if np.isfinite(done.validation) else {},
             licence or (earlier.licence if earlier else OWN_LICENCE),
             _hashes(parts[0] + parts[1]) + (earlier.seen if earlier else ()),
@@ -99,9 +104,9 @@ def train_segmenter(
         "adversarial": adversarial,
         "rendered": hearts is not None,
         "from": earlier and earlier.hash,
-        "data": hashlib.sha256(repr(prints).encode()).hexdigest()[:16],
+        "data": digest(repr(prints)),
     }
-    return train_into(Path(out), "segmenter", settings, fit, execution, max_minutes)
+    return train_into(Path(out), "segmenter", settings, fit, execution, max_minutes, start)
 
 
 def _split(
@@ -117,15 +122,11 @@ def _split(
     people = np.random.default_rng(seed).permutation(sorted({participant(s.subject) for s in sources})).tolist()
     if len(people) > MOST_SUBJECTS:
         log.warning("Training holds its images in memory, so it takes a random %d of the subjects.", MOST_SUBJECTS)
-    taken, tenth = set(people[:MOST_SUBJECTS]), set(people[::10])
-    parts: tuple[list[Source], list[Source]] = [], []
-    for source in (s for s in sources if participant(s.subject) in taken):
-        parts[fnmatchcase(source.subject, validate) if validate else participant(source.subject) in tenth].append(
-            source
-        )
-    if not all(parts):
-        raise CardioformError(f"{len(parts[1])} of {len(sources)} subjects would validate. Change --validate.")
-    return parts
+    places = {person: place for place, person in enumerate(people[:MOST_SUBJECTS])}
+    sources = [source for source in sources if participant(source.subject) in places]
+    shuffled = sorted((source.subject for source in sources), key=lambda subject: places[participant(subject)])
+    held = set(np.array(shuffled)[validating(shuffled, validate)])
+    return [s for s in sources if s.subject not in held], [s for s in sources if s.subject in held]
 
 
 def _read(sources: list[Source], views: tuple[str, ...], execution: Execution) -> list[LabelledImages]:
@@ -134,7 +135,7 @@ def _read(sources: list[Source], views: tuple[str, ...], execution: Execution) -
         try:
             scans += [scan for view in views for scan in read_labelled(source, view)]
         except CardioformError as error:
-            log.warning("%s is left out. %s", source.subject, error)
+            tell_failure(source.subject, error)
         execution.progress("Reading images", done, len(sources), "")
     if not scans:
         raise CardioformError("None of the subjects for training, or none of those for validation, could be read.")

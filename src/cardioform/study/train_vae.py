@@ -5,23 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 
 import numpy as np
 
 from cardioform.anatomy.measures import named, thicknesses, volumes
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.cohort import Cohort, read_cohort
 from cardioform.formats.manifest import claim
 from cardioform.formats.model import OWN_LICENCE, StoredModel
-from cardioform.formats.packed import Packed, read_packed, write_packed
-from cardioform.nets.training import Hooks, best_device
+from cardioform.formats.packed import Packed, read_packed
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks
+from cardioform.nets.weights import config_from
 from cardioform.shape.conditions import census
 from cardioform.shape.fit import Split, fit_vae
 from cardioform.shape.presets import PRESETS, Preset
 from cardioform.shape.vae import VAEConfig
 from cardioform.study.execution import Execution
-from cardioform.study.pack import pack_cohort
+from cardioform.study.pack import fit_for_training
 from cardioform.study.shape_model import ShapeModel, load_vae, store_vae, stored_vae
 from cardioform.study.training import train_into
 
@@ -76,7 +78,11 @@ def train_vae(
                 hearts, preset, device, load_vae(start, execution.device) if start else None, hooks
             )
             counted = (named(s, packed.phases, packed.surfaces) for s in hearts.training[:_MOST_COUNTED])
-            training = {"hearts": trained_on, "validation_hearts": tested - trained_on, "steps": trained.steps}
+            training = {
+                "hearts": trained_on,
+                "validation_hearts": tested - trained_on,
+                "steps": trained.steps,
+            }
             model = store_vae(
                 network,
                 training=training | {"census": census([volumes(s) | thicknesses(s) for s in counted])},
@@ -87,16 +93,16 @@ def train_vae(
             return model, trained.finished
 
         settings = asdict(preset) | {"data": digest.hexdigest()[:16], "from": start and start.hash}
-        return train_into(out, "vae", settings, fit, execution, max_minutes)
+        return train_into(out, "vae", settings, fit, execution, max_minutes, options.start)
 
 
 def _preset(options: VAEOptions, start: StoredModel | None) -> Preset:
-    if isinstance(options.preset, str) and options.preset not in PRESETS:
-        raise CardioformError(f"Expected the preset {' or '.join(PRESETS)}, got {options.preset!r}.")
+    if isinstance(options.preset, str):
+        check_choice("the preset", options.preset, PRESETS)
     preset = PRESETS[options.preset] if isinstance(options.preset, str) else options.preset
     architecture, schedule = preset.architecture, replace(preset.schedule, seed=options.seed)
     if start:
-        architecture = VAEConfig.from_dict(start.architecture)
+        architecture = config_from(VAEConfig, start.architecture)
         asked = {name: getattr(options, name) for name in ("latent", "phases", "surfaces")}
         if any(value and value != getattr(architecture, name) for name, value in asked.items()):
             raise CardioformError("A model given with --from keeps its own latent size, phases and surfaces.")
@@ -120,21 +126,29 @@ def _packed(
     out: Path,
     execution: Execution,
 ) -> Iterator[Packed]:
-    """The hearts to learn from, shuffled, without duplicates or withdrawn subjects, in a file beside the model."""
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".hearts-", dir=out.absolute().parent, ignore_cleanup_errors=True) as name:
-        if isinstance(data, Cohort) or Path(data).is_dir():
-            cohort, data = data if isinstance(data, Cohort) else read_cohort(data), Path(name) / "all.npy"
-            pack_cohort(cohort, data, phases, surfaces, execution)
+    """The hearts to learn from: shuffled, and without duplicates or withdrawn subjects.
+
+    They are mapped from a file beside the model. It has no name, so not even a kill leaves it behind.
+    """
+    if isinstance(data, Cohort) or Path(data).is_dir():
+        cohort = data if isinstance(data, Cohort) else read_cohort(data)
+        fitted = fit_for_training(cohort, phases, surfaces, execution)
+        subjects, hashes = fitted.subjects, list(cohort.only(fitted.subjects).content_hashes())
+        phases, surfaces, shells = fitted.phases, fitted.surfaces, lambda row: fitted.shells(subjects[row])
+    else:
         every = read_packed(Path(data))
         phases, surfaces = phases or every.phases, surfaces or every.surfaces
         if missing := {*phases, *surfaces} - {*every.phases, *every.surfaces}:
             raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.")
-        kept = {h: n for n, h in enumerate(every.content_hashes) if every.subjects[n] not in execution.exclude}
-        if not kept:
-            raise CardioformError("Every packed heart is excluded.")
-        rows = np.random.default_rng(seed).permutation([kept[h] for h in sorted(kept)])
         part = np.ix_([every.phases.index(p) for p in phases], [every.surfaces.index(s) for s in surfaces])
-        subjects, hashes = [every.subjects[n] for n in rows], [every.content_hashes[n] for n in rows]
-        write_packed(Path(name) / "kept.npy", subjects, hashes, (every.shells[n][part] for n in rows), phases, surfaces)
-        yield read_packed(Path(name) / "kept.npy")
+        subjects, hashes, shells = every.subjects, every.content_hashes, lambda row: every.shells[row][part]
+    kept = {content: row for row, content in enumerate(hashes) if subjects[row] not in execution.exclude}
+    if not kept:
+        raise CardioformError("Every packed heart is excluded.")
+    rows = np.random.default_rng(seed).permutation([kept[content] for content in sorted(kept)])
+    out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryFile(dir=out.absolute().parent) as file:
+        file.writelines(shells(row).tobytes() for row in rows)
+        file.flush()
+        mapped = np.memmap(file, np.float32, "r", shape=(len(rows), *shells(rows[0]).shape))
+        yield Packed([subjects[row] for row in rows], [hashes[row] for row in rows], mapped, phases, surfaces)

@@ -27,15 +27,18 @@ def train_into(
     fit: Callable[[Hooks], tuple[StoredModel, bool]],
     execution: Execution,
     max_minutes: float | None = None,
+    start: StoredModel | Path | str | None = None,
 ) -> StoredModel:
     """Run `fit`, which returns the model and whether it finished, and store the model in `out`.
 
     `settings` must identify the training, its data included (by a hash): the same settings resume or return the
     finished model, and others need `overwrite`. They are stored, so they hold no path and no subject's name.
     """
+    if isinstance(start, Path | str) and Path(start).resolve() == out.resolve() and out.exists():
+        raise CardioformError(f"{out} is the model given as --from. Choose another --out.")
     settings = json.loads(json.dumps(settings))
     checkpoint = out / "checkpoint.safetensors"
-    earlier = claim(out, "model")
+    earlier = claim(out, "model", "training")
     with locked(out):
         same = earlier is not None and earlier.get("kind") == kind and earlier["training"].get("settings") == settings
         if earlier and not same and not execution.overwrite:
@@ -49,14 +52,13 @@ def train_into(
 
         def save(state: State) -> None:
             with atomic(checkpoint) as partial:
-                safetensors.torch.save_file(state, partial)
+                partial.write_bytes(safetensors.torch.save(state))
 
         def progress(done: int, total: int, loss: float, best: float) -> None:
             remark = f"loss {loss:.3f}" + (f", validation {best:.3f}" if math.isfinite(best) else "")
             execution.progress(f"Training the {kind}", done, total, remark)
 
-        resume = safetensors.torch.load_file(checkpoint) if checkpoint.exists() else None
-        model, finished = fit(Hooks(resume, save, progress, max_minutes))
+        model, finished = fit(Hooks(_resumed(checkpoint), save, progress, max_minutes))
         model.training.update(settings=settings, finished=finished)
         write_model(model, out)
         if finished:
@@ -64,3 +66,11 @@ def train_into(
         else:
             log.warning("The time ran out. %s holds the best model so far; the same command goes on from here.", out)
         return model
+
+
+def _resumed(checkpoint: Path) -> State | None:
+    try:
+        return safetensors.torch.load_file(checkpoint) if checkpoint.exists() else None
+    except safetensors.SafetensorError:
+        log.warning("%s is corrupt, so the training starts again from its first step.", checkpoint)
+        return None

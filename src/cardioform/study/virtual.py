@@ -1,6 +1,5 @@
 """What `mesh` and `simulate` share: a subject's input with its settings."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -9,12 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from cardioform.digest import digest
 from cardioform.electrophysiology.torso import HEIGHT_CM, WEIGHT_KG, Torso
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort, heart_path
 from cardioform.formats.manifest import read_manifest
 from cardioform.formats.simulation_settings import Setup, SimulationSettings, read_settings
-from cardioform.study.runner import Task, fingerprint
+from cardioform.study.tasks import Task, fingerprint
 
 _BODY = {"height_cm": HEIGHT_CM, "weight_kg": WEIGHT_KG}
 
@@ -76,4 +76,4 @@ def _describe(setup: Setup) -> dict[str, Any]:
 
 
 def _hash(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=float).encode()).hexdigest()[:16]
+    return digest(json.dumps(content, sort_keys=True, default=float))

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +22,12 @@ import cloudpickle
 
 from cardioform import __version__
 from cardioform.errors import CardioformError
-from cardioform.study.attempt import Outcome, Task, attempt, failure
+from cardioform.study.attempt import Outcome, attempt, failure
+from cardioform.study.tasks import Task
 from cardioform.study.threads import ONE_THREAD
 
-_IDLE_S = 120
+_IDLE_S = 15
+"""How long a process waits for the next stage, which then need not load the libraries again."""
 
 
 @dataclass(frozen=True)
@@ -40,38 +43,32 @@ class Job:
 
 
 class _Worker:
-    def __init__(self, job: Job) -> None:
-        if job.version != __version__:
-            raise CardioformError(f"A worker has Cardioform {__version__}, not {job.version}. Install the same one.")
-        if not job.staging.is_dir():
-            raise CardioformError("A worker cannot see the output folder. Choose one that all the machines share.")
+    def __init__(self, environment: dict[str, str]) -> None:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            cwd=job.cwd if job.cwd.is_dir() else None,
-            env=os.environ | ONE_THREAD | {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+            env=environment,
             process_group=0,  # Ctrl-C is for the command, which then stops its workers.
         )
-        self.unsent, self.idle_since = pickle.dumps(job), float("inf")
+        self.environment, self.parent = environment, os.getpid()
+        self.staging: Path | None = None
 
-    def do(self, task: Task, timeout_s: float) -> Outcome:
+    def do(self, job: Job, task: Task) -> Outcome:
         assert self.process.stdin and self.process.stdout
-        alarm, started = threading.Timer(timeout_s, self.process.kill), time.monotonic()
-        alarm.daemon, self.idle_since = True, float("inf")
-        alarm.start()
+        alarm, started = _after(job.timeout_s, self.process.kill), time.monotonic()
+        news, self.staging = None if job.staging == self.staging else job, job.staging
         try:
-            self.process.stdin.write(self.unsent + pickle.dumps(cloudpickle.dumps(task)))
+            self.process.stdin.write(pickle.dumps((news, cloudpickle.dumps(task))))
             self.process.stdin.flush()
             answer = pickle.load(self.process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             self.stop()
-            if time.monotonic() - started >= timeout_s:
-                return failure(task, f"It was stopped after {timeout_s:g} s. CARDIOFORM_TIMEOUT_S sets that limit.")
+            if time.monotonic() - started >= job.timeout_s:
+                return failure(task, f"It was stopped after {job.timeout_s:g} s. CARDIOFORM_TIMEOUT_S sets that limit.")
             return failure(task, "Its worker process crashed or was killed. If memory ran out, try fewer --jobs.")
         finally:
             alarm.cancel()
-        self.unsent, self.idle_since = b"", time.monotonic()
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -84,27 +81,58 @@ class _Worker:
                 pipe.close()
 
 
-_workers: dict[tuple[Path, int], _Worker] = {}
+_busy: dict[_Worker, Path] = {}
+_idle: dict[_Worker, threading.Timer] = {}
 _guard = threading.Lock()
 
 
 def attempt_apart(job: Job, task: Task) -> Outcome:
-    """`attempt`, in the process that this thread keeps for the job."""
-    key = job.staging, threading.get_ident()
+    """`attempt`, in a process that is idle or else new."""
+    if job.version != __version__:
+        raise CardioformError(f"A worker has Cardioform {__version__}, not {job.version}. Install the same one.")
     with _guard:
-        # A command that was killed leaves its processes idle on a cluster's workers.
-        for other, worker in list(_workers.items()):
-            if worker.process.poll() is not None or worker.idle_since < time.monotonic() - _IDLE_S:
-                _workers.pop(other).stop()
-        worker = _workers[key] = _workers.get(key) or _Worker(job)
-        worker.idle_since = float("inf")
-    return worker.do(task, job.timeout_s)
+        if not job.staging.is_dir():
+            raise CardioformError("A worker cannot see the output folder. Choose one that all the machines share.")
+        if worker := next(iter(idle_workers()), None):
+            _idle.pop(worker).cancel()
+        worker = worker or _Worker(_environment())
+        _busy[worker] = job.staging
+    try:
+        return worker.do(job, task)
+    finally:
+        with _guard:
+            del _busy[worker]
+            _idle[worker] = _after(_IDLE_S, lambda: _retire(worker))
+
+
+def idle_workers() -> list[_Worker]:
+    """Those that a new process would be no different from."""
+    wanted = _environment(), os.getpid()
+    return [w for w in list(_idle) if (w.environment, w.parent) == wanted and w.process.poll() is None]
 
 
 def stop_workers(staging: Path) -> None:
+    """Stop those that are still at work on this run."""
     with _guard:
-        for key in [key for key in _workers if key[0] == staging]:
-            _workers.pop(key).stop()
+        for worker in (worker for worker, run in _busy.items() if run == staging):
+            worker.stop()
+
+
+def _environment() -> dict[str, str]:
+    return os.environ | ONE_THREAD | {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+
+
+def _after(seconds: float, action: Callable[[], None]) -> threading.Timer:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
+
+
+def _retire(worker: _Worker) -> None:
+    with _guard:
+        if _idle.pop(worker, None):
+            worker.stop()
 
 
 def serve() -> None:
@@ -113,11 +141,14 @@ def serve() -> None:
     inbox: queue.SimpleQueue = queue.SimpleQueue()
     os.dup2(2, 1)
     threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), inbox), daemon=True).start()
-    job, work = inbox.get(), None
     while True:
-        task = inbox.get()
+        news, task = inbox.get()
         answer: Outcome | Exception
         try:
+            if news:
+                job, work = news, None
+                if job.cwd.is_dir():
+                    os.chdir(job.cwd)
             work = work or pickle.loads(job.work)
             answer = attempt(work, pickle.loads(task), job.staging)
         except OSError as error:

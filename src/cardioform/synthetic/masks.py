@@ -15,7 +15,7 @@ def rasterised(contours: Contours, pixel_mm: float = 1.5) -> list[Slice]:
     slices = []
     for phase in contours.phases:
         for index, plane in enumerate(contours.planes):
-            to_world = frame_from_landmarks(plane.origin, plane.normal, np.eye(3)[np.abs(plane.normal).argmin()])
+            to_world = frame_from_landmarks(plane.origin, plane.normal)
             to_world = to_world @ np.diag([pixel_mm, pixel_mm, plane.spacing_mm, 1])
             to_world[:, 3] = to_world @ [-(side // 2), -(side // 2), 0, 1]
             to_pixels = np.linalg.inv(to_world)

@@ -3,38 +3,32 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from cardioform.cli.app import app
-from cardioform.cli.options import Device, Exclude, Jobs, Overwrite, Scheduler, execution
-from cardioform.cli.outcome_options import expand
-from cardioform.study.questions import EvaluationOptions
+from cardioform.cli.options import (
+    How,
+)
+from cardioform.cli.outcome_options import Evaluating
 
 
 @app.command()
-@expand(EvaluationOptions)
 def evaluate(
     source: Annotated[Path, Argument(metavar="COHORT|FEATURES", help="A cohort, or a table of features.", exists=True)],
-    options: EvaluationOptions,
+    options: Evaluating,
+    how: How,
     out: Annotated[
         Path | None, Option("--out", "-o", help="A folder, or a .csv file. Give the cohort to have it in its report.")
     ] = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    device: Device = None,
-    exclude: Exclude = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Compare ways to predict an outcome, by cross-validation."""
-    from cardioform.study import evaluate as study
+    from cardioform.study.evaluate import evaluate
     from cardioform.study.roster import open_roster
+    from cardioform.study.saving import evaluation_path, save_evaluation
 
-    run = execution(jobs, scheduler, overwrite, exclude, device)
-    inputs = [source, options.outcomes, options.key, exclude]
-    path = out and study.check_destination(out, inputs, overwrite)
-    evaluation = study.evaluate(source, options, run)
+    path = out and evaluation_path(out, [source, options.outcomes, options.key, *how.inputs], how.overwrite)
+    evaluation = evaluate(source, options, how)
     if path:
-        study.save_evaluation(evaluation, path, open_roster(source, options.key, run.exclude).cohort, overwrite)
+        cohort = open_roster(source, options.key, how.exclude).cohort if source.is_dir() else None
+        save_evaluation(evaluation, path, cohort, how.overwrite)
     print(evaluation.summary())
-    if evaluation.settings["failed"]:
-        raise Exit(1)

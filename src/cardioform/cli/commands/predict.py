@@ -7,16 +7,20 @@ from typer import Option
 
 from cardioform.cli.app import app
 from cardioform.cli.console import finish
-from cardioform.cli.options import CohortFolder, Device, Exclude, Jobs, Model, Overwrite, Scheduler, execution
-from cardioform.cli.outcome_options import Prevalence, Show, expand
-from cardioform.study.questions import Outcome, listed
+from cardioform.cli.options import (
+    CohortFolder,
+    How,
+    Model,
+)
+from cardioform.cli.outcome_options import Asked, Prevalence, Show
+from cardioform.study.questions import listed
 
 
 @app.command()
-@expand(Outcome)
 def predict(
     cohort: CohortFolder,
-    options: Outcome,
+    options: Asked,
+    how: How,
     out: Annotated[
         Path | None, Option("--out", "-o", help="A CSV file.", show_default="COHORT/predictions.csv")
     ] = None,
@@ -27,18 +31,14 @@ def predict(
         Path | None, Option(metavar="COHORT", exists=True, help="Place the subjects on the map of this cohort.")
     ] = None,
     show: Show = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    device: Device = None,
-    exclude: Exclude = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Give each subject's risk and what drove it. With outcomes, also score the frozen model."""
-    from cardioform.study import predict as study
+    from cardioform.study.predict import predict
+    from cardioform.study.saving import check_prediction_path, save_prediction
 
-    out, run = out or cohort / "predictions.csv", execution(jobs, scheduler, overwrite, exclude, device)
-    study.check_destination(out, [cohort, model, reference, options.outcomes, options.key, exclude], overwrite)
-    prediction = study.predict(
+    out = out or cohort / "predictions.csv"
+    check_prediction_path(out, [cohort, model, reference, options.outcomes, options.key, *how.inputs], how.overwrite)
+    prediction = predict(
         cohort,
         model,
         options,
@@ -46,9 +46,9 @@ def predict(
         horizon_years=horizon,
         reference=reference,
         show=listed(show),
-        execution=run,
+        execution=how,
     )
-    study.save_prediction(prediction, out, overwrite)
+    save_prediction(prediction, out, how.overwrite)
     if prediction.validation:
         print(prediction.validation.summary())
     finish(prediction.table)

@@ -9,73 +9,54 @@ from cardioform.cli.app import app
 from cardioform.cli.console import finish
 from cardioform.cli.options import (
     CohortFolder,
-    Device,
-    Exclude,
-    Jobs,
+    How,
     Model,
     Out,
-    Overwrite,
-    Scheduler,
     Seed,
-    execution,
 )
 
 
 @app.command()
 def encode(
     cohort: CohortFolder,
-    out: Out,
+    how: How,
+    out: Annotated[Path | None, Option("--out", "-o", help="A CSV file.", show_default="COHORT/latents.csv")] = None,
     model: Model = "vae",
     refine: Annotated[bool, Option(help="Refine each code against its heart: closer and steadier, but slower.")] = True,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    overwrite: Overwrite = False,
-    exclude: Exclude = None,
-    device: Device = None,
 ) -> None:
     """Write each heart's shape code to a CSV."""
     from cardioform.formats.cohort import read_cohort
     from cardioform.study.encode import encode_cohort
 
-    how = execution(jobs, scheduler, overwrite, exclude, device)
-    finish(encode_cohort(read_cohort(cohort, how.exclude), out, model, refine, how))
+    finish(encode_cohort(read_cohort(cohort, how.exclude), out or cohort / "latents.csv", model, refine, how))
 
 
 @app.command()
 def decode(
     latents: Annotated[Path, Argument(metavar="LATENTS", exists=True, dir_okay=False, help="A CSV from `encode`.")],
     out: Out,
+    how: How,
     model: Model = "vae",
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    overwrite: Overwrite = False,
-    exclude: Exclude = None,
-    device: Device = None,
 ) -> None:
     """Make a cohort from shape codes."""
     from cardioform.study.decode import decode_codes
 
-    finish(decode_codes(latents, out, model, execution(jobs, scheduler, overwrite, exclude, device)).table)
+    finish(decode_codes(latents, out, model, how).table)
 
 
 @app.command()
 def generate(
     count: Annotated[int, Option("-n", "--count", help="How many hearts.")],
     out: Out,
+    how: How,
     like: Annotated[Path | None, Option(metavar="COHORT", exists=True, help="Imitate this cohort.")] = None,
     where: Annotated[list[str] | None, Option(help='A condition on a measure, such as "lv_ef_pct<40".')] = None,
     model: Model = "vae",
     seed: Seed = 0,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    overwrite: Overwrite = False,
-    exclude: Exclude = None,
-    device: Device = None,
 ) -> None:
     """Make a cohort of virtual hearts."""
     from cardioform.formats.cohort import read_cohort
     from cardioform.study.generate import generate_cohort
 
-    how = execution(jobs, scheduler, overwrite, exclude, device)
     imitated = read_cohort(like, how.exclude) if like else None
     finish(generate_cohort(count, out, model, imitated, where or (), seed, how).table)

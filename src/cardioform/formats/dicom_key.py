@@ -1,7 +1,6 @@
-"""The two tables that go with DICOM input: the key to its pseudonyms, and a user's choice of series."""
+"""The key that links each DICOM study's pseudonym to its patient."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ from cardioform.formats.table import write_table
 from cardioform.formats.user_table import open_table
 
 KEY_COLUMNS = ["subject", "patient_id", "study_date", "folder"]
-SERIES_COLUMNS = ("series_sa", "series_2ch", "series_4ch")
 
 
 def identities(sources: Sequence[Source]) -> pd.DataFrame:
@@ -43,24 +41,3 @@ def write_key(table: pd.DataFrame, path: Path, out: Path) -> None:
         table = pd.concat([earlier.read(KEY_COLUMNS).astype(object), table]).drop_duplicates("subject")
     write_table(table, path)
     path.chmod(0o600)
-
-
-def with_series(sources: Sequence[Source], path: Path) -> list[Source]:
-    """The sources, with the series that a table chooses for them in their `info`. An empty cell chooses nothing."""
-    table = open_table(path)
-    columns = {found: name for name in SERIES_COLUMNS if (found := table.find(name))}
-    if not (table.subject_column and columns):
-        raise CardioformError(f"{path.name} needs a subject column and one of {', '.join(SERIES_COLUMNS)}.")
-    rows = table.read([table.subject_column, *columns]).drop_duplicates().set_index(table.subject_column)
-    rows.index = rows.index.str.lower()
-    if rows.index.has_duplicates:
-        raise CardioformError(f"{path.name} has two rows for {rows.index[rows.index.duplicated()][0]}. Keep one.")
-    chosen = rows.rename(columns=columns).to_dict("index")
-    if not any(source.subject in chosen for source in sources):
-        raise CardioformError(f"{path.name} names none of the subjects. Use the names in subjects.csv.")
-    return [
-        replace(
-            source, info=source.info | {name: cell for name, cell in chosen.get(source.subject, {}).items() if cell}
-        )
-        for source in sources
-    ]

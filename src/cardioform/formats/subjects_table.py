@@ -1,0 +1,61 @@
+"""A folder's subjects.csv, which users open in spreadsheets, add columns to, and save in other forms."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from cardioform.anatomy.measures import MEASURES
+from cardioform.errors import CardioformError
+from cardioform.formats.cells import numbers, typed
+from cardioform.formats.subjects import identity
+from cardioform.formats.table import TEXT_COLUMNS
+from cardioform.formats.user_table import open_table
+
+_STATUSES = ("ok", "warning", "failed")
+
+
+def read_cells(path: Path, subjects: Collection[str]) -> pd.DataFrame:
+    """Every cell as text. A name that a spreadsheet has changed, as from 007 to 7, is restored from `subjects`."""
+    table = open_table(path)
+    cells = table.read([name for name in table.header if name]).astype(object)
+    if not {"subject", "status"} <= set(cells):
+        cells.columns = [re.sub(r"\s+", "_", name.casefold()) for name in cells]
+    if not {"subject", "status"} <= set(cells):
+        raise CardioformError(f"{path} has no subject or status column. Restore them.")
+    cells = cells[cells["subject"] != ""].drop_duplicates().reset_index(drop=True)
+    absent = defaultdict(list)
+    for subject in set(subjects) - set(cells["subject"]):
+        absent[identity(subject)].append(subject)
+    changed = {name: absent[identity(name)] for name in set(cells["subject"]) - set(subjects)}
+    cells["subject"] = cells["subject"].replace({name: own[0] for name, own in changed.items() if len(own) == 1})
+    if (twice := cells["subject"].duplicated()).any():
+        raise CardioformError(f"{path} has rows that disagree for {cells['subject'][twice].iloc[0]}. Keep one.")
+    return cells
+
+
+def read_subjects(path: Path, subjects: Collection[str]) -> pd.DataFrame:
+    """`read_cells`, with numbers as numbers."""
+    cells = read_cells(path, subjects)
+    cells["status"] = cells["status"].str.casefold()
+    if len(odd := cells[~cells["status"].isin(_STATUSES)]):
+        subject, status = odd[["subject", "status"]].iloc[0]
+        raise CardioformError(f"In {path}, {subject} has the status {status!r}. Expected ok, warning or failed.")
+    return pd.DataFrame({name: _values(column) for name, column in cells.items()})
+
+
+def _values(cells: pd.Series) -> pd.Series:
+    if cells.name in TEXT_COLUMNS:
+        return cells.astype(str)
+    values = typed(cells.astype(str))
+    if values.dtype == object:
+        if cells.name in MEASURES:
+            return numbers(cells)
+        if cells.str.fullmatch(r"(-?\d+(,\d+)?)?").all():
+            with suppress(CardioformError):
+                return numbers(cells)
+        return cells.astype(str).mask(cells == "")
+    return values.astype(int) if cells.astype(str).str.fullmatch(r"-?\d{1,15}").all() else values
