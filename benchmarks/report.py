@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.formats.cohort import Cohort, heart_path, read_cohort
 from cardioform.formats.table import write_table
 from cardioform.study.report import write_report

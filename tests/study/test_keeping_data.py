@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import cardioform as cf
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.formats.model import BUNDLED
 from cardioform.formats.polydata import write_polydata
 from cardioform.study import cache

@@ -17,9 +17,9 @@ from cardioform.formats.manifest import write_manifest
 from cardioform.formats.table import read_table, write_table
 from cardioform.report.page import write_page
 from cardioform.report.simulation import simulation_sections
+from cardioform.study.derived import current_subjects
 from cardioform.study.execution import Execution
 from cardioform.study.simulate import simulate_all
-from cardioform.study.virtual import current_subjects
 from cardioform.synthetic.ideal import ideal_shells
 
 QUICK = ("--size", 3, "--jobs", 1)

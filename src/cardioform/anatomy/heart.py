@@ -11,6 +11,7 @@ from cardioform.errors import CardioformError
 PHASES = ("ED", "ES")
 SURFACES = ("lv_endo", "lv_epi", "rv_endo")
 POINTS = 12_000
+MEASURES = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct", "lv_mass_g")
 
 
 def key_phases(phases: Sequence[str]) -> tuple[str, ...]:

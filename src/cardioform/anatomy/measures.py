@@ -3,13 +3,12 @@
 import numpy as np
 
 from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
-from cardioform.anatomy.heart import Heart, key_phases
+from cardioform.anatomy.heart import MEASURES, Heart, key_phases
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.shell import normals, vertex_areas, volume_ml
 from cardioform.anatomy.surface import fit_shells
 
 MYOCARDIUM_G_PER_ML = 1.05
-MEASURES = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct", "lv_mass_g")
 Named = dict[tuple[str, str], np.ndarray]
 """Shells by phase and surface."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.errors import CardioformError
 from cardioform.formats.cells import numbers, typed
 from cardioform.formats.subjects import identity

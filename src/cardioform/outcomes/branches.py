@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cardioform.anatomy.aha import SEGMENT_NAMES
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.nets.encoder import mlp
 from cardioform.outcomes.features import log_thickness, wall_summary
 from cardioform.outcomes.likelihood import logistic, maximise

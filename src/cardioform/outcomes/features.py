@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.aha import SEGMENT_NAMES
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 
 THICKNESS = [f"thickness_{phase}_{segment:02}_mm" for phase in ("ed", "es") for segment in SEGMENT_NAMES]
 _THINNEST_MM = 0.5

@@ -17,7 +17,6 @@ _COARSE = np.s_[:, :, 3::4, ::4]
 
 def principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]]:
     """From the training subjects' rows to a function that gives any subjects' scores."""
-    from sklearn.utils.extmath import randomized_svd
 
     @cache
     def coarse(subject: str) -> np.ndarray:
@@ -32,7 +31,7 @@ def principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[p
         weight = np.sqrt(shares / shares.sum(axis=(2, 3), keepdims=True)).repeat(3)
         sample = stack(training.index[:: -(-len(training) // _AT_ONCE)])
         sample = (sample - sample.mean(axis=0)) * weight
-        modes = randomized_svd(sample, min(_MODES, len(sample) - 1), n_iter=2, random_state=0)[2] * weight
+        modes = _modes(sample, min(_MODES, len(sample) - 1)) * weight
         names = [f"pc{number:02}" for number in range(1, len(modes) + 1)]
 
         def scores(rows: pd.DataFrame) -> pd.DataFrame:
@@ -42,3 +41,11 @@ def principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[p
         return scores
 
     return fit
+
+
+def _modes(centred: np.ndarray, count: int) -> np.ndarray:
+    """By subspace iteration from a random start (Halko et al., SIAM Review 53(2), 2011)."""
+    basis = np.random.default_rng(0).standard_normal((centred.shape[1], min(count + 10, len(centred))), np.float32)
+    for _ in range(3):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return np.linalg.svd(centred @ basis, full_matrices=False)[2][:count] @ basis.T

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.formats.cohort import Cohort
 from cardioform.report import theme
 from cardioform.report.distributions import histograms, means

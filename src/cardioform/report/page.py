@@ -20,9 +20,8 @@ from cardioform.formats.atomic import atomic
 from cardioform.report import scenery, theme
 from cardioform.report.files import figures_folder, save_blocks
 from cardioform.report.packing import deflate, pack_array, pack_json, pack_viewer
-from cardioform.report.section import Block, Figure, Picture, Section, Table, Viewer, aggregates
+from cardioform.report.section import BEGINS, Block, Figure, Picture, Section, Table, Viewer, aggregates
 
-BEGINS = "<!DOCTYPE html><!-- Cardioform report -->"
 ROWS_IN_FULL = 20
 """A longer table gets pages and a search box."""
 MOST_ROWS = 200_000

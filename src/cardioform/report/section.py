@@ -10,6 +10,8 @@ import pandas as pd
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as Chart
 
+BEGINS = "<!DOCTYPE html><!-- Cardioform report -->"
+"""How every page starts, which tells it from a user's own."""
 Item = TypeVar("Item")
 
 

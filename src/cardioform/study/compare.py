@@ -7,19 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.electrophysiology.mmd import MOST
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import read_cohort
 from cardioform.formats.ecg import read_ecg
 from cardioform.formats.stage import find_stage
 from cardioform.formats.table import write_table
-from cardioform.report.comparison import comparison_sections
-from cardioform.report.page import BEGINS, write_page
+from cardioform.report.section import BEGINS
+from cardioform.study.derived import current_subjects
 from cardioform.study.execution import Execution
 from cardioform.study.outputs import begins_with, check_output
 from cardioform.study.samples import Sample, compare_samples
-from cardioform.study.virtual import current_subjects
 
 log = logging.getLogger(__name__)
 _BEGINS = "quantity,"
@@ -51,6 +50,9 @@ def compare(
     first, second = (_sample(folder, execution.exclude, rng) for folder in folders)
     table = compare_samples(first, second, seed)
     if out is not None:
+        from cardioform.report.comparison import comparison_sections
+        from cardioform.report.page import write_page
+
         write_table(table, out)
         sections = comparison_sections(table, (first.measures, second.measures), (first.ecgs, second.ecgs))
         write_page(sections, out.with_suffix(".html"), title="Comparison")

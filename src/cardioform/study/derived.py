@@ -7,7 +7,9 @@ from pathlib import Path
 
 from cardioform.digest import digest
 from cardioform.formats.atomic import write_json
-from cardioform.formats.cohort import Cohort
+from cardioform.formats.cohort import Cohort, heart_path
+from cardioform.formats.manifest import read_manifest
+from cardioform.study.tasks import fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -62,3 +64,11 @@ def _content(path: Path) -> str:
 def _digest(cohort: Cohort) -> str:
     table = _content(cohort.folder / "subjects.csv")
     return hashlib.sha256(json.dumps([cohort.settings, table, cohort.subjects], sort_keys=True).encode()).hexdigest()
+
+
+def current_subjects(folder: Path, cohort: Cohort) -> list[str]:
+    """The cohort's subjects whose present hearts went into this `mesh` or `simulate` folder."""
+    kind = "simulation" if (folder / "simulation.json").exists() else "meshes"
+    inputs = read_manifest(folder, kind)["inputs"]
+    hearts = {subject: heart_path(cohort.folder, subject) for subject in cohort.subjects if subject in inputs}
+    return [subject for subject, path in hearts.items() if inputs[subject].startswith(fingerprint([path]))]

@@ -1,5 +1,6 @@
 """Cross-validated comparison of methods."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +25,7 @@ from cardioform.study.roster import Roster, Source, open_roster
 from cardioform.study.scoring import scored
 from cardioform.study.selection import named_methods, select
 from cardioform.study.shape_model import model_for, suited_model
+from cardioform.study.threads import one_thread
 
 _REPEATED_UP_TO = 5000
 
@@ -48,7 +50,11 @@ def evaluate(source: Source, options: EvaluationOptions, execution: Execution | 
     tried, hazards = {}, {}
     for name, method in learners.items():
         own, progress = rows[methods[name]], partial(execution.progress, f"Evaluating {name}")
-        tried[name] = cross_validate(method, own, truth, splits, options.seed, name in _explainable(options), progress)
+        keep = name in _explainable(options)
+        with (
+            one_thread() if isinstance(method, Regression) else nullcontext()
+        ):  # Their matrices are too small to share.
+            tried[name] = cross_validate(method, own, truth, splits, options.seed, keep, progress)
         if truth.time is not None and isinstance(method, Regression):
             hazards[name] = hazard_ratios(method.design(own)(own), truth)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.cohort import Cohort

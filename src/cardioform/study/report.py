@@ -17,8 +17,8 @@ from cardioform.formats.table import read_table
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
 from cardioform.report.files import figures_folder
 from cardioform.report.hearts import heart_sections
-from cardioform.report.page import BEGINS, write_page
-from cardioform.report.section import Section, spaced
+from cardioform.report.page import write_page
+from cardioform.report.section import BEGINS, Section, spaced
 from cardioform.report.segmentation import segmentation_sections
 from cardioform.study.derived import is_current, record_derived
 from cardioform.study.execution import Execution
@@ -128,7 +128,7 @@ def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Se
     for kind in ("simulation", "meshes"):
         for manifest in sorted(cohort.folder.glob(f"[!.]*/{kind}.json")):
             from cardioform.report.simulation import simulation_sections
-            from cardioform.study.virtual import current_subjects
+            from cardioform.study.derived import current_subjects
 
             try:
                 return simulation_sections(

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.errors import CardioformError
 from cardioform.formats.cells import numbers, numbers_or_none, squeeze, texts
 from cardioform.formats.user_table import SUBJECT_NAMES

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.heart import MEASURES
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.model import OWN_LICENCE, StoredModel

@@ -11,8 +11,6 @@ import pandas as pd
 from cardioform.digest import digest
 from cardioform.electrophysiology.torso import HEIGHT_CM, WEIGHT_KG, Torso
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort, heart_path
-from cardioform.formats.manifest import read_manifest
 from cardioform.formats.simulation_settings import Setup, SimulationSettings, read_settings
 from cardioform.study.tasks import Task, fingerprint
 
@@ -61,14 +59,6 @@ def cases(
         made.append(Task(task.subject, mark, Case(task.payload, setup, body), said.get(task.subject, {})))
     own = {subject: described[id(setup)] for subject, setup in settings.subjects.items()}
     return made, {"all": described[id(settings.common)], "subjects": _hash(own) if own else None}
-
-
-def current_subjects(folder: Path, cohort: Cohort) -> list[str]:
-    """The cohort's subjects whose present hearts went into this `mesh` or `simulate` folder."""
-    kind = "simulation" if (folder / "simulation.json").exists() else "meshes"
-    inputs = read_manifest(folder, kind)["inputs"]
-    hearts = {subject: heart_path(cohort.folder, subject) for subject in cohort.subjects if subject in inputs}
-    return [subject for subject, path in hearts.items() if inputs[subject].startswith(fingerprint([path]))]
 
 
 def _describe(setup: Setup) -> dict[str, Any]:
