@@ -9,15 +9,12 @@ import numpy as np
 import pandas as pd
 
 from cardioform.formats.cohort import read_cohort
-from cardioform.formats.model import read_model
 from cardioform.shape.codes import decode, reconstruction_error_mm
-from cardioform.study.description import add_codes, add_surfaces
+from cardioform.study.encode import cohort_codes
 from cardioform.study.evaluate import evaluate
 from cardioform.study.execution import Execution
 from cardioform.study.predict import predict
 from cardioform.study.questions import EvaluationOptions, Outcome
-from cardioform.study.risk_model import load_risk_model
-from cardioform.study.roster import open_roster
 from cardioform.study.shape_model import load_vae
 
 ONE = Execution(jobs=1)
@@ -31,16 +28,14 @@ def compare(cohort, methods):
 
 def predictor(cohort):
     """The bundled model on the test patients, and how well its code still stands for their hearts."""
-    print(predict(cohort, outcome=Outcome(target="group", positive="MINF"), execution=ONE).validation.summary())
-    model, roster = load_risk_model(read_model("predictor", "predictor")), open_roster(cohort, None, frozenset())
-    add_surfaces(roster, model.vae, ONE)
-    add_codes(roster, model.vae, ONE)
-    test, network = roster.table[[int(name[-3:]) % 5 == 0 for name in roster.table.index]], load_vae(model.vae)
-    for name, codes in (
-        ("multi-objective", model.head.read(test)[0]),
-        ("shape model", test.filter(regex=r"^z\d").values),
-    ):
-        pairs = zip(test.index, codes, strict=True)
+    prediction, network = (
+        predict(cohort, outcome=Outcome(target="group", positive="MINF"), execution=ONE),
+        load_vae("predictor"),
+    )
+    print(prediction.validation.summary())
+    for name, codes in (("multi-objective", prediction.codes), ("shape model", cohort_codes(cohort, "predictor"))):
+        test = codes[codes["subject"].str[-3:].astype(int) % 5 == 0]
+        pairs = zip(test["subject"], test.filter(regex=r"^z\d").to_numpy(), strict=True)
         errors = np.stack([reconstruction_error_mm(cohort.heart(s), decode(network, code)) for s, code in pairs])
         print(f"Chamfer distance of the {name} code, mm, mean {errors.mean():.2f}:")
         for phase, means, sds in zip(network.config.phases, errors.mean(axis=0), errors.std(axis=0), strict=True):

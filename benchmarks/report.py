@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from playwright.sync_api import sync_playwright
+from timing import cap_memory
 
 from cardioform.anatomy.heart import MEASURES
 from cardioform.formats.cohort import Cohort, heart_path, read_cohort
@@ -19,7 +20,6 @@ from cardioform.formats.table import write_table
 from cardioform.study.report import write_report
 
 FLAGS = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
-CAP_BYTES = 2 * 10**9
 
 
 def repeated(cohort: Cohort, count: int, folder: Path) -> Path:
@@ -33,6 +33,10 @@ def repeated(cohort: Cohort, count: int, folder: Path) -> Path:
     shutil.copy(cohort.folder / "cohort.json", folder)
     write_table(table.assign(subject=names), folder / "subjects.csv")
     return folder
+
+
+def chromium(playwright):
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
 
 
 def opening_s(browser, path: Path) -> tuple[float, float]:
@@ -53,8 +57,8 @@ def opening_s(browser, path: Path) -> tuple[float, float]:
 if __name__ == "__main__":
     cohort, counts = read_cohort(sys.argv[1]), list(map(int, sys.argv[2:] or (100, 100_000)))
     with TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
-        resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+        browser = chromium(playwright)
+        cap_memory(2)
         write_report(cohort, Path(scratch) / "warm.html", hearts=1)
         opening_s(browser, Path(scratch) / "warm.html")
         for count in counts:

@@ -1,4 +1,4 @@
-"""The runner's own cost, with work that only writes a small file, and what a second job gains.
+"""The runner's own cost, with work that only writes a small file.
 
 python benchmarks/runner.py [SUBJECTS ...]
 """
@@ -10,11 +10,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from timing import cap_memory
+
 from cardioform.study.execution import Execution
 from cardioform.study.runner import run_stage
 from cardioform.study.tasks import Result, Task
-
-CAP_BYTES = 2 * 10**9
 
 
 def write(task: Task[int], folder: Path) -> Result:
@@ -22,19 +22,12 @@ def write(task: Task[int], folder: Path) -> Result:
     return Result({f"z{number:02}": task.payload / 7 + number for number in range(16)})
 
 
-def spin(task: Task[int], folder: Path) -> Result:
-    end = time.process_time() + 0.2
-    while time.process_time() < end:
-        pass
-    return Result({})
-
-
 def tasks(count: int) -> list[Task[int]]:
     return [Task(f"subject{number}", "", number) for number in range(count)]
 
 
 def overhead(count: int) -> str:
-    resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+    cap_memory(2)
     with TemporaryDirectory() as folder:
         times_ms = []
         for _ in ("first", "again"):
@@ -45,15 +38,7 @@ def overhead(count: int) -> str:
     return f"{count:>8,} subjects: {times_ms[0]:.2f} ms of CPU each, {times_ms[1]:.2f} ms on a rerun, {peak_mb:.0f} MB"
 
 
-def wall_s(jobs: int) -> float:
-    with TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        run_stage(spin, tasks(40), Path(folder), "things", {}, Execution(jobs))
-        return time.perf_counter() - started
-
-
 if __name__ == "__main__":
     for count in map(int, sys.argv[1:] or (1000, 10_000)):
         with ProcessPoolExecutor(1) as fresh:
             print(fresh.submit(overhead, count).result(), flush=True)
-    print(f"40 subjects of 0.2 s: two jobs are {wall_s(1) / wall_s(2):.2f} times as fast as one")

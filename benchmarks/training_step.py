@@ -14,6 +14,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from timing import Versus
 
 from cardioform.anatomy.shell import sample
 from cardioform.nets.device import has_bfloat16
@@ -89,27 +90,25 @@ def measure(form, points, batch, device):
     return min(seconds), peak / 1e9, gradient
 
 
-def main():
+def versus(points=12_000, batch=4, device="cpu"):
+    """bfloat16 is timed only where the device has such arithmetic."""
+
+    def apart(form):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(measure, (form, points, batch, device))
+
+    plain_seconds, plain_gb, plain_gradient = apart("plain")
+    for form in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device(device))]:
+        seconds, gb, gradient = apart(form)
+        difference = np.linalg.norm(gradient - plain_gradient) / np.linalg.norm(plain_gradient)
+        remark = f"{gb:.2f} GB against {plain_gb:.2f}; gradient within {difference:.0e}"
+        yield Versus(f"A `paper` training step in {form}", seconds, "plain PyTorch", plain_seconds, remark)
+
+
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=12_000)
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--device", default="cpu")
-    arguments = parser.parse_args()
-    native = has_bfloat16(torch.device(arguments.device))
-    results = {}
-    for form in ("plain", "float32", "bfloat16")[: 3 if native else 2]:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            results[form] = pool.apply(measure, (form, arguments.points, arguments.batch, arguments.device))
-        (seconds, gb, gradient), (plain_seconds, plain_gb, plain_gradient) = results[form], results["plain"]
-        difference = np.linalg.norm(gradient - plain_gradient) / np.linalg.norm(plain_gradient)
-        print(
-            f"{form:9} {seconds:8.3f} s ({plain_seconds / seconds:4.1f} times as fast), {gb:5.2f} GB "
-            f"({gb / plain_gb:.2f} of the plain form's), gradient within {difference:.0e}",
-            flush=True,
-        )
-    if not native:
-        print("This device has no bfloat16 arithmetic, so that form was not timed.")
-
-
-if __name__ == "__main__":
-    main()
+    for row in versus(**vars(parser.parse_args())):
+        print(f"{row.task}: {row.ours_s:.4g} s, {row.peer_s / row.ours_s:.1f} times as fast; {row.remark}", flush=True)

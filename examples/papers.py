@@ -26,14 +26,21 @@ def questions(arguments):
     }
 
 
-def reconstruction_table(cohort, model, execution):
-    """The Chamfer distance of each surface and phase, on up to 500 hearts that the shape model has not seen."""
-    network, errors = cf.load_vae(model), []
-    unseen = cohort.usable[~cohort.usable["content_hash"].isin(cf.stored_vae(model).seen)]
-    for subject in execution.remaining(unseen)["subject"][:500]:
-        heart = cohort.heart(subject)
-        errors.append(cf.reconstruction_error_mm(heart, cf.decode(network, cf.encode(network, heart))))
-    return pd.DataFrame(np.mean(errors, axis=0), network.config.phases, network.config.surfaces).round(2)
+def held_out(cohort):
+    """Subjects to score reconstructions on: up to a quarter of the cohort, and none that the bundled model has seen."""
+    hashes = cohort.content_hashes()
+    unseen = hashes.index[~hashes.isin(cf.stored_vae("vae").seen)]
+    return np.random.default_rng(0).permutation(unseen)[: min(len(hashes) // 4, 500)]
+
+
+def reconstruction_table(cohort, model, codes):
+    """The mean Chamfer distance of each surface and phase, from these subjects' hearts to those of their codes."""
+    network, codes = cf.load_vae(model), codes.set_index("subject").filter(regex=r"^z\d+$").dropna()
+    errors = [
+        cf.reconstruction_error_mm(cohort.heart(name), cf.decode(network, code.to_numpy()))
+        for name, code in codes.iterrows()
+    ]
+    return pd.DataFrame(np.mean(errors, axis=0), network.config.phases, network.config.surfaces).map("{:.2f}".format)
 
 
 def main():
@@ -53,11 +60,14 @@ def main():
     execution = cf.Execution(exclude=cf.read_exclusions(arguments.exclude) if arguments.exclude else frozenset())
 
     cohort = cf.reconstruct_cohort(arguments.input, out / "real", execution=execution)
+    unseen = held_out(cohort)
+    trained_on = cohort.only(set(cohort.subjects) - set(unseen))
     if arguments.train:
         model = str(out / "vae")
-        cf.train_vae(cohort, model, cf.VAEOptions(arguments.train), execution)
+        cf.train_vae(trained_on, model, cf.VAEOptions(arguments.train), execution)
     cf.encode_cohort(cohort, cohort.folder / "latents.csv", model, execution=execution)
-    print(f"Point VAE 3.1: reconstruction, mm\n{reconstruction_table(cohort, model, execution)}\n", flush=True)
+    codes = cf.cohort_codes(cohort.only(unseen), model, execution=execution)
+    print(f"Point VAE 3.1: reconstruction, mm\n{reconstruction_table(cohort, model, codes)}\n", flush=True)
     components = pd.DataFrame(cf.stored_vae(model).scores["components"])[["name", "effect_mm", "description"]]
     print(f"Point VAE 3.2: the latent space\n{components.to_string(index=False)}\n", flush=True)
 
@@ -70,8 +80,9 @@ def main():
     virtual = cf.generate_cohort(arguments.virtual, out / "virtual", model, like=cohort, execution=execution)
     for population in (cohort, virtual):
         # Without heights and weights, both populations get the same torso, and only the anatomy differs.
-        shuffled = execution.remaining(population.usable[["subject", "status"]]).sample(frac=1, random_state=0)
-        some = replace(population, table=shuffled[: arguments.ecgs])
+        some = replace(
+            population, table=population.usable[["subject", "status"]].sample(frac=1, random_state=0)[: arguments.ecgs]
+        )
         cf.simulate_all(some, population.folder / "simulation", execution, meshes=False)
     comparison = cf.compare(cohort.folder, virtual.folder, out / "comparison.csv", execution)
     print(f"Point VAE 3.4: virtual against real hearts\n{comparison.dropna(axis=1).round(3).to_string()}\n", flush=True)
@@ -80,7 +91,9 @@ def main():
     evaluation = cf.evaluate(cohort, question, execution)
     cf.save_evaluation(evaluation, cohort.folder / "evaluation.csv", cohort)
     print(f"Multi-objective 3.2 and 3.4: methods and ablations\n{evaluation.summary()}\n", flush=True)
-    cf.train_predictor(cohort, out / "predictor", question, start=model, execution=execution)
+    predictor = cf.train_predictor(trained_on, out / "predictor", question, start=model, execution=execution)
+    codes = cf.predict(cohort.only(unseen), predictor, execution=execution).codes
+    print(f"Multi-objective 3.1: reconstruction, mm\n{reconstruction_table(cohort, predictor, codes)}\n", flush=True)
     report = cf.write_report(cohort, cohort.folder / "report.html", model=model, execution=execution)
     print(f"Multi-objective 3.3, the eigenmap, and the pictures of both papers: {report}")
 

@@ -2,7 +2,7 @@
 
 Both clouds are sorted along a space-filling curve and cut into blocks. A block of queries meets only the blocks whose
 bounding box could hold a nearer point, and then all its queries at once, in vector registers. The search is exact, and
-on surfaces it is several times as fast as a k-d tree (`benchmarks/neighbours.py`).
+on surfaces it is several times as fast as a k-d tree.
 """
 
 import numba

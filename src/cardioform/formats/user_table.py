@@ -144,7 +144,8 @@ def _parquet(path: Path) -> UserTable:
 
 def _in_memory(name: str, header: list[str], frame: pd.DataFrame) -> UserTable:
     def read(wanted: list[int]) -> Iterator[pa.Table]:
-        yield pa.table({str(i): pa.array(frame.iloc[:, i].astype("string")) for i in wanted})
+        columns = (frame.iloc[:, i] for i in wanted)
+        yield pa.table({str(n): pa.array(c if c.dtype == float else c.astype("string")) for n, c in enumerate(columns)})
 
     return UserTable(name, header, read)
 

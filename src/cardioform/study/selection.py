@@ -36,13 +36,7 @@ def named_methods(options: EvaluationOptions) -> list[str]:
 
 def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tuple[dict[str, list[str]], pd.DataFrame]:
     """Each method's columns, and those columns of `table` as numbers."""
-    table = table.loc[
-        :,
-        [
-            bool(cells.notna().any() and texts(cells.dropna().drop_duplicates()[:99]).notna().any())
-            for _, cells in table.items()
-        ],
-    ]
+    table = table.loc[:, [_has_values(cells) for _, cells in table.items()]]
     outcome = {squeeze(name) for name in (options.target, options.time, options.event) if name}
     inputs = table.loc[:, [squeeze(name) not in outcome for name in table]]
     for name, others in _ALSO_CALLED.items():
@@ -78,6 +72,10 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
         raise CardioformError("There are no columns of numbers to predict from. Name some with --features.")
     used = dict.fromkeys(column for columns in methods.values() for column in columns)
     return methods, pd.DataFrame({column: numbers(inputs[column]) for column in used}, table.index)
+
+
+def _has_values(cells: pd.Series) -> bool:
+    return bool((cells if cells.dtype == float else texts(cells.dropna().drop_duplicates()[:99])).notna().any())
 
 
 def _matching(table: pd.DataFrame, pattern: str) -> list[str]:

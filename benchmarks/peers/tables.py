@@ -1,12 +1,6 @@
-"""Outcome tables and the statistics on them: `python benchmarks/outcomes_tables.py DATA_FOLDER`.
+"""Outcome tables and the statistics on them, against the usual Python tools."""
 
-Times are CPU seconds, beside the usual Python tools on the same data.
-"""
-
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from timing import Versus, cpu_timed, python
 
 from cardioform.study.evaluate import evaluate
 from cardioform.study.questions import EvaluationOptions
@@ -33,19 +28,7 @@ assert len(label(open_roster(scans, None, frozenset()), outcome).truth()) > {sca
 PANDAS = "pd.read_csv(path, usecols=lambda name: not name.startswith('9'), dtype=str)"
 
 
-def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
-
-
-def cardiac_atlas(folder):
-    scores = pd.read_csv(folder / "ortho-scores-nlatent_10.csv", header=None).add_prefix("score")
-    table = pd.read_csv(folder / "clinical_index.csv").join(scores)
-    result = evaluate(table, EvaluationOptions(target="Group", positive="MI", features=("score*",)))
-    print(result.readable(result.scores).to_string(index=False))
-
-
-def speed():
+def regressions():
     rng = np.random.default_rng(0)
     codes = pd.DataFrame(rng.normal(size=(SCANS, 16)), columns=[f"z{n:02}" for n in range(1, 17)])
     due, end = rng.exponential(200 / np.exp(codes["z01"])), rng.uniform(2, 7, SCANS)
@@ -61,12 +44,17 @@ def speed():
         model, metrics = make_pipeline(StandardScaler(), LogisticRegression()), ["roc_auc", "accuracy", "f1", "recall"]
         cross_validate(model, codes, table["event"], cv=RepeatedStratifiedKFold(n_splits=10), scoring=metrics)
 
-    for name, peer, options in (
-        ("Cox, 10 folds", lifelines, EvaluationOptions(time="time", event="event")),
-        ("Logistic, 10 x 10 folds", scikit_learn, EvaluationOptions(target="event", repeats=10)),
+    for task, name, peer, options in (
+        ("Cox regression, 10 folds", "lifelines", lifelines, EvaluationOptions(time="time", event="event")),
+        (
+            "Logistic regression, 10 x 10 folds",
+            "scikit-learn",
+            scikit_learn,
+            EvaluationOptions(target="event", repeats=10),
+        ),
     ):
-        ours, theirs = timed(lambda options=options: evaluate(table, options))[1], timed(peer)[1]
-        print(f"{name}, {SCANS} subjects: {ours:.2f} s, {peer.__name__} {theirs:.2f} s, {theirs / ours:.1f} times")
+        evaluate(table[:2000], options)  # loads the compiled kernel
+        yield Versus(f"{task}, {SCANS:,} subjects", cpu_timed(evaluate, table, options)[1], name, cpu_timed(peer)[1])
 
 
 def write_export(path):
@@ -93,16 +81,16 @@ def write_export(path):
 def biobank():
     with tempfile.TemporaryDirectory() as folder:
         write_export(path := Path(folder) / "ukb.csv")
-        print(f"An export of {ROWS} rows and {COLUMNS} columns, {path.stat().st_size / 1e6:.0f} MB, in a new process:")
-        for name, code in (("read and derived", OURS.format(scans=SCANS)), ("pandas, only read", PANDAS)):
-            # The peak in /proc starts afresh with the program, unlike the one in `getrusage`.
-            peak = "[int(line.split()[1]) for line in open('/proc/self/status') if 'VmHWM' in line][0]"
-            report = f"print(f'  {name}: {{time.process_time():.1f}} s, {{peak / 1e6:.2f}} GB')"
-            program = f"import sys, time, pandas as pd\npath = sys.argv[1]\n{code}\npeak = {peak}\n{report}"
-            subprocess.run([sys.executable, "-c", program, path], check=True)
+        programs = (
+            f"import time, pandas as pd\npath = {str(path)!r}\n{code}\nprint(time.process_time())"
+            for code in (OURS.format(scans=SCANS), PANDAS)
+        )
+        ours, theirs = (python(["-c", program], folder) for program in programs)
+        task = f"Outcomes from an export of {ROWS:,} rows, {path.stat().st_size / 1e6:.0f} MB"
+    memory = f"{ours.peak_mb:.0f} MB against {theirs.peak_mb:.0f}"
+    yield Versus(task, float(ours.output.split()[-1]), "pandas, only reading", float(theirs.output), memory)
 
 
-if __name__ == "__main__":
-    cardiac_atlas(Path(sys.argv[1]) / "cap_mi")
-    speed()
-    biobank()
+def versus():
+    yield from regressions()
+    yield from biobank()

@@ -1,8 +1,6 @@
-"""Segmentation against a U-Net of nnU-Net's size, on one thread: python benchmarks/segmentation_speed.py DATA"""
+"""Segmentation against a U-Net of nnU-Net's size."""
 
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import torch
+from timing import Versus, cpu_timed
 from torch import nn
 
 from cardioform.formats.images import read_images
@@ -49,14 +48,7 @@ class PlainUNet(nn.Module):
         return self.score(features)
 
 
-def cpu_seconds(work):
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-def main(data):
-    torch.set_num_threads(1)
+def versus(data):
     path = data / "acdc/training/patient090/patient090_4d.nii.gz"
     cine = read_images(Source("", "images", {"sa": path}), "sa")[0]
     pair = replace(cine, images=cine.images[[3, 10]], phases={"ED": 0, "ES": 1})
@@ -65,13 +57,12 @@ def main(data):
     with torch.no_grad():
         patches = [nn.functional.interpolate(piece, PATCH, mode="bilinear") for piece in slices]
         peer(patches[0])
-        each = cpu_seconds(lambda: [peer(patch) for patch in patches]) / len(patches)
-    millions = sum(parameter.numel() for parameter in peer.parameters()) / 1e6
-    print(f"U-Net, {millions:.1f} M parameters, one pass with no mirroring: {each:.3f} s a slice, over {len(patches)}")
+        each = cpu_timed(lambda: [peer(patch) for patch in patches])[1] / len(patches)
+    name = f"U-Net of {sum(parameter.numel() for parameter in peer.parameters()) / 1e6:.1f} M weights"
     segment_cine(pair)
-    for name, stack in (("ED and ES", pair), ("Whole cine", cine)):
-        count, ours = np.prod(stack.images.shape[:2]), cpu_seconds(lambda stack=stack: segment_cine(stack))
-        print(f"{name}, {count} slices: {ours:.2f} s, {each * count / ours:.0f} times as fast")
+    for what, stack in (("a whole cine", cine), ("ED and ES alone", pair)):
+        count = np.prod(stack.images.shape[:2])
+        yield Versus(f"Segment {what}, {count} slices", cpu_timed(segment_cine, stack)[1], name, each * count)
 
     with tempfile.TemporaryDirectory() as scratch:
         image, folder = nibabel.load(path), Path(scratch) / "subject"
@@ -80,9 +71,8 @@ def main(data):
         nibabel.save(
             nibabel.Nifti1Image(np.asarray(image.dataobj)[..., frames], None, image.header), folder / "sa.nii.gz"
         )
-        seconds = cpu_seconds(lambda: segment(folder, Path(scratch) / "out", execution=Execution(jobs=1)))
-        print(f"From file to files, {len(frames) * image.shape[2]} images: {seconds:.1f} s")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+        seconds, count = (
+            cpu_timed(segment, folder, Path(scratch) / "out", execution=Execution(jobs=1))[1],
+            len(frames) * image.shape[2],
+        )
+        yield Versus(f"Segment {count} slices, from file to files", seconds, name, each * count)
