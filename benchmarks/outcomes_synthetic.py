@@ -8,8 +8,9 @@ import time
 
 import numpy as np
 from lifelines.utils import concordance_index
+from segments import NEIGHBOURS
 
-from cardioform.anatomy.aha import NEIGHBOURS, SEGMENT_NAMES
+from cardioform.anatomy.aha import SEGMENT_NAMES
 from cardioform.study.evaluate import evaluate
 from cardioform.study.execution import Execution
 from cardioform.study.planted import planted_cohort

@@ -4,10 +4,7 @@ python benchmarks/reconstruction.py ../shared/data [chamfer] [acdc] [bivme] [spe
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +12,7 @@ import numpy as np
 import pandas as pd
 import reference_hearts as reference
 from threadpoolctl import threadpool_limits
+from timing import cpu_timed
 
 from cardioform.anatomy.contours import evenly
 from cardioform.anatomy.frame import rim_plane, transform
@@ -39,13 +37,6 @@ from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.scanner import Protocol, scan, section
 
 VIEWS = {"sa 2ch 4ch": ("2ch", "4ch"), "sa 4ch": ("4ch",), "sa": ()}
-# A child starts with its parent's peak memory, so the command is the child of a small process.
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", "cardioform", *sys.argv[1:]], check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
 
 
 def chamfer(data, scratch, methods, slicings=20):
@@ -172,24 +163,14 @@ def bivme(data, scratch, methods):
 
 
 def speed(data, scratch, methods):
-    """CPU time a subject from files to files, and the command's peak memory on a small and a larger cohort."""
-    folders = sorted((data / "acdc" / "training").iterdir())
-    for count in (2, 12, 36):
-        pd.DataFrame({"subject": range(count), "folder": [f.absolute() for f in folders[:count]]}).to_csv(
-            scratch / f"{count}.csv", index=False
-        )
+    """CPU time a subject, from files to files."""
+    folders = [folder.absolute() for folder in sorted((data / "acdc" / "training").iterdir())]
     for method in methods:
-        for count in (2, 12):
-            start = time.process_time()
-            reconstruct_cohort(
-                scratch / f"{count}.csv", scratch / f"{method}{count}", ReconstructionOptions(method), Execution(1)
-            )
-        print(f"{method}: {(time.process_time() - start) / count:.2f} s of one core a subject")
-    for count in (2, 36):
-        command = ["reconstruct", scratch / f"{count}.csv", "-o", scratch / f"command{count}", "--jobs", "1"]
-        usage = subprocess.run([sys.executable, "-c", MEASURED, *command], check=True, capture_output=True, text=True)
-        seconds, kilobytes = map(float, usage.stdout.split()[-2:])
-        print(f"The command, {count} subjects: {seconds:.1f} s, peak memory {kilobytes / 1024:.0f} MB")
+        for count in (2, 20):  # The first run loads the libraries.
+            pd.DataFrame({"subject": range(count), "folder": folders[:count]}).to_csv(scratch / "some.csv", index=False)
+            arguments = scratch / "some.csv", scratch / f"{method}{count}", ReconstructionOptions(method), Execution(1)
+            seconds = cpu_timed(reconstruct_cohort, *arguments)[1]
+        print(f"{method}: {seconds / count:.2f} s of one core a subject")
 
 
 if __name__ == "__main__":

@@ -85,7 +85,9 @@ def main():
         )
         cf.simulate_all(some, population.folder / "simulation", execution, meshes=False)
     comparison = cf.compare(cohort.folder, virtual.folder, out / "comparison.csv", execution)
-    print(f"Point VAE 3.4: virtual against real hearts\n{comparison.dropna(axis=1).round(3).to_string()}\n", flush=True)
+    measures = comparison.set_index("quantity")[["real_mean", "real_sd", "other_mean", "other_sd"]].dropna().round(1)
+    discrepancies = comparison.set_index("quantity").filter(regex="^mmd2|p_value").round(3)
+    print(f"Point VAE 3.4: real and virtual (other) hearts\n{measures}\n\n{discrepancies.to_string()}\n", flush=True)
 
     question = replace(next(iter(asked.values())), methods=arguments.methods, holdout=arguments.outcomes is not None)
     evaluation = cf.evaluate(cohort, question, execution)

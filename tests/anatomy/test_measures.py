@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from segments import NEIGHBOURS
 
-from cardioform.anatomy.aha import NEIGHBOURS, SEGMENT_NAMES, aha_segments
+from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
 from cardioform.anatomy.frame import heart_frame, transform
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.measures import clearance_mm, measure, wall

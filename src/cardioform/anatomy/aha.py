@@ -33,7 +33,7 @@ def polar(points: np.ndarray, lv_endo: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def aha_segments(points: np.ndarray, lv_endo: np.ndarray) -> np.ndarray:
     """The segment, 1 to 17, of each point of shape (..., 3), given the LV endocardial shell of the same phase."""
-    return _segment(*polar(points, lv_endo))
+    return segment_at(*polar(points, lv_endo))
 
 
 def segment_centre(segment: int) -> tuple[float, float]:
@@ -43,21 +43,9 @@ def segment_centre(segment: int) -> tuple[float, float]:
     return float(LEVELS[level : level + 2].mean()), angle % 360
 
 
-def _segment(height: np.ndarray, angle: np.ndarray) -> np.ndarray:
+def segment_at(height: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """The segment at each height and angle, as `polar` gives them."""
     sixth, quarter = ((120 - angle) // 60 % 6).astype(int), ((135 - angle) // 90 % 4).astype(int)
     return np.select(
         [height < LEVELS[0], height < LEVELS[1], height < LEVELS[2]], [17, 13 + quarter, 7 + sixth], 1 + sixth
     )
-
-
-def _neighbours() -> dict[int, frozenset[int]]:
-    chart = _segment(*np.meshgrid(LEVELS - 0.01, np.arange(7.5, 370, 15)))
-    pairs = {
-        *zip(chart[1:].flat, chart[:-1].flat, strict=True),
-        *zip(chart[:, 1:].flat, chart[:, :-1].flat, strict=True),
-    }
-    return {s: frozenset(int(a + b - s) for a, b in pairs if s in (a, b) and a != b) for s in SEGMENT_NAMES}
-
-
-NEIGHBOURS = _neighbours()
-"""The segments that share a border with each."""

@@ -4,27 +4,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
+from cardioform.anatomy.binning import highest
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.rings import cut_spokes
 from cardioform.anatomy.shell import RINGS, SPOKES
 from cardioform.errors import CardioformError
-
-
-def highest(points: np.ndarray, cell: float) -> np.ndarray:
-    """The highest point over each square of side `cell`."""
-    square = cell_numbers(points[:, :2], cell)
-    top, winner = np.full(square.max() + 1, -np.inf), np.full(square.max() + 1, -1)
-    np.maximum.at(top, square, points[:, 2])
-    level = np.flatnonzero(points[:, 2] == top[square])
-    winner[square[level]] = level
-    return points[winner[winner >= 0]]
-
-
-def cell_numbers(points: np.ndarray, cell: float) -> np.ndarray:
-    """The number of each point's cell, in a grid that just holds them all."""
-    cells = np.floor(points.T / cell).astype(np.int64)
-    cells -= cells.min(axis=1, keepdims=True)
-    return np.ravel_multi_index(tuple(cells), cells.max(axis=1) + 1)
 
 
 def opening_normal(points: np.ndarray, cell: float) -> np.ndarray:

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
+from cardioform.anatomy.binning import pooled
 from cardioform.anatomy.frame import frame_from_landmarks
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.rim import cell_numbers, end_at_rim, opening_normal
+from cardioform.anatomy.rim import end_at_rim, opening_normal
 from cardioform.anatomy.shell import RINGS, SPOKES, normals
 from cardioform.anatomy.wrap import wrap
 from cardioform.errors import CardioformError
@@ -42,7 +43,7 @@ def fit_shell(cloud: np.ndarray) -> np.ndarray:
     points = (rotation.T @ points.T).T
     lift = np.array([0, 0, points[:, 2].max()])
     points -= lift
-    centres, counts = _pool(points, cell)
+    centres, counts = pooled(points, cell)
 
     shell = wrap(centres, cell, max(1.5 * cell, 2.2 * spacing))
     width = max(0.6 * cell, 0.9 * spacing)
@@ -53,14 +54,6 @@ def fit_shell(cloud: np.ndarray) -> np.ndarray:
         )
     shell = _settle(end_at_rim(_settle(shell, centres, counts, width), points), centres, counts, width)
     return (shell + lift) @ rotation.T
-
-
-def _pool(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the count of the points in each occupied cell."""
-    index = cell_numbers(points, cell)
-    counts = np.bincount(index)
-    occupied = np.flatnonzero(counts > 0)
-    return (np.stack([np.bincount(index, axis)[occupied] for axis in points.T]) / counts[occupied]).T, counts[occupied]
 
 
 def _settle(shell: np.ndarray, points: np.ndarray, counts: np.ndarray, width: float) -> np.ndarray:

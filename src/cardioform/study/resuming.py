@@ -49,7 +49,7 @@ def clear_outdated(
         remove_derived(out)
     for hidden in out.glob(".*.work") if dropped or withdrawn else ():
         with locked(hidden, wait=True):
-            (hidden / "subjects.csv").unlink(missing_ok=True)
+            (hidden / "subjects.csv").unlink(missing_ok=True)  # The caches of version 0.1 have one.
             for subject in dropped | withdrawn:
                 Ledger(hidden).forget(subject)
     for subject in recorded - kept:
