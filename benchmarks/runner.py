@@ -27,7 +27,7 @@ def tasks(count: int) -> list[Task[int]]:
 
 
 def overhead(count: int) -> str:
-    cap_memory(2)
+    cap_memory(4)
     with TemporaryDirectory() as folder:
         times_ms = []
         for _ in ("first", "again"):

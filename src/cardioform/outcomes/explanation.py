@@ -38,7 +38,8 @@ def explain(
 ) -> Explanation:
     """From a table, indexed by subject, of the code, `score`, and `new` for those to place on the others' map.
 
-    The hearts kept for pictures are the salient ones, and those to `show` or else those that score highest.
+    The hearts kept for pictures are the salient ones, and those to `show` or else those that score highest, with
+    the `new` last: a score means least for a kind of heart that its method never learnt.
     """
     codes, scores = table[code_columns(table)].to_numpy(float), table["score"].to_numpy(float)
     old, table = ~table["new"].to_numpy(bool), table.drop(columns=code_columns(table)).assign(salient=0)
@@ -52,7 +53,7 @@ def explain(
         table.loc[shown, "salient"] = range(1, len(shown) + 1)
         morph = None if effects is None else _morph(codes[old], scores[old], hearts.vae())
     asked = [subject for subject in show if subject in table.index]
-    highest = table.dropna(subset="driver").nlargest(_HIGHEST, "score").index
+    highest = table.dropna(subset="driver").sort_values(["new", "score"], ascending=[True, False]).index[:_HIGHEST]
     shown = list(dict.fromkeys([*shown, *(asked or highest)]))
     shells, model = np.stack([hearts.shells(subject) for subject in shown]).astype(np.float16), hearts.vae().config
     table = table.rename_axis("subject").reset_index()

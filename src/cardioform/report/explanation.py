@@ -35,12 +35,12 @@ def explanation_blocks(explanation: Explanation, name: str) -> list[Block]:
         blocks.append(
             Viewer("morph", "From low to high risk", caption, [Scene("", panels)], slider=slider, participant=False)
         )
-    explained = table.dropna(subset=list(REGIONS)).sort_values("score", ascending=False)
+    explained = table.dropna(subset=list(REGIONS)).sort_values(["new", "score"], ascending=[True, False])
     if len(shown := explained[explained.index.isin(shells)]) and "lv_endo" in explanation.surfaces:
         blocks += _regions(shown, shells, explanation)
-    rows = (
-        explained[["score", "driver"]].round(2).reset_index().set_axis(["Subject", "Score", "Strongest region"], axis=1)
-    )
+    outcome = explained["event"].map({1: "yes", 0: "no"}).fillna("")
+    rows = explained[["score", "driver"]].round(2).assign(outcome=outcome).reset_index()
+    rows = rows.set_axis(["Subject", "Score", "Strongest region", "Had the outcome"], axis=1)
     caption = "A score is a log odds or log hazard ratio against the training subjects. "
     caption += "To draw any subject, name it with --show when you evaluate or predict."
     blocks.append(Table("drivers", "Every subject's strongest region", caption, rows))
@@ -55,10 +55,10 @@ def _map(table: pd.DataFrame) -> Figure:
     figure, dots = chart("First eigenvector", "Second eigenvector", 480), table.iloc[:: -(-len(table) // _MOST_DOTS)]
     old = ~dots["new"]
     groups = {
+        "Placed on the map": (dots[~old], COLOURS[2]),
         "No outcome known": (dots[old & dots["event"].isna()], MUTED),
         "Without the outcome": (dots[old & (dots["event"] == 0)], COLOURS[1]),
         "With the outcome": (dots[old & (dots["event"] == 1)], COLOURS[0]),
-        "Placed on the map": (dots[~old], COLOURS[2]),
     }
     for label, (rows, colour) in groups.items():
         if len(rows):

@@ -24,7 +24,7 @@ _MAPS, _IN_BANDS = 4, 300
 _MEASURES = {
     "qrs_ms": "QRS duration, ms",
     "axis_deg": "Frontal axis, degrees",
-    "elements": "Elements",
+    "elements": "Elements, thousands",
     "min_dihedral_deg": "Smallest dihedral angle, degrees",
     "repair_added_ml": "Wall added by repair, mL",
     "cut_removed_ml": "Wall removed by the basal cut, mL",
@@ -36,7 +36,8 @@ def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort, s
     stage = find_stage(folder, "simulation", "meshes")
     if stage is None or not len(table := stage.usable[stage.usable["subject"].isin(subjects)]):
         return []
-    values, everyone = table.filter(list(_MEASURES)).rename(columns=_MEASURES), pd.Series("", table.index)
+    values = table.filter(list(_MEASURES)).assign(elements=table["elements"] / 1000).rename(columns=_MEASURES)
+    everyone = pd.Series("", table.index)
     if "qrs_ms" not in table:
         text = f"{len(table)} hearts were meshed with tetrahedra of {stage.settings['size_mm']:g} mm."
         return [Section("Meshes", [text], [means("mesh_measures", "Meshes", values, everyone, shareable)])]

@@ -16,13 +16,13 @@ def set_aside(out: Path, subjects: Collection[str], own: Collection[str], overwr
     """Keep all but the `own` columns of these subjects in a hidden file, as subjects.csv may now be deleted."""
     path = next((out / name for name in ("subjects.csv", _ASIDE) if (out / name).exists()), None)
     try:
-        cells = None if path is None else read_cells(path, subjects)
+        cells = None if path is None else read_cells(path, subjects, {"message", *own} - {"subject", "status"})
     except CardioformError as error:
         if not overwrite:
             raise CardioformError(f"{error} Or add --overwrite, which makes that table again.") from error
         cells = None
-    if cells is not None and (added := [name for name in cells if name not in ("subject", "status", "message", *own)]):
-        write_table(cells.loc[cells["subject"].isin(subjects), ["subject", "status", *added]], out / _ASIDE)
+    if cells is not None and set(cells) > {"subject", "status"}:
+        write_table(cells.loc[[name in subjects for name in cells["subject"]]], out / _ASIDE)
     else:
         (out / _ASIDE).unlink(missing_ok=True)
 
@@ -30,7 +30,7 @@ def set_aside(out: Path, subjects: Collection[str], own: Collection[str], overwr
 def write_subjects(table: pd.DataFrame, out: Path) -> None:
     """Write subjects.csv, with the columns that were set aside."""
     if (out / _ASIDE).exists():
-        added = read_cells(out / _ASIDE, list(table["subject"])).set_index("subject")
+        added = read_cells(out / _ASIDE, set(table["subject"])).set_index("subject")
         table = table.join(
             added.drop(columns=table.columns, errors="ignore") if len(added) else added[[]], on="subject"
         )
