@@ -1,7 +1,5 @@
 """The `cardioform` command."""
 
-import atexit
-import gc
 import importlib
 import logging
 import pkgutil
@@ -15,6 +13,7 @@ from cardioform.cli import commands
 from cardioform.cli.app import app
 from cardioform.cli.console import show_messages
 from cardioform.errors import CardioformError, full_disk
+from cardioform.study.garbage import collect_seldom
 
 for module in pkgutil.iter_modules(commands.__path__):
     importlib.import_module(f"{commands.__name__}.{module.name}")
@@ -33,17 +32,9 @@ def _options(
     """Options that come before the command."""
 
 
-def _skip_last_collection() -> None:
-    # Triton's bindings, which training loads, would list every object that was not collected.
-    if "triton" not in sys.modules:
-        gc.freeze()
-
-
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 if all is done, 1 if some subjects failed, and 2 for a wrong call or nothing usable."""
-    # Searching PyTorch's modules for garbage, while they load and again at exit, would take most of a second.
-    gc.set_threshold(50_000)
-    atexit.register(_skip_last_collection)
+    collect_seldom()
     with show_messages() as messages:
         try:
             app(arguments, prog_name="cardioform")

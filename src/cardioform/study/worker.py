@@ -23,6 +23,7 @@ import cloudpickle
 from cardioform import __version__
 from cardioform.errors import CardioformError
 from cardioform.study.attempt import Outcome, attempt, failure
+from cardioform.study.garbage import collect_seldom
 from cardioform.study.tasks import Task
 from cardioform.study.threads import ONE_THREAD
 
@@ -137,6 +138,7 @@ def _retire(worker: _Worker) -> None:
 
 def serve() -> None:
     """The worker process's own loop."""
+    collect_seldom()
     answers = os.fdopen(os.dup(1), "wb")
     inbox: queue.SimpleQueue = queue.SimpleQueue()
     os.dup2(2, 1)
