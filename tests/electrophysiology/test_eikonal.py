@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from itertools import permutations
 
 import numpy as np
@@ -92,3 +95,17 @@ def test_leads_and_axis_are_those_of_einthovens_triangle(axis_deg):
     assert ecg.axis_deg == pytest.approx(axis_deg, abs=1e-6)
     assert ecg.leads_mv[2:6, 1] == pytest.approx([limbs[2] - limbs[0], *1.5 * limbs[[1, 0, 2]]])
     assert ecg.leads_mv[6:, 1] == pytest.approx(np.arange(6))
+
+
+def test_the_first_run_after_installing_gives_the_same_bits_as_later_ones(tmp_path):
+    program = """
+import numpy as np, scipy.spatial, zlib
+from cardioform.electrophysiology.eikonal import solve
+nodes = np.random.default_rng(0).random((3000, 3))
+tets = scipy.spatial.Delaunay(nodes).simplices
+edges = ((nodes[tets[:, [0, 0, 1, 0, 1, 2]]] - nodes[tets[:, [1, 2, 2, 3, 3, 3]]]) ** 2).sum(axis=2)
+print(zlib.crc32(solve(np.r_[0, np.full(2999, np.inf)], (tets, edges)).tobytes()))
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiled, cached = (subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2))
+    assert compiled == cached

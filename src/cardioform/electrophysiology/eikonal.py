@@ -19,6 +19,8 @@ _EDGE_OF = np.array([[0, 0, 1, 3], [0, 0, 2, 4], [1, 2, 0, 5], [3, 4, 5, 0]], np
 _NEVER, _ZERO = cast(tuple[float, float], (np.float32(1e9), np.float32(0)))
 _BAND, _TOLERANCE = 0.1, 0.002  # as shares of the time along a typical edge
 _compiled = numba.njit(cache=True, fastmath=True, error_model="numpy")
+# Left as a call, a kernel rounds one way when it has just been compiled, and another when it comes from the cache.
+_inlined = numba.njit(fastmath=True, error_model="numpy", forceinline=True)
 
 
 def tissue_edges(
@@ -132,7 +134,7 @@ def _march(
                     aa, bb, cc, ab, bc, ca = bb, cc, aa, bc, ca, ab
 
 
-@_compiled
+@_inlined
 def _arrival(
     best: float, aa: float, ab: float, ac: float, bb: float, bc: float, cc: float, tb: float, tc: float
 ) -> float:
@@ -156,7 +158,7 @@ def _arrival(
     return min(np.sqrt(aa), _from_edge(aa, ab, bb, tb), _from_edge(aa, ac, cc, tc))
 
 
-@_compiled
+@_inlined
 def _from_edge(aa: float, ab: float, bb: float, tb: float) -> float:
     slack = bb - tb * tb
     if slack <= 0:
