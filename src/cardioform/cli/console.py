@@ -63,7 +63,7 @@ bar = _Bar()
 
 
 closing = ExitStack()
-"""Takes what is to be said once the command ends."""
+"""Takes what is to be said once the command has done its work."""
 
 
 @contextmanager
@@ -76,7 +76,7 @@ def show_messages() -> Iterator[Messages]:
         yield handler
     finally:
         bar.close()
-        closing.close()
+        closing.pop_all()
         log.removeHandler(handler)
         log.propagate = True
 

@@ -11,7 +11,7 @@ import typer
 from cardioform import __version__
 from cardioform.cli import commands
 from cardioform.cli.app import app
-from cardioform.cli.console import show_messages
+from cardioform.cli.console import closing, show_messages
 from cardioform.errors import CardioformError, full_disk
 from cardioform.study.garbage import collect_seldom
 
@@ -39,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="cardioform")
         except SystemExit as ending:
+            if ending.code in (0, 1):
+                closing.close()
             sys.exit(ending.code or int(messages.some_failed))
         except (CardioformError, OSError) as error:
             logging.getLogger("cardioform").error("%s", full_disk(error) or error)
