@@ -42,9 +42,8 @@ def accuracy(model, hearts, shells, seen):
         code = pca.project(own[None])[0]
         code = refine(pca.decoder, own, code) if refined else code
         with torch.no_grad():
-            return separate(
-                pca.decoder.shells(torch.tensor(code[None]).float()).numpy().reshape(own.shape), config.surfaces
-            )
+            made = pca.decoder.shells(torch.tensor(code[None]).float()).numpy().reshape(own.shape)
+        return separate(made, config.surfaces, unfold=True)
 
     methods = {
         "plain PCA": lambda heart, own: through(plain, own, False),

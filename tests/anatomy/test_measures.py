@@ -65,6 +65,29 @@ def test_a_crescent_is_not_measured_as_its_hull():
     assert volume_ml(fit_shell(sample(rv, 2000, rng))) == pytest.approx(volume_ml(rv), rel=0.015)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cavity_that_narrows_to_a_curved_sheet_is_followed_to_its_edge(seed):
+    rng, height = np.random.default_rng(seed), np.linspace(0, 1, 32)[:, None]
+    turn = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    radius = 35 + 30 * np.clip(height - 0.6, 0, None) * (1 + np.cos(turn)) + 0.1 * np.cos(turn)
+    angle = np.sqrt(height) * np.sin(turn) + rng.uniform(-1, 1)
+    true = np.stack(np.broadcast_arrays(radius * np.cos(angle), radius * np.sin(angle), 70 * height), axis=-1)
+    cloud = sample(true, 12_000, rng)
+    fitted = fit_shell(cloud)
+    assert chamfer_mm(sample(fitted, 12_000, rng), cloud) < 0.55
+    assert volume_ml(fitted) == pytest.approx(volume_ml(true), rel=0.05)
+
+
+def test_a_cavity_that_has_almost_closed_has_a_wall_in_every_segment():
+    shells = ideal_shells(np.random.default_rng(0), spread=0)[:, :2]
+    shells[1, 0, :, :, :2] *= 0.1
+    shells[1, 0, :, :, 0] += 5 * np.sin(np.linspace(0, np.pi, 32))[:, None]
+    assert len(np.unique(aha_segments(shells[1, 0], shells[1, 0]))) < 17
+    heart = heart_from_shells(shells, np.random.default_rng(0), surfaces=("lv_endo", "lv_epi"), count=200)
+    measured = wall(heart, shells)
+    assert all(20 < measured[f"thickness_es_{segment:02}_mm"] < 35 for segment in range(1, 13))
+
+
 def test_a_slit_from_rim_to_apex_is_bridged():
     cloud = half_ellipsoid((30, 30, 80), np.random.default_rng(7))
     slit = (np.abs(cloud[:, 1]) < 5) & (cloud[:, 0] > 0)

@@ -12,8 +12,9 @@ from cardioform.errors import CardioformError
 from cardioform.formats.cohort import read_cohort
 from cardioform.nets.decoder import DecoderConfig
 from cardioform.nets.encoder import EncoderConfig
-from cardioform.shape.codes import decode, encode, reconstruction_error_mm
+from cardioform.shape.codes import decode, decode_with_shells, encode, reconstruction_error_mm
 from cardioform.shape.conditions import census, count_bounds, parse_conditions
+from cardioform.shape.generate import CodeDistribution, draw_code
 from cardioform.shape.vae import PointVAE, VAEConfig
 from cardioform.study.shape_model import load_vae, stored_vae
 from cardioform.synthetic.ideal import ideal_shells
@@ -28,6 +29,13 @@ def model():
 def test_encoding_recovers_the_code_that_made_a_heart(model, seed):
     code = 0.6 * np.random.default_rng(seed).normal(size=16)
     assert encode(model, decode(model, code)) == pytest.approx(code, abs=0.2)
+
+
+@pytest.mark.parametrize("number", [1359, 3576, 4775])
+def test_the_narrowest_virtual_rvs_keep_a_cavity_that_their_points_give_back(model, number):
+    code = draw_code(model, CodeDistribution.prior(16), np.random.default_rng((0, number)))[0]
+    heart, shells = decode_with_shells(model, code)
+    assert measure(heart) == pytest.approx(measure(heart, shells), rel=0.02)
 
 
 def test_the_code_ignores_order_and_barely_feels_sampling(model):

@@ -67,10 +67,20 @@ def offsets(shell: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def segment_thickness_mm(lv_endo: np.ndarray, lv_epi: np.ndarray) -> np.ndarray:
-    """The shortest distance from endocardium to epicardium, averaged by area in each of the 17 segments."""
-    segment, area = aha_segments(lv_endo, lv_endo).ravel() - 1, vertex_areas(lv_endo).ravel()
-    total = np.bincount(segment, -clearance_mm(lv_epi, lv_endo).ravel() * area, len(SEGMENT_NAMES))
-    return total / np.bincount(segment, area, len(SEGMENT_NAMES))
+    """The shortest distance from endocardium to epicardium, averaged by area in each of the 17 segments.
+
+    A cavity that has almost closed may lie outside some segment. That one is measured from the epicardium.
+    """
+    thickness = _segment_means(-clearance_mm(lv_epi, lv_endo), lv_endo, lv_endo)
+    if (missed := np.isnan(thickness)).any():
+        thickness[missed] = _segment_means(clearance_mm(lv_endo, lv_epi), lv_epi, lv_endo)[missed]
+    return thickness
+
+
+def _segment_means(values: np.ndarray, shell: np.ndarray, lv_endo: np.ndarray) -> np.ndarray:
+    segment, area = aha_segments(shell, lv_endo).ravel() - 1, vertex_areas(shell).ravel()
+    total, areas = (np.bincount(segment, weights, len(SEGMENT_NAMES)) for weights in (values.ravel() * area, area))
+    return total / np.where(areas > 0, areas, np.nan)
 
 
 def _ed_and_es(heart: Heart, shells: np.ndarray | None) -> Named:

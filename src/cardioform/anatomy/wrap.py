@@ -10,6 +10,8 @@ from cardioform.anatomy.rings import ring, shell_from_rings
 from cardioform.anatomy.shell import SPOKES, volume_ml
 from cardioform.errors import CardioformError
 
+# Over half a cell's diagonal, so that where two walls meet in a sheet, the cells beside it still join up.
+_SLACK_CELLS = 0.75
 _IN_PLANE = np.zeros((3, 3, 3), bool)
 _IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
 
@@ -40,7 +42,7 @@ def _roll(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     depth = _lowest_cone(np.argwhere(beside), distance[beside], radius + 2, shape)
     depth[~solid] = -radius
 
-    loops = (outline(plane, level) for level, plane in enumerate(depth + 0.15))
+    loops = (outline(plane, level) for level, plane in enumerate(depth + _SLACK_CELLS))
     rings = np.array([ring(loop) for loop in loops if len(loop)]).reshape(-1, SPOKES, 3) * cell + low
     if len(rings) < 3:
         raise CardioformError("The points do not form a cup-shaped surface: they are flat or scattered.")

@@ -70,7 +70,7 @@ def decode_shells(model: PointVAE, code: np.ndarray) -> np.ndarray:
     if not isinstance(model.decoder, ShellDecoder):
         return fit_shells(decode(model, code))
     shells = model.decoder.shells(_batch(model, code)).cpu().numpy()
-    return separate(shells.reshape(len(model.config.phases), -1, RINGS, SPOKES, 3), model.config.surfaces)
+    return separate(shells.reshape(len(model.config.phases), -1, RINGS, SPOKES, 3), model.config.surfaces, unfold=True)
 
 
 def reconstruction_error_mm(heart: Heart, decoded: Heart) -> np.ndarray:
