@@ -57,6 +57,14 @@ def test_a_table_that_a_spreadsheet_saved_is_the_same_cohort(study, form):
     pd.testing.assert_frame_equal(after[["status", *MEASURES]], before[["status", *MEASURES]])
 
 
+def test_a_table_that_was_cut_short_does_not_lose_subjects_silently(study, caplog):
+    cells(study / "subjects.csv")[:2].to_csv(study / "subjects.csv", index=False)
+    assert cf.read_cohort(study, exclude=NAMES[2:]).subjects == NAMES[:2]
+    assert not caplog.messages
+    assert cf.read_cohort(study).subjects == NAMES[:2]
+    assert "lacks 2 of the 4 subjects" in caplog.text
+
+
 def test_an_unknown_status_is_named(study):
     cells(study / "subjects.csv").assign(status="excluded").to_csv(study / "subjects.csv", index=False)
     with pytest.raises(cf.CardioformError, match="status 'excluded'"):

@@ -1,5 +1,6 @@
 """The folder that a per-subject stage, such as `reconstruct` or `simulate`, leaves."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ import pandas as pd
 from cardioform.errors import CardioformError
 from cardioform.formats.manifest import read_manifest
 from cardioform.formats.subjects_table import read_subjects
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,13 @@ def read_stage(folder: Path, kind: str, exclude: Collection[str] = ()) -> Stage:
     manifest, path = read_manifest(folder, kind, "settings"), folder / "subjects.csv"
     if not path.is_file():
         raise CardioformError(f"The {kind} folder {folder} is unfinished. Repeat the command that was making it.")
-    return Stage(folder, remaining(read_subjects(path, manifest.get("inputs", ())), exclude), manifest["settings"])
+    table = read_subjects(path, made := manifest.get("inputs", ()))
+    if absent := sum(subject not in exclude for subject in set(made) - set(table["subject"])):
+        log.warning(
+            "%s lacks %d of the %d subjects. Unless you removed them, repeat the command that made it.",
+            *(Path(folder.name, path.name), absent, len(made)),
+        )
+    return Stage(folder, remaining(table, exclude), manifest["settings"])
 
 
 def find_stage(folder: Path, *kinds: str, exclude: Collection[str] = ()) -> Stage | None:
