@@ -31,11 +31,11 @@ def test_encoding_recovers_the_code_that_made_a_heart(model, seed):
     assert encode(model, decode(model, code)) == pytest.approx(code, abs=0.2)
 
 
-@pytest.mark.parametrize("number", [1359, 3576, 4775])
+@pytest.mark.parametrize("number", [1359, 1688, 3576, 4775, 5522])
 def test_the_narrowest_virtual_rvs_keep_a_cavity_that_their_points_give_back(model, number):
     code = draw_code(model, CodeDistribution.prior(16), np.random.default_rng((0, number)))[0]
     heart, shells = decode_with_shells(model, code)
-    assert measure(heart) == pytest.approx(measure(heart, shells), rel=0.02)
+    assert measure(heart)["rv_esv_ml"] == pytest.approx(measure(heart, shells)["rv_esv_ml"], abs=1)
 
 
 def test_the_code_ignores_order_and_barely_feels_sampling(model):

@@ -14,7 +14,8 @@ from cardioform.errors import CardioformError
 
 MIN_POINTS = 200
 _CELLS = 32
-_WORST_RESIDUAL_CELLS = 1.8
+_WORST_RESIDUAL_CELLS = 2.3
+"""A surface lies about 1 from its rough outline, and a solid 3 or more."""
 
 
 def fit_shells(heart: Heart) -> np.ndarray:

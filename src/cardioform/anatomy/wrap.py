@@ -18,16 +18,16 @@ _IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
 
 def wrap(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     """The shell of a cloud that hangs below its opening at z = 0, found on a grid of `cell` with a ball of `radius`."""
-    shell = _roll(points, cell, radius)
+    shell = _roll(points, cell, radius, slack := _SLACK_CELLS * cell)
     # A ball that slips in through a slit wraps the wall alone. Then a larger one encloses far more.
     if volume_ml(shell) < 0.6 * ConvexHull(shell[1::5, ::4].reshape(-1, 3), qhull_options="QJ").volume / 1000:
-        wider = _roll(points, 2 * cell, 3 * radius)
+        wider = _roll(points, 2 * cell, 3 * radius, slack)
         if volume_ml(wider) > 1.5 * volume_ml(shell):
             return wider
     return shell
 
 
-def _roll(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
+def _roll(points: np.ndarray, cell: float, radius: float, slack: float) -> np.ndarray:
     margin = radius + 2 * cell
     low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
     counts = np.ceil((np.array([high[0], high[1], 0]) - low) / cell).astype(int)
@@ -42,7 +42,7 @@ def _roll(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     depth = _lowest_cone(np.argwhere(beside), distance[beside], radius + 2, shape)
     depth[~solid] = -radius
 
-    loops = (outline(plane, level) for level, plane in enumerate(depth + _SLACK_CELLS))
+    loops = (outline(plane, level) for level, plane in enumerate(depth + slack / cell))
     rings = np.array([ring(loop) for loop in loops if len(loop)]).reshape(-1, SPOKES, 3) * cell + low
     if len(rings) < 3:
         raise CardioformError("The points do not form a cup-shaped surface: they are flat or scattered.")
