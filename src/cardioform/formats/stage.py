@@ -49,10 +49,8 @@ def read_stage(folder: Path, kind: str, exclude: Collection[str] = ()) -> Stage:
         raise CardioformError(f"The {kind} folder {folder} is unfinished. Repeat the command that was making it.")
     table = read_subjects(path, made := manifest.get("inputs", ()))
     if absent := sum(subject not in exclude for subject in set(made) - set(table["subject"])):
-        log.warning(
-            "%s lacks %d of the %d subjects. Unless you removed them, repeat the command that made it.",
-            *(Path(folder.name, path.name), absent, len(made)),
-        )
+        advice = "Unless you removed them, repeat the command that made it."
+        log.warning("%s lacks %d of the %d subjects. %s", Path(folder.name, path.name), absent, len(made), advice)
     return Stage(folder, remaining(table, exclude), manifest["settings"])
 
 
