@@ -15,7 +15,7 @@ from cardioform.errors import CardioformError
 MIN_POINTS = 200
 _CELLS = 32
 _WORST_RESIDUAL_CELLS = 2.3
-"""A surface lies about 1 from its rough outline, and a solid 3 or more."""
+"""A surface lies about 1 from its rough outline, and a solid of 2,000 points or more over 2.7."""
 
 
 def fit_shells(heart: Heart) -> np.ndarray:

@@ -18,7 +18,8 @@ _IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
 
 def wrap(points: np.ndarray, cell: float, radius: float) -> np.ndarray:
     """The shell of a cloud that hangs below its opening at z = 0, found on a grid of `cell` with a ball of `radius`."""
-    shell = _roll(points, cell, radius, slack := _SLACK_CELLS * cell)
+    slack = _SLACK_CELLS * cell
+    shell = _roll(points, cell, radius, slack)
     # A ball that slips in through a slit wraps the wall alone. Then a larger one encloses far more.
     if volume_ml(shell) < 0.6 * ConvexHull(shell[1::5, ::4].reshape(-1, 3), qhull_options="QJ").volume / 1000:
         wider = _roll(points, 2 * cell, 3 * radius, slack)
