@@ -107,7 +107,7 @@ def beside_peers(data):
     import training_step
     from peers import meshing, neighbours, segmentation, tables
 
-    from cardioform.study.threads import one_thread
+    from cardioform.runner.execution import one_thread
 
     print_header("Task", "Cardioform, s", "Peer", "Peer, s", "Times as fast", "")
     heart = cf.reconstruct_subject(data / "acdc/training/patient043").heart

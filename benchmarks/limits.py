@@ -11,9 +11,9 @@ import numpy as np
 from timing import command, print_header, print_row
 
 import cardioform as cf
-from cardioform.formats.clouds import MAX_BYTES
-from cardioform.formats.nifti import MAX_VOXELS
-from cardioform.study.generate import MOST_HEARTS
+from cardioform.formats.scans.clouds import MAX_BYTES
+from cardioform.formats.scans.volumes import MAX_VOXELS
+from cardioform.study.hearts.generate import MOST_HEARTS
 from cardioform.study.report import MOST_HEARTS as MOST_DRAWN
 
 SIDE = 512

@@ -18,10 +18,10 @@ from cardioform.anatomy.surface import fit_shells
 from cardioform.electrophysiology.simulation import simulate
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import read_cohort
+from cardioform.formats.folders.cohort import read_cohort
 from cardioform.meshing.build import SIZE_MM, mesh_shells
 from cardioform.meshing.coordinates import annotate
-from cardioform.study.samples import Sample, compare_samples
+from cardioform.study.ecg.compare import Sample, compare_samples
 
 
 def sound_by_vtk(solid):

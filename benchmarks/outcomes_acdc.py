@@ -8,14 +8,14 @@ import sys
 import numpy as np
 import pandas as pd
 
-from cardioform.formats.cohort import read_cohort
+from cardioform.formats.folders.cohort import read_cohort
+from cardioform.models.loader import load_vae
+from cardioform.runner.execution import Execution
 from cardioform.shape.codes import decode, reconstruction_error_mm
-from cardioform.study.encode import cohort_codes
-from cardioform.study.evaluate import evaluate
-from cardioform.study.execution import Execution
-from cardioform.study.predict import predict
-from cardioform.study.questions import EvaluationOptions, Outcome
-from cardioform.study.shape_model import load_vae
+from cardioform.study.hearts.encode import cohort_codes
+from cardioform.study.risk.evaluate import evaluate
+from cardioform.study.risk.options import EvaluationOptions, Outcome
+from cardioform.study.risk.predict import predict
 
 ONE = Execution(jobs=1)
 

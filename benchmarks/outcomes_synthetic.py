@@ -11,10 +11,10 @@ from lifelines.utils import concordance_index
 from segments import NEIGHBOURS
 
 from cardioform.anatomy.aha import SEGMENT_NAMES
-from cardioform.study.evaluate import evaluate
-from cardioform.study.execution import Execution
-from cardioform.study.planted import planted_cohort
-from cardioform.study.questions import EvaluationOptions
+from cardioform.runner.execution import Execution
+from cardioform.study.hearts.synthetic import planted_cohort
+from cardioform.study.risk.evaluate import evaluate
+from cardioform.study.risk.options import EvaluationOptions
 
 SEED = 2718
 """No design was tried on this one."""

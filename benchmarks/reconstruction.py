@@ -22,17 +22,16 @@ from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.shell import volume_ml
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.errors import CardioformError
-from cardioform.formats.discovery import find_sources
-from cardioform.formats.guidepoints import read_guidepoints
-from cardioform.formats.masks import read_masks
+from cardioform.formats.scans.discovery import find_sources
+from cardioform.formats.scans.guidepoints import read_guidepoints
+from cardioform.formats.scans.masks import read_masks
+from cardioform.models.loader import load_completion
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.quality import outflow_lead_mm
 from cardioform.reconstruction.valves import ended
-from cardioform.study.completion_model import load_completion
-from cardioform.study.execution import Execution
-from cardioform.study.reconstruct import reconstruct_cohort
-from cardioform.study.subject import ReconstructionOptions
+from cardioform.runner.execution import Execution
+from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
 from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.scanner import Protocol, scan, section
 

@@ -15,8 +15,8 @@ from playwright.sync_api import sync_playwright
 from timing import cap_memory
 
 from cardioform.anatomy.heart import MEASURES
-from cardioform.formats.cohort import Cohort, heart_path, read_cohort
-from cardioform.formats.table import write_table
+from cardioform.formats.folders.cohort import Cohort, heart_path, read_cohort
+from cardioform.formats.tables.write import write_table
 from cardioform.study.report import write_report
 
 FLAGS = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"

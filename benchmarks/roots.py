@@ -19,7 +19,7 @@ from cardioform.electrophysiology.activation import activate
 from cardioform.electrophysiology.conduction import Conduction, Root
 from cardioform.electrophysiology.potentials import node_weights, potentials_mv
 from cardioform.electrophysiology.torso import Torso
-from cardioform.formats.cohort import read_cohort
+from cardioform.formats.folders.cohort import read_cohort
 from cardioform.meshing.build import mesh_heart
 
 MID = (0.35, 0.5, 0.65)

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 from timing import cap_memory
 
-from cardioform.study.execution import Execution
-from cardioform.study.runner import run_stage
-from cardioform.study.tasks import Result, Task
+from cardioform.runner.execution import Execution
+from cardioform.runner.stage import run_stage
+from cardioform.runner.tasks import Result, Task
 
 
 def write(task: Task[int], folder: Path) -> Result:

@@ -15,17 +15,16 @@ from skimage.measure import find_contours
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
-from cardioform.formats.dicom import find_dicom, quiet
-from cardioform.formats.dicom_cines import read_cines
-from cardioform.formats.images import read_images
-from cardioform.formats.nifti import read_volume
-from cardioform.formats.source import Source
+from cardioform.formats.scans.dicom import find_dicom, quiet
+from cardioform.formats.scans.dicom_cines import read_cines
+from cardioform.formats.scans.images import read_images
+from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.volumes import read_volume
+from cardioform.models.loader import ready_segmenters
+from cardioform.runner.execution import Execution
 from cardioform.segmentation.short_axis import choose_stack
-from cardioform.study.execution import Execution
-from cardioform.study.reconstruct import reconstruct_cohort
-from cardioform.study.segment_cine import SegmentOptions, segment_cine
-from cardioform.study.segmenters import ready_segmenters
-from cardioform.study.subject import ReconstructionOptions
+from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.hearts.segment import SegmentOptions, segment_cine
 
 LPS_TO_RAS = np.array([-1, -1, 1])
 BIVME = {"lv_edv_ml": 175, "lv_esv_ml": 72, "lv_ef_pct": 100 * (1 - 72 / 175), "rv_edv_ml": 169, "rv_esv_ml": 77}

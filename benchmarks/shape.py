@@ -19,15 +19,15 @@ from cardioform.anatomy.measures import clearance_mm, named, thicknesses, volume
 from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.anatomy.surface import fit_shells
-from cardioform.formats.cohort import read_cohort
-from cardioform.formats.exclusions import read_exclusions
+from cardioform.formats.folders.cohort import read_cohort
+from cardioform.formats.tables.subject_ids import read_exclusions
+from cardioform.models.loader import load_vae, stored_vae
 from cardioform.nets.shell_distance import distance_terms
+from cardioform.runner.execution import one_thread
 from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, subsets
 from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
 from cardioform.shape.objectives import PCA_HEARTS, training_population
 from cardioform.shape.refine import refine
-from cardioform.study.shape_model import load_vae, stored_vae
-from cardioform.study.threads import one_thread
 
 
 def accuracy(model, hearts, shells, seen):

@@ -15,7 +15,7 @@ from cardioform.anatomy.ecg import ECG, INDEPENDENT
 from cardioform.electrophysiology.conduction import ROOTS, Conduction
 from cardioform.electrophysiology.simulation import simulate
 from cardioform.electrophysiology.torso import REFERENCE_MM, Torso
-from cardioform.formats.cohort import read_cohort
+from cardioform.formats.folders.cohort import read_cohort
 from cardioform.meshing.build import mesh_heart
 
 BLOCK = Conduction(roots={name: root for name, root in ROOTS.items() if root.wall != "lv"})

@@ -9,7 +9,7 @@ import resource
 from timing import cpu_timed
 
 from cardioform.electrophysiology.simulation import simulate
-from cardioform.formats.cohort import read_cohort
+from cardioform.formats.folders.cohort import read_cohort
 from cardioform.meshing.build import SIZE_MM, mesh_heart
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from cardioform.cli.main import main
 
+pytest_plugins = [f"fixtures.{path.stem}" for path in sorted((Path(__file__).parent / "fixtures").glob("*.py"))]
+
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -11,11 +11,10 @@ import torch
 from timing import Versus, cpu_timed
 from torch import nn
 
-from cardioform.formats.images import read_images
-from cardioform.formats.source import Source
-from cardioform.study.execution import Execution
-from cardioform.study.segment import segment
-from cardioform.study.segment_cine import segment_cine
+from cardioform.formats.scans.images import read_images
+from cardioform.formats.scans.reader import Source
+from cardioform.runner.execution import Execution
+from cardioform.study.hearts.segment import segment, segment_cine
 
 WIDTHS, PATCH = (32, 64, 128, 256, 512, 512), (256, 224)
 

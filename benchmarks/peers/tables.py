@@ -13,14 +13,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from timing import Versus, cpu_timed, python
 
-from cardioform.study.evaluate import evaluate
-from cardioform.study.questions import EvaluationOptions
+from cardioform.study.risk.evaluate import evaluate
+from cardioform.study.risk.options import EvaluationOptions
 
 ROWS, COLUMNS, SCANS = 500_000, 300, 10_237
 OURS = """
-from cardioform.study.labelling import label
-from cardioform.study.questions import Outcome
-from cardioform.study.roster import open_roster
+from cardioform.study.risk.labels import label
+from cardioform.study.risk.options import Outcome
+from cardioform.study.risk.subjects import open_roster
 scans = pd.DataFrame({{"subject": [f"{{1000000 + 40 * n}}_20209_2_0" for n in range({scans})]}})
 outcome = Outcome(outcomes=path, time="followup_years", event="incident_mi", study_end="2021-01-01")
 assert len(label(open_roster(scans, None, frozenset()), outcome).truth()) > {scans} / 2

@@ -10,41 +10,34 @@ from .electrophysiology.conduction import ROOTS, Conduction, Root, Scar
 from .electrophysiology.simulation import Simulation, simulate
 from .electrophysiology.torso import Torso
 from .errors import CardioformError
-from .formats.cohort import Cohort, read_cohort
-from .formats.exclusions import read_exclusions
-from .formats.model import StoredModel
+from .formats.folders.cohort import Cohort, read_cohort
+from .formats.folders.model import StoredModel
+from .formats.tables.subject_ids import read_exclusions
 from .meshing.build import mesh_heart
+from .models.loader import load_vae, stored_vae
 from .outcomes.evaluation import Evaluation
+from .runner.execution import Execution
 from .shape.codes import decode, encode, reconstruction_error_mm
 from .shape.presets import PRESETS, Preset
-from .study.compare import compare
-from .study.decode import decode_codes
-from .study.demo import demo
-from .study.encode import cohort_codes, encode_cohort
-from .study.evaluate import evaluate
-from .study.example_scans import write_example_scans
-from .study.execution import Execution
-from .study.export import export_cohort
-from .study.generate import generate_cohort
-from .study.mesh import mesh_cohort
-from .study.pack import pack_cohort
-from .study.planted import planted_cohort
-from .study.predict import Prediction, predict
-from .study.questions import EvaluationOptions, Outcome
-from .study.reconstruct import reconstruct_cohort
+from .study.ecg.compare import Sample, compare, compare_samples
+from .study.ecg.mesh import mesh_cohort
+from .study.ecg.simulate import simulate_all
+from .study.hearts.encode import cohort_codes, encode_cohort
+from .study.hearts.export import export_cohort
+from .study.hearts.generate import decode_codes, generate_cohort
+from .study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort, reconstruct_subject
+from .study.hearts.segment import SegmentOptions, segment, segment_cine
+from .study.hearts.surfaces import pack_cohort
+from .study.hearts.synthetic import planted_cohort, write_example_scans
 from .study.report import write_report
-from .study.run import Simulating, Study, run
-from .study.samples import Sample, compare_samples
-from .study.saving import save_evaluation, save_prediction
-from .study.segment import segment
-from .study.segment_cine import SegmentOptions, segment_cine
-from .study.shape_model import load_vae, stored_vae
-from .study.simulate import simulate_all
-from .study.subject import ReconstructionOptions, reconstruct_subject
-from .study.train_completion import train_completion
-from .study.train_risk import train_predictor, train_survival
-from .study.train_segmenter import train_segmenter
-from .study.train_vae import VAEOptions, train_vae
+from .study.risk.evaluate import evaluate, save_evaluation
+from .study.risk.options import EvaluationOptions, Outcome
+from .study.risk.predict import Prediction, predict, save_prediction
+from .study.run import Simulating, Study, demo, run
+from .study.train.completion import train_completion
+from .study.train.risk import train_predictor, train_survival
+from .study.train.segmenter import train_segmenter
+from .study.train.vae import VAEOptions, train_vae
 
 __version__: str
 __all__ = [

@@ -12,9 +12,8 @@ import pytest
 import torch
 
 import cardioform as cf
-from cardioform.formats.model import read_model
-from cardioform.study.completion_model import load_completion
-from cardioform.study.segmenters import load_segmenter
+from cardioform.formats.folders.model import read_model
+from cardioform.models.loader import load_completion, load_segmenter
 
 RELEASED = sorted((Path(__file__).parent / "released").iterdir())
 

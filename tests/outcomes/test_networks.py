@@ -14,7 +14,7 @@ from cardioform.outcomes.explanation import effects_of
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.methods import MULTI_OBJECTIVE
 from cardioform.outcomes.regions import Typical, code_effects, contributions
-from cardioform.outcomes.truth import Truth
+from cardioform.outcomes.stats.labels import Truth
 from cardioform.report.bullseye import outline
 from cardioform.shape.codes import code_names
 from cardioform.synthetic.lesions import plant, thin_at_same_ef

@@ -8,10 +8,10 @@ from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.anatomy.measures import clearance_mm, measure
 from cardioform.anatomy.shell import FACES, closed, normals, sample, volume_ml
 from cardioform.errors import CardioformError
-from cardioform.formats.clouds import read_clouds
-from cardioform.formats.discovery import find_sources
+from cardioform.formats.scans.clouds import read_clouds
+from cardioform.formats.scans.discovery import find_sources
 from cardioform.reconstruction.clouds import shells_from_clouds
-from cardioform.study.subject import reconstruct_subject
+from cardioform.study.hearts.reconstruct import reconstruct_subject
 
 
 @pytest.fixture(scope="module")

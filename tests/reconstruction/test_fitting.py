@@ -8,10 +8,10 @@ from cardioform.anatomy.frame import rim_plane, transform
 from cardioform.anatomy.measures import clearance_mm, segment_thickness_mm
 from cardioform.anatomy.shell import volume_ml
 from cardioform.errors import CardioformError
+from cardioform.models.loader import load_completion
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.valves import ended
-from cardioform.study.completion_model import load_completion
 from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.population import thin_segment
 from cardioform.synthetic.scanner import Protocol, scan, section

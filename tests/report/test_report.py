@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cardioform.formats.cohort import read_cohort
-from cardioform.formats.table import write_table
+from cardioform.formats.folders.cohort import read_cohort
+from cardioform.formats.tables.write import write_table
 from cardioform.report import page as page_module
-from cardioform.study.derived import record_derived
+from cardioform.runner.outputs import record_derived
 from cardioform.study.report import write_report
 
 MARKUP = "=Zed_<img src=x onerror=alert(1)>$^$"
@@ -152,7 +152,7 @@ def test_a_withdrawn_subject_and_what_was_made_with_it_are_left_out(make_cohort,
 
 
 def test_codes_are_shown_only_if_the_same_model_made_them(study, tmp_path, sections):
-    from cardioform.formats.model import read_model
+    from cardioform.formats.folders.model import read_model
 
     cohort = read_cohort(shutil.copytree(study, tmp_path / "study"))
     codes = pd.DataFrame({"subject": cohort.subjects} | {f"z{n:02}": 0.0 for n in range(1, 17)} | {"chamfer_mm": 1.25})

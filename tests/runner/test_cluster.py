@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from cardioform.errors import CardioformError
-from cardioform.study import dispatch
+from cardioform.runner import dispatch
 
 pytest.importorskip("distributed")
 SUBJECTS = "abcdefghijklmnop"

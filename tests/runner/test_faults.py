@@ -9,16 +9,16 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cardioform.study import dispatch, worker
-from cardioform.study.ledger import Ledger
+from cardioform.runner import dispatch, worker
+from cardioform.runner.resume import Ledger
 
 # It has no `if __name__ == "__main__"`, as a user's script may not.
 SCRIPT = """
     import os, sys, time
     from pathlib import Path
-    from cardioform.study.execution import Execution
-    from cardioform.study.runner import run_stage
-    from cardioform.study.tasks import Result, Task
+    from cardioform.runner.execution import Execution
+    from cardioform.runner.stage import run_stage
+    from cardioform.runner.tasks import Result, Task
 
     out, jobs, stall = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 
@@ -60,7 +60,7 @@ def test_libraries_that_are_already_loaded_get_one_thread_and_then_their_own():
     import torch
     from threadpoolctl import threadpool_info, threadpool_limits
 
-    from cardioform.study.threads import one_thread
+    from cardioform.runner.execution import one_thread
 
     def counts():
         return {torch.get_num_threads()} | {library["num_threads"] for library in threadpool_info()}

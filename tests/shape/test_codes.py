@@ -9,14 +9,14 @@ from shell_pca import ShellPCA
 from cardioform.anatomy.measures import measure
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import read_cohort
+from cardioform.formats.folders.cohort import read_cohort
+from cardioform.models.loader import load_vae, stored_vae
 from cardioform.nets.decoder import DecoderConfig
 from cardioform.nets.encoder import EncoderConfig
 from cardioform.shape.codes import decode, decode_with_shells, encode, reconstruction_error_mm
 from cardioform.shape.conditions import census, count_bounds, parse_conditions
 from cardioform.shape.generate import CodeDistribution, draw_code
 from cardioform.shape.vae import PointVAE, VAEConfig
-from cardioform.study.shape_model import load_vae, stored_vae
 from cardioform.synthetic.ideal import ideal_shells
 
 

@@ -11,9 +11,9 @@ import pytest
 
 import cardioform as cf
 from cardioform.anatomy.heart import MEASURES
-from cardioform.formats.model import BUNDLED
-from cardioform.formats.polydata import write_polydata
-from cardioform.study import cache
+from cardioform.formats.folders.model import BUNDLED
+from cardioform.formats.meshes.vtk import write_polydata
+from cardioform.runner import stage as cache
 
 ONE = cf.Execution(jobs=1)
 NAMES = ["-x", "007", "=1+1", "Иванов"]
@@ -117,7 +117,7 @@ def test_refined_and_unrefined_codes_are_not_mixed_under_any_header(study):
 )
 def test_overwrite_replaces_no_input_and_no_other_commands_cohort(cli, study, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cardioform.study.train_vae.FEWEST_HEARTS", 1)
+    monkeypatch.setattr("cardioform.study.train.vae.FEWEST_HEARTS", 1)
     shutil.copytree(BUNDLED / "vae", "model")
     Path("withdrawn.txt").write_text("nobody\n")
     Path("ecgs").mkdir()

@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from cardioform.anatomy.binning import pooled
 from cardioform.anatomy.frame import frame_from_landmarks
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.rim import end_at_rim, opening_normal
+from cardioform.anatomy.rim import end_at_rim, opening_normal, pooled
 from cardioform.anatomy.shell import RINGS, SPOKES, normals
 from cardioform.anatomy.wrap import wrap
 from cardioform.errors import CardioformError

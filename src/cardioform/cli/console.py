@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from rich.progress import Progress
 
-    from cardioform.formats.model import StoredModel
+    from cardioform.formats.folders.model import StoredModel
 
 log = logging.getLogger("cardioform")
 _LINE_EVERY_S = 20

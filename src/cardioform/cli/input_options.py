@@ -8,7 +8,7 @@ from typer import Argument, Option
 from cardioform.cli.bundles import Bundle
 
 if TYPE_CHECKING:
-    from cardioform.study.subject import ReconstructionOptions
+    from cardioform.study.hearts.reconstruct import ReconstructionOptions
 
 Input = Annotated[Path, Argument(metavar="INPUT", exists=True, help="One subject, a tree of them, or a manifest CSV.")]
 Key = Annotated[
@@ -43,7 +43,7 @@ def _reconstruction(
     long_axis: LongAxis = True,
     segmenter: Segmenter = None,
 ) -> "ReconstructionOptions":
-    from cardioform.study.subject import ReconstructionOptions
+    from cardioform.study.hearts.reconstruct import ReconstructionOptions
 
     return ReconstructionOptions(method, completion, mirror, ed, phases, points, long_axis, tuple(segmenter or ()))
 

@@ -13,7 +13,7 @@ from cardioform.cli import commands
 from cardioform.cli.app import app
 from cardioform.cli.console import closing, show_messages
 from cardioform.errors import CardioformError, full_disk
-from cardioform.study.garbage import collect_seldom
+from cardioform.runner.execution import collect_seldom
 
 for module in pkgutil.iter_modules(commands.__path__):
     importlib.import_module(f"{commands.__name__}.{module.name}")

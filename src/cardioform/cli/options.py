@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from cardioform.cli.bundles import Bundle
 from cardioform.cli.console import bar, closing, log
-from cardioform.study.execution import Execution
+from cardioform.runner.execution import Execution
 
 CohortFolder = Annotated[Path, Argument(metavar="COHORT", help="A cohort folder.", exists=True)]
 Out = Annotated[Path, Option("--out", "-o", help="Where to write.")]
@@ -48,7 +48,7 @@ def _execution(
 ) -> Execution:
     if exclude is None:
         return Execution(jobs, scheduler, overwrite, device=device, progress=bar)
-    from cardioform.formats.exclusions import read_exclusions
+    from cardioform.formats.tables.subject_ids import read_exclusions
 
     withdrawn = read_exclusions(exclude)
     closing.callback(_tell_withdrawn, withdrawn.found, exclude)

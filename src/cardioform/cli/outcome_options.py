@@ -7,7 +7,7 @@ from typer import Option
 
 from cardioform.cli.bundles import Bundle
 from cardioform.cli.options import Model, Seed, option
-from cardioform.study.questions import EvaluationOptions, Outcome
+from cardioform.study.risk.options import EvaluationOptions, Outcome
 
 Show = Annotated[
     str | None, Option(metavar="SUBJECTS", help="Whose regions the report draws.", show_default="the highest scores")

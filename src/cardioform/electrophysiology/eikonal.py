@@ -10,8 +10,7 @@ from typing import cast
 import numba
 import numpy as np
 
-from cardioform.anatomy.elements import incidence
-from cardioform.anatomy.vectors import between, dot, row
+from cardioform.anatomy.elements import between, dot, incidence, row
 
 _EDGES = np.array([[0, 1], [0, 2], [1, 2], [0, 3], [1, 3], [2, 3]])
 _EDGE_OF = np.array([[0, 0, 1, 3], [0, 0, 2, 4], [1, 2, 0, 5], [3, 4, 5, 0]], np.uint8)

@@ -5,10 +5,9 @@ import numpy as np
 from scipy import sparse
 
 from cardioform.anatomy.aha import aha_segments, polar
-from cardioform.anatomy.elements import area_vectors, cell_means, incidence, unit
+from cardioform.anatomy.elements import area_vectors, between, cell_means, dot, incidence, row, unit
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.tetmesh import Region, Solid, Surface, TetMesh
-from cardioform.anatomy.vectors import between, dot, row
 from cardioform.meshing.fibres import fibres
 
 _ABSENT_MM = 1e3

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from cardioform.anatomy.vectors import cross, dot
+from cardioform.anatomy.elements import cross, dot
 
 HELIX_DEG = 60.0
 """The helix angle at the endocardium. It falls linearly to the opposite at the far side of the wall."""

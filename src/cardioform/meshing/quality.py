@@ -4,9 +4,8 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from cardioform.anatomy.elements import incidence
+from cardioform.anatomy.elements import between, cross, dot, incidence
 from cardioform.anatomy.tetmesh import Solid, Surface
-from cardioform.anatomy.vectors import between, cross, dot
 
 DIHEDRAL_DEG = (8.0, 165.0)
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cardioform.anatomy.elements import Vector, cross, dot
 from cardioform.anatomy.shell import RINGS, SPOKES
-from cardioform.anatomy.vectors import Vector, cross, dot
 
 FLOOR_MM = 0.6
 """About the distance between two samplings of one surface. It also rounds off the loss at zero."""

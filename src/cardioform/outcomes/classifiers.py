@@ -15,10 +15,10 @@ from cardioform.errors import CardioformError
 from cardioform.nets.device import best_device
 from cardioform.nets.encoder import EncoderConfig, PointEncoder, mlp
 from cardioform.nets.training import Schedule
-from cardioform.outcomes.folds import INNER_SHARE
 from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.stats.folds import INNER_SHARE
+from cardioform.outcomes.stats.labels import Learner, Scorer, Truth
 from cardioform.outcomes.supervised import cloud_source, cross_entropy, in_chunks, inner_split, supervise
-from cardioform.outcomes.truth import Learner, Scorer, Truth
 
 FEWEST_STEPS = 300
 _FEATURES, _POINTS = 32, 128

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.outcomes.eigenmap import FEWEST, Eigenmap, salient
 from cardioform.outcomes.evaluation import Explanation
 from cardioform.outcomes.features import code_columns
 from cardioform.outcomes.hearts import Hearts
 from cardioform.outcomes.regions import code_effects
+from cardioform.outcomes.stats.eigenmap import FEWEST, Eigenmap, salient
 from cardioform.shape.codes import decode_shells
 from cardioform.shape.vae import PointVAE
 

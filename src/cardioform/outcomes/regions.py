@@ -9,7 +9,7 @@ import pandas as pd
 from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
 from cardioform.anatomy.shell import normals, vertex_areas
 from cardioform.outcomes.features import THICKNESS, code_columns, log_thickness
-from cardioform.outcomes.truth import Scorer, Truth
+from cardioform.outcomes.stats.labels import Scorer, Truth
 
 REGIONS = {f"segment_{number:02}": name for number, name in SEGMENT_NAMES.items()} | {"rv": "right ventricle"}
 """The column of each region, and its name."""

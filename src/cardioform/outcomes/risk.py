@@ -8,14 +8,13 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from cardioform.errors import CardioformError
-from cardioform.outcomes.curves import time_grid
 from cardioform.outcomes.features import code_columns
-from cardioform.outcomes.likelihood import Cox
-from cardioform.outcomes.regression import Linear, regress
-from cardioform.outcomes.truth import Truth
+from cardioform.outcomes.stats.curves import time_grid
+from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.regression import Cox, Linear, regress
 
 if TYPE_CHECKING:
-    from cardioform.outcomes.branches import Branches
+    from cardioform.outcomes.multi_objective import Branches
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from cardioform.nets.training import Hooks, Schedule, Trained, train
-from cardioform.outcomes.folds import hold_out
 from cardioform.outcomes.hearts import Hearts
-from cardioform.outcomes.regression import recalibrate
-from cardioform.outcomes.truth import Truth
+from cardioform.outcomes.stats.folds import hold_out
+from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.regression import recalibrate
 from cardioform.shape.codes import subsets
 
 BATCH = 8

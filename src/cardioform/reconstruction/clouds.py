@@ -5,11 +5,11 @@ from scipy import ndimage
 from scipy.interpolate import griddata
 from skimage.measure import points_in_poly
 
-from cardioform.anatomy.binning import highest
 from cardioform.anatomy.frame import frame_from_landmarks, rim_plane, transform
 from cardioform.anatomy.heart import POINTS, SURFACES
 from cardioform.anatomy.measures import Named, clearance_mm, offsets
 from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.rim import highest
 from cardioform.anatomy.shell import RINGS, SPOKES, normals, sample
 from cardioform.anatomy.surface import MIN_POINTS, fit_shell
 from cardioform.errors import CardioformError

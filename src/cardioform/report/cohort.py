@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.heart import MEASURES
-from cardioform.formats.cohort import Cohort
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.report import theme
 from cardioform.report.distributions import histograms, means
 from cardioform.report.section import Block, Figure, Section, Table

@@ -9,8 +9,8 @@ from matplotlib.image import imsave
 
 from cardioform.anatomy.shell import volume_ml
 from cardioform.formats.atomic import atomic
-from cardioform.formats.manifest import claim, write_manifest
-from cardioform.formats.table import write_table
+from cardioform.formats.folders.stage import claim, write_manifest
+from cardioform.formats.tables.write import write_table
 from cardioform.report.scenery import stops
 from cardioform.report.section import Block, Figure, Picture, Viewer
 from cardioform.report.static import save_chart

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cardioform.formats.evaluation import beside, read_evaluation, read_explanation
-from cardioform.formats.table import read_table
+from cardioform.formats.folders.evaluation import beside, read_evaluation, read_explanation
+from cardioform.formats.tables.write import read_table
 from cardioform.outcomes.evaluation import Evaluation, with_interval
 from cardioform.outcomes.methods import DESCRIPTIONS
 from cardioform.report.explanation import explanation_blocks

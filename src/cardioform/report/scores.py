@@ -7,8 +7,8 @@ import pandas as pd
 from plotly.graph_objects import Figure as Chart
 from plotly.graph_objects import Scatter
 
-from cardioform.outcomes.curves import RISK_GROUPS
 from cardioform.outcomes.evaluation import METRICS, Evaluation, with_interval
+from cardioform.outcomes.stats.curves import RISK_GROUPS
 from cardioform.report.section import Block, Figure, Table
 from cardioform.report.theme import COLOURS, INK, MUTED, chart, plain, translucent
 

@@ -9,9 +9,8 @@ from scipy import ndimage
 from cardioform.anatomy.frame import plane_normal, transform
 from cardioform.anatomy.heart import PHASES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
-from cardioform.formats.cohort import Cohort
-from cardioform.formats.segmentation import read_record
-from cardioform.formats.slices import read_slices, slices_path
+from cardioform.formats.folders.cohort import Cohort, read_slices, slices_path
+from cardioform.formats.folders.segmentation import read_record
 from cardioform.report import theme
 from cardioform.report.section import Block, Figure, Picture, Section, Table, spaced
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cardioform.anatomy.heart import key_phases
 from cardioform.anatomy.measures import clearance_mm
-from cardioform.formats.model import StoredModel
+from cardioform.formats.folders.model import StoredModel
 from cardioform.report.distributions import histograms
 from cardioform.report.hearts import HANDLING
 from cardioform.report.section import Block, Panel, Scale, Scene, Section, Slider, Table, Viewer

@@ -11,10 +11,10 @@ from cardioform.anatomy.ecg import ECG, LEADS
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.surface import fit_shells
-from cardioform.formats.cohort import Cohort
-from cardioform.formats.ecg import ecg_table, read_ecg
-from cardioform.formats.stage import find_stage
-from cardioform.formats.vtu import read_activation
+from cardioform.formats.ecg.records import ecg_table, read_ecg
+from cardioform.formats.folders.cohort import Cohort
+from cardioform.formats.folders.stage import find_stage
+from cardioform.formats.meshes.vtk import read_activation
 from cardioform.report import theme
 from cardioform.report.distributions import means
 from cardioform.report.ecg_sheet import BOLD_RULE, SCALES, lay_out

@@ -3,31 +3,38 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort, read_cohort
-from cardioform.formats.latents import UNREFINED
-from cardioform.formats.manifest import claim
-from cardioform.formats.model import StoredModel
-from cardioform.formats.table import read_table
+from cardioform.anatomy.heart import key_phases
+from cardioform.anatomy.surface import fit_shells
+from cardioform.errors import CardioformError, tell_failure
+from cardioform.formats.folders.cohort import Cohort, heart_path, read_cohort, read_heart, read_slices, slices_path
+from cardioform.formats.folders.model import StoredModel
+from cardioform.formats.folders.stage import claim
+from cardioform.formats.tables.codes import UNREFINED
+from cardioform.formats.tables.write import read_table
+from cardioform.models.loader import ShapeModel, load_vae, suited_model
+from cardioform.reconstruction.outlines import trace
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
 from cardioform.report.files import figures_folder
-from cardioform.report.hearts import heart_sections
+from cardioform.report.hearts import Drawn, heart_sections
 from cardioform.report.page import write_page
 from cardioform.report.section import BEGINS, Section, spaced
 from cardioform.report.segmentation import segmentation_sections
-from cardioform.study.derived import is_current, record_derived
-from cardioform.study.execution import Execution
-from cardioform.study.lock import locked
-from cardioform.study.outputs import check_output
-from cardioform.study.report_hearts import choose_hearts, drawn_hearts
-from cardioform.study.shape_model import ShapeModel, suited_model
+from cardioform.report.shape import STOPS, Reconstruction, shape_section
+from cardioform.runner.execution import Execution
+from cardioform.runner.outputs import check_output, is_current, locked, record_derived
+from cardioform.shape.codes import code_names, decode, decode_shells, encode, reconstruction_error_mm
+from cardioform.shape.vae import PointVAE
 
 log = logging.getLogger(__name__)
+
+
 HEARTS, MOST_HEARTS = 16, 500
 _RECONSTRUCTIONS, _WORST = 8, 2
 
@@ -68,8 +75,6 @@ def write_report(
     sections = heart_sections([drawn[subject] for subject in chosen], len(cohort.subjects), unreadable)
     sections += [subjects_section(cohort.table), *measure_sections(cohort, shareable)]
     if stored is not None:
-        from cardioform.study.report_shape import model_section
-
         pairs = [drawn[subject] for subject in compared if subject in drawn]
         sections.append(model_section(cohort, stored, codes, pairs, shareable, execution.device))
     sections += (
@@ -128,7 +133,7 @@ def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Se
     for kind in ("simulation", "meshes"):
         for manifest in sorted(cohort.folder.glob(f"[!.]*/{kind}.json")):
             from cardioform.report.simulation import simulation_sections
-            from cardioform.study.derived import current_subjects
+            from cardioform.runner.outputs import current_subjects
 
             try:
                 return simulation_sections(
@@ -138,3 +143,72 @@ def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Se
                 log.warning("%s", error)
                 notices.append(f"The {kind} folder is left out: it is unfinished or damaged. Make it again.")
     return []
+
+
+_WARNINGS = 3
+
+
+def choose_hearts(usable: pd.DataFrame, count: int, show: Sequence[str]) -> list[str]:
+    by_size = usable.sort_values("lv_edv_ml", kind="stable") if "lv_edv_ml" in usable else usable
+    warned = spaced(list(by_size["subject"][by_size["status"] == "warning"]), min(_WARNINGS, count // 4))
+    rest = spaced([subject for subject in by_size["subject"] if subject not in warned], count - len(warned))
+    return list(dict.fromkeys([*show, *sorted(warned + rest)]))
+
+
+def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> tuple[dict[str, Drawn], list[str]]:
+    drawn, unreadable, rows = {}, [], cohort.table.set_index("subject", drop=False)
+    for done, subject in enumerate(subjects, 1):
+        try:
+            heart = read_heart(heart_path(cohort.folder, subject))
+            heart = heart.select(key_phases(heart.phases))
+            path = slices_path(cohort.folder, subject)
+            slices = [piece for piece in read_slices(path) if piece.phase in heart.phases] if path.exists() else []
+            drawn[subject] = Drawn(rows.loc[subject], heart, fit_shells(heart), trace(slices).curves if slices else ())
+        except CardioformError as error:
+            unreadable.append(f"{subject}: {error}")
+            tell_failure(subject, error)
+        execution.progress("Drawing hearts", done, len(subjects), "")
+    return drawn, unreadable
+
+
+_MOST_SLIDERS = 32
+
+
+def model_section(
+    cohort: Cohort,
+    model: StoredModel,
+    codes: pd.DataFrame | None,
+    drawn: Sequence[Drawn],
+    shareable: bool,
+    device: str | None,
+) -> Section:
+    """`codes` are this model's, by subject, if the cohort has been encoded. If not, the hearts drawn are encoded."""
+    network, latent = load_vae(model, device), model.architecture["latent"]
+    sweeps = {}
+    for name, direction in list(zip(code_names(latent), np.eye(latent), strict=True))[:_MOST_SLIDERS]:
+        # The papers' decoder may give no surface so far from its average.
+        with suppress(CardioformError):
+            sweeps[name] = np.stack([decode_shells(network, value * direction) for value in STOPS])
+    reconstructions = []
+    for subject in drawn:
+        with suppress(CardioformError):
+            reconstructions.append(_reconstruct(network, subject, codes))
+    reconstructions.sort(key=lambda each: -each.chamfer_mm)
+    seen = cohort.usable.get("content_hash", pd.Series()).isin(model.seen).sum()
+    remarks = [f"It was trained on {seen:,} of these hearts, and will fit those better than new ones."] * bool(seen)
+    errors_mm = None if codes is None else codes["chamfer_mm"]
+    return shape_section(model, sweeps, reconstructions, errors_mm, remarks, shareable)
+
+
+def _reconstruct(network: PointVAE, subject: Drawn, codes: pd.DataFrame | None) -> Reconstruction:
+    config, name, heart = network.config, subject.row["subject"], subject.heart
+    heart.select(config.phases, config.surfaces)
+    given = subject.shells[
+        np.ix_([*map(heart.phases.index, config.phases)], [*map(heart.surfaces.index, config.surfaces)])
+    ]
+    if codes is not None and name in codes.index:
+        code, error = codes.loc[name, code_names(config.latent)].to_numpy(float), codes.loc[name, "chamfer_mm"]
+    else:
+        code = encode(network, heart, shells=given)
+        error = reconstruction_error_mm(heart, decode(network, code)).mean()
+    return Reconstruction(name, given, decode_shells(network, code), float(error))

@@ -3,25 +3,26 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.formats.cohort import Cohort, read_cohort
-from cardioform.formats.user_table import open_table
+from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.stage import claim
+from cardioform.formats.tables.read import open_table
+from cardioform.models.loader import stored_vae, suited_model
 from cardioform.outcomes.evaluation import Evaluation
-from cardioform.study.encode import encode_cohort
-from cardioform.study.evaluate import evaluate
-from cardioform.study.execution import Execution
-from cardioform.study.lock import locked
-from cardioform.study.questions import EvaluationOptions
-from cardioform.study.reconstruct import reconstruct_cohort
+from cardioform.runner.execution import Execution
+from cardioform.runner.outputs import locked
+from cardioform.study.ecg.mesh import load_settings
+from cardioform.study.hearts.encode import encode_cohort
+from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.hearts.synthetic import write_example_scans
 from cardioform.study.report import write_report
-from cardioform.study.saving import evaluation_path, save_evaluation
-from cardioform.study.shape_model import stored_vae, suited_model
-from cardioform.study.subject import ReconstructionOptions
-from cardioform.study.virtual import load_settings
+from cardioform.study.risk.evaluate import evaluate, evaluation_path, save_evaluation
+from cardioform.study.risk.options import EvaluationOptions
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ def _analyse(
         )
     stages, evaluation = [cohort.table, codes], None
     if simulating:
-        from cardioform.study.simulate import simulate_all
+        from cardioform.study.ecg.simulate import simulate_all
 
         chosen = cohort if simulating.first is None else cohort.only(cohort.subjects[: simulating.first])
         folder = out / "simulation"
@@ -112,3 +113,13 @@ def _check(question: EvaluationOptions, simulating: Simulating | None) -> None:
             )
     if simulating:
         load_settings(simulating.settings)
+
+
+def demo(out: Path | str, count: int = 40, seed: int = 0, execution: Execution | None = None) -> Study:
+    """`run` on `count` synthetic scans, with ECGs for the first three."""
+    claim(Path(out), "cohort")
+    log.info("The hearts and the outcomes in this demonstration are synthetic. Its scores say nothing of patients.")
+    with TemporaryDirectory() as scans:
+        question = EvaluationOptions(outcomes=write_example_scans(scans, count, seed), target="infarct", seed=seed)
+        simulating = Simulating(first=3)
+        return run(scans, out, question, None, simulating, execution, remarks={"synthetic": True, "seed": seed})

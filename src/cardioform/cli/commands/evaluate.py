@@ -22,9 +22,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare ways to predict an outcome, by cross-validation."""
-    from cardioform.study.evaluate import evaluate
-    from cardioform.study.roster import open_roster
-    from cardioform.study.saving import evaluation_path, save_evaluation
+    from cardioform.study.risk.evaluate import evaluate, evaluation_path, save_evaluation
+    from cardioform.study.risk.subjects import open_roster
 
     path = out and evaluation_path(out, [source, options.outcomes, options.key, *how.inputs], how.overwrite)
     evaluation = evaluate(source, options, how)

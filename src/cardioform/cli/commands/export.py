@@ -21,7 +21,7 @@ def export(
     only: Annotated[Literal["clouds", "surfaces"] | None, Option(help="Write just these.", show_default="both")] = None,
 ) -> None:
     """Write each heart's point clouds and surfaces for ParaView, 3D Slicer or MeshLab."""
-    from cardioform.formats.cohort import read_cohort
-    from cardioform.study.export import export_cohort
+    from cardioform.formats.folders.cohort import read_cohort
+    from cardioform.study.hearts.export import export_cohort
 
     finish(export_cohort(read_cohort(cohort), out, how, file_format=file_format, frame=frame, only=only))

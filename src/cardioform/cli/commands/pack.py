@@ -10,7 +10,7 @@ def pack(
     cohort: CohortFolder, out: Out, how: HowWithoutNetwork, phases: PhaseNames = None, surfaces: SurfaceNames = None
 ) -> None:
     """Pack a cohort's surfaces into one .npy file, for `train vae` on another machine."""
-    from cardioform.formats.cohort import read_cohort
-    from cardioform.study.pack import pack_cohort
+    from cardioform.formats.folders.cohort import read_cohort
+    from cardioform.study.hearts.surfaces import pack_cohort
 
     finish(pack_cohort(read_cohort(cohort, how.exclude), out, names(phases), names(surfaces), how))

@@ -13,7 +13,7 @@ from cardioform.cli.options import (
     Model,
 )
 from cardioform.cli.outcome_options import Asked, Prevalence, Show
-from cardioform.study.questions import listed
+from cardioform.study.risk.options import listed
 
 
 @app.command()
@@ -33,8 +33,7 @@ def predict(
     show: Show = None,
 ) -> None:
     """Give each subject's risk and what drove it. With outcomes, also score the frozen model."""
-    from cardioform.study.predict import predict
-    from cardioform.study.saving import check_prediction_path, save_prediction
+    from cardioform.study.risk.predict import check_prediction_path, predict, save_prediction
 
     out = out or cohort / "predictions.csv"
     check_prediction_path(out, [cohort, model, reference, options.outcomes, options.key, *how.inputs], how.overwrite)

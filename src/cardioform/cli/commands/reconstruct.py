@@ -11,6 +11,6 @@ def reconstruct(
     source: Input, out: Out, fitting: FittingWithModel, how: How, key: Key = None, series: Series = None
 ) -> None:
     """Make a cohort of 3D hearts from images, masks, contours, surfaces or clouds."""
-    from cardioform.study.reconstruct import reconstruct_cohort
+    from cardioform.study.hearts.reconstruct import reconstruct_cohort
 
     finish(reconstruct_cohort(source, out, fitting, how, key, series).table)

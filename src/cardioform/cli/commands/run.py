@@ -16,7 +16,7 @@ from cardioform.cli.options import (
     Settings,
 )
 from cardioform.cli.outcome_options import OPTIONS
-from cardioform.study.questions import EvaluationOptions
+from cardioform.study.risk.options import EvaluationOptions
 
 if TYPE_CHECKING:
     from cardioform.study.run import Study
@@ -47,7 +47,7 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """The whole flow on synthetic scans, with no data and no network."""
-    from cardioform.study.demo import demo
+    from cardioform.study.run import demo
 
     _conclude(demo(out, count, seed, how))
 

@@ -27,7 +27,6 @@ def segment(
     series: Series = None,
 ) -> None:
     """Label the LV, the myocardium and the RV in cine images."""
-    from cardioform.study.segment import segment
-    from cardioform.study.segment_cine import SegmentOptions
+    from cardioform.study.hearts.segment import SegmentOptions, segment
 
     finish(segment(source, out, SegmentOptions(tuple(model or ()), phases == "all", ed, long_axis), how, key, series))

@@ -25,8 +25,8 @@ def encode(
     refine: Annotated[bool, Option(help="Refine each code against its heart: closer and steadier, but slower.")] = True,
 ) -> None:
     """Write each heart's shape code to a CSV."""
-    from cardioform.formats.cohort import read_cohort
-    from cardioform.study.encode import encode_cohort
+    from cardioform.formats.folders.cohort import read_cohort
+    from cardioform.study.hearts.encode import encode_cohort
 
     finish(encode_cohort(read_cohort(cohort, how.exclude), out or cohort / "latents.csv", model, refine, how))
 
@@ -39,7 +39,7 @@ def decode(
     model: Model = "vae",
 ) -> None:
     """Make a cohort from shape codes."""
-    from cardioform.study.decode import decode_codes
+    from cardioform.study.hearts.generate import decode_codes
 
     finish(decode_codes(latents, out, model, how).table)
 
@@ -55,8 +55,8 @@ def generate(
     seed: Seed = 0,
 ) -> None:
     """Make a cohort of virtual hearts."""
-    from cardioform.formats.cohort import read_cohort
-    from cardioform.study.generate import generate_cohort
+    from cardioform.formats.folders.cohort import read_cohort
+    from cardioform.study.hearts.generate import generate_cohort
 
     imitated = read_cohort(like, how.exclude) if like else None
     finish(generate_cohort(count, out, model, imitated, where or (), seed, how).table)

@@ -22,7 +22,7 @@ def completion(
     max_minutes: MaxMinutes = None,
 ) -> None:
     """Train the network that completes contours to surfaces, on virtual scans of a cohort's hearts."""
-    from cardioform.study.train_completion import train_completion
+    from cardioform.study.train.completion import train_completion
 
     print_scores(
         train_completion(

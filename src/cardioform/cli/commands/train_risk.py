@@ -26,7 +26,7 @@ def predictor(
     seed: Seed = 0,
 ) -> None:
     """Train the multi-objective model on a binary outcome."""
-    from cardioform.study.train_risk import train_predictor
+    from cardioform.study.train.risk import train_predictor
 
     print_scores(
         train_predictor(
@@ -47,6 +47,6 @@ def predictor(
 @train.command()
 def survival(cohort: CohortFolder, out: Out, options: Asked, how: How, start: From = None, seed: Seed = 0) -> None:
     """Fit Cox regression to the shape code."""
-    from cardioform.study.train_risk import train_survival
+    from cardioform.study.train.risk import train_survival
 
     print_scores(train_survival(cohort, out, options, start=start, seed=seed, execution=how))

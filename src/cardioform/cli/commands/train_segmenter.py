@@ -42,7 +42,7 @@ def segmenter(
     max_minutes: MaxMinutes = None,
 ) -> None:
     """Train or fine-tune the segmenter of one view on labelled images."""
-    from cardioform.study.train_segmenter import train_segmenter
+    from cardioform.study.train.segmenter import train_segmenter
 
     print_scores(
         train_segmenter(

@@ -40,7 +40,7 @@ def vae(
     seed: Seed = 0,
 ) -> None:
     """Train a shape model (Point VAE)."""
-    from cardioform.study.train_vae import VAEOptions, train_vae
+    from cardioform.study.train.vae import VAEOptions, train_vae
 
     options = VAEOptions(preset, start, latent, names(phases), names(surfaces), steps, validation_share, licence, seed)
     model = train_vae(data, out, options, how, max_minutes)

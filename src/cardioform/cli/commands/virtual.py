@@ -30,7 +30,7 @@ def mesh(
     settings: Settings = None,
 ) -> None:
     """Make a tetrahedral mesh of each heart, with tags, coordinates and fibres."""
-    from cardioform.study.mesh import mesh_cohort
+    from cardioform.study.ecg.mesh import mesh_cohort
 
     finish(mesh_cohort(cohort, out, how, size_mm=size, phase=phase, file_format=file_format, settings=settings))
 
@@ -46,7 +46,7 @@ def simulate(
     meshes: Annotated[bool, Option(help="Keep each mesh with its activation times, at about 30 MB.")] = True,
 ) -> None:
     """Simulate each heart's activation, and the QRS complex of its 12-lead ECG."""
-    from cardioform.study.simulate import simulate_all
+    from cardioform.study.ecg.simulate import simulate_all
 
     finish(simulate_all(source, out, how, size_mm=size, settings=settings, unit=unit, meshes=meshes))
 
@@ -60,7 +60,6 @@ def compare(
     seed: Seed = 0,
 ) -> None:
     """Compare two populations by their clinical measures and by the MMD of their ECGs."""
-    from cardioform.study.compare import compare
-    from cardioform.study.samples import summary
+    from cardioform.study.ecg.compare import compare, summary
 
     print(summary(compare(real, other, out, how, seed=seed)))

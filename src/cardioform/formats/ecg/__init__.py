@@ -1,0 +1,1 @@
+"""ECG records, and the settings of a simulation."""

@@ -1,0 +1,73 @@
+"""ECGs as CSV and as WFDB records."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.ecg import ECG, INDEPENDENT, LEADS
+from cardioform.digest import digest
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import atomic
+from cardioform.formats.tables.cells import numbers
+from cardioform.formats.tables.read import open_table
+
+_HEADER = ",".join(("time_ms", *LEADS))
+_UNITS_PER_MV = 1000
+_LONGEST_MS, _LARGEST_MV = 20_000, 32
+
+
+def ecg_table(ecg: ECG) -> pd.DataFrame:
+    return pd.DataFrame({"time_ms": ecg.time_ms} | dict(zip(LEADS, ecg.leads_mv.round(5) + 0.0, strict=True)))
+
+
+def write_ecg(ecg: ECG, path: Path) -> None:
+    with atomic(path) as partial:
+        ecg_table(ecg).to_csv(partial, index=False, lineterminator="\n")
+
+
+def read_ecg(path: Path) -> ECG:
+    """A table of `time_ms` and at least the independent leads in mV, resampled to milliseconds from its first row."""
+    time_ms, *leads = _columns(path, ("time_ms", *INDEPENDENT))
+    if len(time_ms) < 2 or not (np.diff(time_ms) > 0).all() or not 2 <= np.ptp(time_ms) <= _LONGEST_MS:
+        raise CardioformError(f"Expected time_ms in {path.name} to rise, over 2 to {_LONGEST_MS} ms.")
+    if not np.abs(leads).max() <= _LARGEST_MV:
+        raise CardioformError(
+            f"Expected millivolts in every row of {path.name}, got gaps or values over {_LARGEST_MV}."
+        )
+    samples = np.arange(time_ms[0], time_ms[-1] + 0.5)
+    return ECG(np.array([np.interp(samples, time_ms, lead) for lead in leads]))
+
+
+def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = ()) -> None:
+    """Write `.hea` and `.dat`, in format 16 with a microvolt a unit. WFDB allows few characters in a name."""
+    record = re.sub(r"[^A-Za-z0-9_-]", "_", subject)
+    if record != subject:
+        record += "_" + digest(subject)[:6]
+    gain = min(_UNITS_PER_MV, int(32767 / max(np.abs(ecg.leads_mv).max(), 1)))
+    digital = np.rint(ecg.leads_mv * gain).astype("<i2")
+    lines = [f"{record} {len(LEADS)} 1000 {digital.shape[1]}"]
+    for lead, samples in zip(LEADS, digital, strict=True):
+        lines.append(f"{record}.dat 16 {gain}(0)/mV 16 0 {samples[0]} {samples.sum(dtype=np.int16)} 0 {lead}")
+    with atomic(folder / f"{record}.dat") as partial:
+        partial.write_bytes(digital.T.tobytes())
+    with atomic(folder / f"{record}.hea") as partial:
+        partial.write_text("".join(f"{line}\n" for line in lines + [f"# {comment}" for comment in comments]), "ascii")
+
+
+def _columns(path: Path, names: Sequence[str]) -> np.ndarray:
+    with path.open("rb") as file:
+        own = file.readline() == f"{_HEADER}\n".encode()
+    if own:  # this is many times faster than the reader of users' tables
+        try:
+            return np.loadtxt(
+                path, delimiter=",", skiprows=1, usecols=[_HEADER.split(",").index(n) for n in names], ndmin=2
+            ).T
+        except ValueError:
+            pass
+    table = open_table(path)
+    if missing := [name for name in names if not table.find(name)]:
+        raise CardioformError(f"Expected an ECG in {path.name}, which has no column {missing[0]}.")
+    return np.array([numbers(cells.rename(f"{name} of {path.name}")) for name, cells in table.read(names).items()])

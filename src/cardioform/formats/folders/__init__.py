@@ -1,0 +1,1 @@
+"""What Cardioform stores, and opens in every later release."""

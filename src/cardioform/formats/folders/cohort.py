@@ -1,0 +1,121 @@
+"""The cohort folder: its hearts, and its slices with their image previews."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.slices import Slice
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import atomic
+from cardioform.formats.folders.stage import Stage, read_stage
+
+
+def heart_path(folder: Path, subject: str) -> Path:
+    return folder / "hearts" / f"{subject}.npz"
+
+
+def write_heart(heart: Heart, path: Path) -> None:
+    with atomic(path) as partial:
+        np.savez(partial, points=heart.points, phases=heart.phases, surfaces=heart.surfaces, to_source=heart.to_source)
+
+
+def read_heart(path: Path) -> Heart:
+    with stored_arrays(path) as arrays:
+        return Heart(arrays["points"], arrays["phases"], arrays["surfaces"], arrays["to_source"])
+
+
+@contextmanager
+def stored_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
+    """One of a cohort's .npz files. Whatever does not fit in it, within the block, is reported as its corruption."""
+    try:
+        with np.load(path) as arrays:
+            yield arrays
+    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
+        raise CardioformError(f"{path.name} is missing or corrupt. Make the cohort again to restore it.") from error
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort(Stage):
+    """A cohort on disk. `table` is its subjects.csv, which defines it; hearts are read when asked for."""
+
+    def only(self, subjects: Iterable[str]) -> "Cohort":
+        """The cohort with just these subjects."""
+        return replace(self, table=self.table[self.table["subject"].isin(subjects)].reset_index(drop=True))
+
+    def heart(self, subject: str) -> Heart:
+        if not ((self.table["subject"] == subject) & (self.table["status"] != "failed")).any():
+            raise CardioformError(f"The cohort has no usable subject {subject!r}. See its subjects.csv.")
+        return read_heart(heart_path(self.folder, subject))
+
+    def content_hashes(self) -> pd.Series:
+        """What identifies each usable scan to a model that was trained on it, by subject."""
+        if "content_hash" in self.table:
+            return self.usable.set_index("subject")["content_hash"]
+        return pd.Series({subject: self.heart(subject).content_hash() for subject in self.subjects})
+
+    def layout(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The phases and surfaces that most of the first few readable hearts have."""
+        layouts: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
+        for subject in self.subjects[:9]:
+            with suppress(CardioformError):
+                heart = self.heart(subject)
+                layouts[heart.phases, heart.surfaces] += 1
+        if not layouts:
+            raise CardioformError(f"The cohort {self.folder.name} has no usable hearts. See its subjects.csv.")
+        return layouts.most_common(1)[0][0]
+
+
+def read_cohort(folder: Path | str, exclude: Collection[str] = ()) -> Cohort:
+    """Open a cohort, without the subjects in `exclude`."""
+    return Cohort(**vars(read_stage(Path(folder).absolute(), "cohort", exclude)))
+
+
+def slices_path(folder: Path, subject: str) -> Path:
+    """Where a subject's slices are. A subject that was not made from masks has none."""
+    return folder / "slices" / f"{subject}.npz"
+
+
+def write_slices(slices: Sequence[Slice], path: Path) -> None:
+    """Store the slices, with each image scaled to bytes."""
+    arrays: dict[str, Any] = {
+        "views": [piece.view for piece in slices],
+        "phases": [piece.phase for piece in slices],
+        "to_heart": [piece.to_world for piece in slices],
+        "shapes": [piece.labels.shape for piece in slices],
+        "has_image": [piece.image is not None for piece in slices],
+        "labels": np.concatenate([piece.labels.astype(np.uint8).ravel() for piece in slices]),
+        "images": np.concatenate([_preview(piece).ravel() for piece in slices]),
+    }
+    with atomic(path) as partial:
+        np.savez_compressed(partial, **arrays)
+
+
+def read_slices(path: Path) -> list[Slice]:
+    """The labelled slices: short axis from apex to base, then the long-axis views, for each phase in turn.
+
+    Each `to_world` leads to the heart frame, with the slice's misalignment corrected.
+    """
+    with stored_arrays(path) as arrays:
+        ends = np.cumsum(arrays["shapes"].prod(axis=1))[:-1]
+        pixels = (np.split(arrays[name], ends) for name in ("labels", "images"))
+        rest = (arrays[name] for name in ("shapes", "to_heart", "views", "phases", "has_image"))
+        return [
+            Slice(labels.reshape(shape), matrix, str(view), str(phase), image.reshape(shape) if has_image else None)
+            for labels, image, shape, matrix, view, phase, has_image in zip(*pixels, *rest, strict=True)
+        ]
+
+
+def _preview(piece: Slice) -> np.ndarray:
+    if piece.image is None:
+        return np.zeros(piece.labels.shape, np.uint8)
+    image = np.nan_to_num(piece.image.astype(np.float32))
+    low, high = np.percentile(image[::2, ::2], [0.5, 99.5])
+    return (255 * np.clip((image - low) / max(high - low, 1e-9), 0, 1)).astype(np.uint8)

@@ -1,0 +1,87 @@
+"""The model folder: model.json and weights.safetensors."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from cardioform.digest import digest
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import atomic
+from cardioform.formats.folders.stage import read_manifest, write_manifest
+
+BUNDLED = Path(__file__).parents[1] / "models"
+OWN_LICENCE = "Set by the terms of the training data"
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    """A model of any kind, as its folder holds it. Nothing in it may be a name or a value of one subject."""
+
+    kind: str
+    architecture: dict[str, Any]
+    weights: dict[str, np.ndarray]
+    training: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+    licence: str = OWN_LICENCE
+    seen: tuple[str, ...] = ()
+    """The `content_hash` of each heart or scan that it was trained on."""
+
+    @cached_property
+    def hash(self) -> str:
+        """Identifies the weights."""
+        total = hashlib.sha256()
+        for name in sorted(self.weights):
+            total.update(name.encode() + self.weights[name].tobytes())
+        # The letter keeps a spreadsheet from reading the hash as a number.
+        return "m" + total.hexdigest()[:12]
+
+    def __eq__(self, other: object) -> bool:
+        """Models with the same weights are the same model, so a copy sent to a worker finds its cached network."""
+        return isinstance(other, StoredModel) and self.hash == other.hash
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
+
+
+def write_model(model: StoredModel, folder: Path) -> None:
+    with atomic(folder / "weights.safetensors") as partial:
+        partial.write_bytes(safetensors.numpy.save({name: w.copy(order="C") for name, w in model.weights.items()}))
+    content = {name: getattr(model, name) for name in ("kind", "hash", "licence", "architecture", "training", "scores")}
+    write_manifest(
+        folder, "model", content | {"architecture_hash": _hash(model.architecture), "seen": sorted(set(model.seen))}
+    )
+
+
+def read_model(model: Path | str, *kinds: str) -> StoredModel:
+    """Open a model folder, or the bundled model of that name, refusing any that is not of one of `kinds`."""
+    folder = Path(model)
+    if not (folder / "model.json").exists() and (BUNDLED / folder / "model.json").exists():
+        folder = BUNDLED / folder
+    content = read_manifest(folder, "model")
+    try:
+        stored = StoredModel(
+            weights=safetensors.numpy.load_file(folder / "weights.safetensors"),
+            seen=tuple(content["seen"]),
+            **{name: content[name] for name in ("kind", "architecture", "training", "scores", "licence")},
+        )
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
+        raise CardioformError(
+            f"The model {model} is unfinished or corrupt. Finish training it, or restore it."
+        ) from error
+    if stored.hash != content.get("hash"):
+        raise CardioformError(f"The weights of the model {model} are not those that its model.json describes.")
+    if content.get("architecture_hash") not in (None, _hash(stored.architecture)):
+        raise CardioformError(f"The architecture in the model.json of the model {model} was changed. Restore it.")
+    if stored.kind not in kinds:
+        raise CardioformError(f"The model {model} is a {stored.kind}. Expected a {' or '.join(kinds)}.")
+    return stored
+
+
+def _hash(architecture: dict[str, Any]) -> str:
+    return digest(json.dumps(architecture, sort_keys=True))

@@ -1,0 +1,97 @@
+"""The folder that `segment` writes for a subject, and the record of its cine."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cardioform.anatomy.cine import Cine, Masks, Segmentation
+from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.formats.atomic import write_json
+
+_GEOMETRY = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
+"""All that is copied from an input's header. Its text fields may name a patient."""
+_INFO_FIELDS = {"Group": "group", "Height": "height_cm", "Weight": "weight_kg"}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """How a view lies in a NIfTI file."""
+
+    header: Any
+    axes: tuple[int, ...]
+    """The file's axis for each of i, j and slice."""
+    slots: np.ndarray
+    """The index in the file of each slice."""
+
+
+def scanner_grid(cine: Cine) -> Grid:
+    """The even grid nearest to DICOM slices. A missing slice leaves an empty one, so the rest lie true in a viewer."""
+    import nibabel
+
+    affine = cine.poses[0].copy()
+    heights = (cine.poses[:, :3, 3] - affine[:3, 3]) @ affine[:3, 2] / (affine[:3, 2] @ affine[:3, 2])
+    slots = np.concatenate([[0], np.maximum(np.rint(np.diff(heights)), 1).cumsum()]).astype(int)
+    if len(slots) > 1:
+        affine[:3, 2] *= heights[-1] / slots[-1]
+    header = nibabel.Nifti1Header()
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm")
+    return Grid(header, (0, 1, 2), slots)
+
+
+def write_segmentation(
+    found: Segmentation, grids: dict[str, Grid], folder: Path, all_frames: bool, info: dict[str, Any]
+) -> None:
+    """Write masks and the images under them. A view with no grid came from DICOM."""
+    folder.mkdir(parents=True, exist_ok=True)
+    short = found.views[SHORT_AXIS]
+    for view, masks in found.views.items():
+        grid = grids.get(view) or scanner_grid(masks.cine)
+        if all_frames and masks.cine.whole:
+            files = {view: list(masks.labels)}
+        else:
+            files = {f"{view}_{phase}": [frame] for phase, frame in masks.phases.items()}
+        for name, frames in files.items():
+            _write(np.stack([masks.labels[frame] for frame in frames]), grid, folder / f"seg_{name}.nii.gz")
+            _write(masks.cine.images[frames], grid, folder / f"{name}.nii.gz")
+    if SHORT_AXIS not in grids:
+        write_json(folder / "poses.json", {SHORT_AXIS: _poses(short).tolist()})
+    said = {field: info[name] for field, name in _INFO_FIELDS.items() if name in info}
+    if all_frames and short.cine.whole:
+        said |= {phase: frame + 1 for phase, frame in short.phases.items()}
+    if said:
+        (folder / "Info.cfg").write_text("".join(f"{field}: {value}\n" for field, value in said.items()), "utf-8")
+    curve = dict(zip(("lv_ml", "myocardium_ml", "rv_ml"), found.volumes_ml.T.round(2).tolist(), strict=True))
+    write_json(folder / "cine.json", found.values | curve | {"cycle": short.cine.cycle.round(4).tolist()})
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A cine.json, or nothing where the subject's masks were not made here."""
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _poses(masks: Masks) -> np.ndarray:
+    """Each slot's pose: a slice's own, or for an empty slot one between its neighbours'."""
+    from scipy.interpolate import make_interp_spline
+
+    slots = scanner_grid(masks.cine).slots
+    return make_interp_spline(slots, masks.cine.poses, k=1)(np.arange(slots[-1] + 1))
+
+
+def _write(frames: np.ndarray, grid: Grid, path: Path) -> None:
+    import nibabel
+
+    data = np.zeros((*frames.shape[2:], grid.slots[-1] + 1, len(frames)), frames.dtype, order="F")
+    data[:, :, grid.slots] = frames.transpose(2, 3, 1, 0)
+    data = data.transpose(*np.argsort(grid.axes), 3)
+    image = nibabel.Nifti1Image(data if len(frames) > 1 else data[..., 0], None, dtype=data.dtype)
+    for name in _GEOMETRY:
+        image.header[name] = grid.header[name]
+    nibabel.save(image, path)

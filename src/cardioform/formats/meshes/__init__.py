@@ -1,0 +1,1 @@
+"""Meshes for other programs, and from them."""

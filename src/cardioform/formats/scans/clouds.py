@@ -1,0 +1,157 @@
+"""Surfaces and labelled clouds: VTK, VTP, PLY, STL, OBJ, CSV and NumPy."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import ConvexHull, QhullError
+
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.measures import Named
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.phases import given_frames, name_frames
+from cardioform.errors import CardioformError
+from cardioform.formats.meshes.vtk import read_vtk
+from cardioform.formats.scans.reader import Source
+from cardioform.formats.tables.cells import numbers, squeeze
+from cardioform.formats.tables.read import read_sheets
+
+MAX_BYTES = 500_000_000
+_MESHES = (".vtk", ".vtp", ".ply", ".stl", ".obj")
+_LABEL_NAMES = ("surface", "class", "label", "labels", "part", "tag")
+_SAMPLES = 60_000
+_COBIVECO = {2: "lv_epi", 3: "lv_endo", 4: "rv_endo"}
+
+
+def is_cloud_file(path: Path) -> bool:
+    """Whether the name, or for a CSV the first lines, are those of a surface or a cloud."""
+    if path.suffix.lower() != ".csv":
+        return path.suffix.lower() in (*_MESHES, ".npy")
+    try:
+        with path.open("rb") as file:
+            start = file.read(2000).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError:
+        return False
+    headers = ({squeeze(cell).removesuffix("mm") for cell in re.split(r"[,;\t|]", line)} for line in start.splitlines())
+    named = any({*"xyz"} <= header for header in headers)
+    return bool(named or re.match(r"(-?\d+[.,]\d+(e[+-]?\d+)?[,;\t] ?){3}\d", start))
+
+
+def read_clouds(source: Source, ed_first: bool = False, all_phases: bool = False) -> Named:
+    """Points by phase and surface, from files whose roles are `<surface or cloud>:<phase, frame or nothing>`."""
+    clouds: Named = {}
+    for role, path in source.files.items():
+        surface, _, when = role.partition(":")
+        points, labels, phases = _read(path, f"The file of {surface.replace('cloud', 'points')} {when}".strip())
+        names = np.full(len(points), surface) if surface != "cloud" else _surfaces(labels)
+        if when or phases is None:
+            phases = np.full(len(points), when) if when else _halves(points, names)
+        for phase in dict.fromkeys(phases.tolist()):
+            for name in SURFACES:
+                if (chosen := (phases == phase) & (names == name)).any():
+                    clouds[phase, name] = points[chosen]
+    found = list(dict.fromkeys(phase for phase, _ in clouds))
+    if "ED" in found:
+        kept = {phase: phase for phase in (found if all_phases else PHASES) if phase in found}
+    elif found and all(map(str.isdigit, found)):
+        by_index = {int(phase): phase for phase in found}
+        sizes = np.zeros(max(by_index) + 1)
+        sizes[list(by_index)] = [_hull_volume(clouds.get((phase, "lv_endo"))) for phase in found]
+        kept = {n: by_index[i] for n, i in name_frames(sizes, given_frames(source.info), ed_first, all_phases).items()}
+    else:
+        raise CardioformError(f"The points are at the phases {found}. Expected ED among them, or numbered frames.")
+    return {(phase, s): clouds[own, s] for phase, own in kept.items() for s in SURFACES if (own, s) in clouds}
+
+
+def _read(path: Path, role: str) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Points, and their labels and phases where the file gives them."""
+    if not path.is_file() or not 0 < path.stat().st_size <= MAX_BYTES:
+        raise CardioformError(f"{role} is missing, empty, or over the limit of {MAX_BYTES // 10**6} MB.")
+    read = _mesh if path.suffix.lower() in _MESHES else _array if path.suffix.lower() == ".npy" else _table
+    try:
+        points, columns = read(path)
+    except CardioformError as error:
+        raise CardioformError(f"{role}: {str(error).replace(path.name, 'it')}") from error
+    except (OSError, ValueError, EOFError, IndexError, RuntimeError) as error:
+        raise CardioformError(f"{role} is truncated, or not in the format that its name gives.") from error
+    if not len(points) or not np.isfinite(points).all():
+        raise CardioformError(f"{role} has no points, or some that are not numbers.")
+    phases = columns.get("phase")
+    if phases is not None:
+        phases = np.char.replace(np.char.upper(phases.astype(str)), "FRAME", "frame")
+    return points, next((columns[name] for name in _LABEL_NAMES if name in columns), None), phases
+
+
+def _mesh(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Points spread evenly over the triangles, or the vertices if there are none, each with its arrays' values."""
+    import pyvista
+
+    mesh = read_vtk(path)
+    mesh = mesh if isinstance(mesh, pyvista.PolyData) else mesh.extract_surface(algorithm=None)
+    if not len(mesh.faces):
+        return np.array(mesh.points, np.float64), {squeeze(n): np.asarray(v) for n, v in mesh.point_data.items()}
+    mesh = mesh.triangulate()
+    faces, vertices = mesh.regular_faces, np.array(mesh.points, np.float64)
+    area = np.cumsum(mesh.compute_cell_sizes(length=False, volume=False)["Area"])
+    face = np.searchsorted(area, (np.arange(_SAMPLES) + 0.5) / _SAMPLES * area[-1])
+    weights = np.random.default_rng(0).dirichlet(np.ones(3), _SAMPLES)
+    columns = {squeeze(name): np.asarray(v)[faces[face, weights.argmax(axis=1)]] for name, v in mesh.point_data.items()}
+    columns |= {squeeze(name): np.asarray(values)[face] for name, values in mesh.cell_data.items()}
+    return np.einsum("nc,nci->ni", weights, vertices[faces[face]]), columns
+
+
+def _array(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    array = np.load(path, mmap_mode="r")
+    if array.shape[-1:] not in ((3,), (4,)) or array.shape[:-2] not in ((), (1,), (2,)) or array.ndim < 2:
+        raise CardioformError(f"the array has shape {array.shape}. Expected (n, 4), (2, n, 4) or (n, 3).")
+    rows = np.array(array, np.float64).reshape(-1, array.shape[-1])
+    columns = {"label": rows[:, 3]} if rows.shape[1] == 4 else {}
+    return rows[:, :3], columns | ({"phase": np.repeat(PHASES, len(rows) // 2)} if array.shape[:-2] == (2,) else {})
+
+
+def _table(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    rows = [row for row in read_sheets(path)[0] if any(map(str.strip, row))]
+    heads = ([squeeze(cell).removesuffix("mm") for cell in row] for row in rows[:50])
+    start, header = next(((i + 1, h) for i, h in enumerate(heads) if {*"xyz"} <= {*h}), (0, [*"xyz", "label"]))
+    cells = pd.DataFrame([row[: len(header)] for row in rows[start:] if not start or row != rows[start - 1]])
+    cells = cells.set_axis(header[: cells.shape[1]], axis=1)
+    if not {*"xyz"} <= {*cells}:
+        raise CardioformError("expected the columns x, y and z.")
+    points = np.column_stack([numbers(cells[axis]) for axis in "xyz"])
+    return points, {n: cells[n].str.strip().to_numpy(str) for n in (*_LABEL_NAMES, "phase") if n in cells}
+
+
+def _surfaces(labels: np.ndarray | None) -> np.ndarray:
+    """Each point's surface, from its name, from the papers' 1 to 3 (or 0 to 2), or from Cobiveco's four classes."""
+    if labels is None:
+        raise CardioformError("The points have no labels. Add a `surface` array, or name each file such as lv_endo.")
+    values, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    words = [squeeze(re.sub(r"[.,]0*(e\+0+)?$", "", str(value))) for value in values]
+    if words == [*"1234"] and counts.argmin() == 0:
+        known = {str(number): name for number, name in _COBIVECO.items()}
+    else:
+        known = {str(number): name for number, name in enumerate(SURFACES, 0 if words == [*"012"] else 1)}
+    known |= {squeeze(name): name for name in SURFACES} | ({"1": ""} if "4" in known else {})
+    if not set(words) <= known.keys():
+        raise CardioformError(f"The points have {len(words)} labels, not 1 lv_endo, 2 lv_epi and 3 rv_endo alone.")
+    return np.array([known[word] for word in words])[index]
+
+
+def _halves(points: np.ndarray, surfaces: np.ndarray) -> np.ndarray:
+    """ED throughout or, as in the papers, ED and then ES: two halves with the same labels on different surfaces."""
+    half, cavity = len(points) // 2, surfaces == "lv_endo"
+    first, second = points[:half][cavity[:half]], points[half:][cavity[half:]]
+    alike = np.array_equal(np.sort(surfaces[:half]), np.sort(surfaces[half:])) and len(first) > 3
+    if alike and not cavity.all():
+        apart, within = nearest(first[::2], second)[0].mean(), nearest(first[::2], first[1::2])[0].mean()
+        if apart > 1.25 * within:
+            return np.repeat(PHASES, half)
+    return np.full(len(points), "ED")
+
+
+def _hull_volume(points: np.ndarray | None) -> float:
+    try:
+        return 0.0 if points is None else float(ConvexHull(points[:: 1 + len(points) // 2000]).volume)
+    except QhullError:
+        return 0.0

@@ -1,0 +1,100 @@
+"""biv-me's guide points: a GPFile_<frame>.txt of labelled contour points for each frame."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
+from cardioform.anatomy.phases import given_frames, name_frames
+from cardioform.anatomy.rings import area_mm2
+from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.errors import CardioformError
+from cardioform.formats.scans.clouds import MAX_BYTES
+from cardioform.formats.scans.reader import Source
+
+_PARTS = {
+    "lv_endo": ("LV_ENDOCARDIAL",),
+    "lv_epi": ("LV_EPICARDIAL", "RV_SEPTUM"),
+    "rv_endo": ("RV_FREEWALL", "RV_SEPTUM"),
+}
+_VALVES = {"lv_endo": "MITRAL_VALVE", "rv_endo": "TRICUSPID_VALVE"}
+_MOST_POINTS = 400
+Frame = dict[int, dict[str, np.ndarray]]
+"""Points by slice and kind."""
+
+
+def read_guidepoints(source: Source, ed_first: bool = False, all_phases: bool = False) -> Contours:
+    """Read the files whose roles are `frame_<number>`. The planes come from the points themselves."""
+    frames = {int(role.removeprefix("frame_")): _read(path) for role, path in source.files.items()}
+    sizes = np.zeros(max(frames) + 1)
+    for index, frame in frames.items():
+        loops = (kinds["SAX_LV_ENDOCARDIAL"] for kinds in frame.values() if "SAX_LV_ENDOCARDIAL" in kinds)
+        sizes[index] = sum(np.sqrt(np.prod(np.linalg.eigvalsh(np.cov(loop.T))[1:])) for loop in loops if len(loop) > 5)
+    if not sizes.any():
+        raise CardioformError("The guide points have no SAX_LV_ENDOCARDIAL contours.")
+    chosen = {p: frames[i] for p, i in name_frames(sizes, given_frames(source.info), ed_first, all_phases).items()}
+    numbers, planes = _planes(list(chosen.values()))
+    curves, valves = [], []
+    for phase, frame in chosen.items():
+        for index, number in enumerate(numbers):
+            kinds, short = frame.get(number, {}), planes[index].view == SHORT_AXIS
+            for surface, parts in _PARTS.items():
+                names = [f"{'SAX' if short else 'LAX'}_{part}" for part in parts]
+                if len(kinds.get(names[0], ())) > 5:
+                    curve = _ordered(np.concatenate([kinds[name] for name in names if name in kinds]))
+                    if not short or area_mm2(curve) > 5:
+                        curves.append(Contour(evenly(curve, short), surface, phase, index))
+            valves += [Contour(kinds[kind], name, phase, index) for name, kind in _VALVES.items() if kind in kinds]
+    return Contours(planes, tuple(curves), tuple(valves))
+
+
+def _read(path: Path) -> Frame:
+    try:
+        if path.stat().st_size > MAX_BYTES // 50:
+            raise ValueError("too large")
+        table = pd.read_csv(path, sep=r"\s+", skiprows=1, header=None, usecols=range(6), encoding_errors="replace")
+        points, slices = table[[0, 1, 2]].to_numpy(np.float64), table[4].astype(int).to_numpy()
+        if table.isna().any(axis=None) or not np.isfinite(points).all():
+            raise ValueError("a row is cut short")
+    except (OSError, ValueError) as error:
+        raise CardioformError(f"{path.name} is empty, truncated, too large or not biv-me's guide points.") from error
+    kinds = table[3].to_numpy(str)
+    return {
+        number: {kind: points[(slices == number) & (kinds == kind)] for kind in set(kinds[slices == number].tolist())}
+        for number in np.unique(slices).tolist()
+    }
+
+
+def _planes(frames: list[Frame]) -> tuple[list[int], tuple[Plane, ...]]:
+    found = {}
+    for number in sorted({number for frame in frames for number in frame}):
+        kinds = [item for frame in frames for item in frame.get(number, {}).items()]
+        if len(points := np.concatenate([points for _, points in kinds])) > 5:
+            normal = np.linalg.eigh(np.cov(points.T))[1][:, 0]
+            found[number] = _view({kind for kind, _ in kinds}), points.mean(axis=0), normal
+    stack = [(origin, normal) for view, origin, normal in found.values() if view == SHORT_AXIS]
+    steps = np.diff(np.sort([origin @ stack[0][1] for origin, _ in stack]))
+    spacing_mm = float(np.median(steps)) if len(steps) else 10.0
+    return list(found), tuple(Plane(view, origin, normal, spacing_mm) for view, origin, normal in found.values())
+
+
+def _view(kinds: set[str]) -> str:
+    if any(kind.startswith("SAX") for kind in kinds):
+        return SHORT_AXIS
+    if "LAX_LV_ENDOCARDIAL" not in kinds:
+        return "rvot"
+    return "3ch" if "AORTA_VALVE" in kinds else "4ch" if "LAX_RV_FREEWALL" in kinds else "2ch"
+
+
+def _ordered(points: np.ndarray) -> np.ndarray:
+    """The points as a short round trip (2-opt from the file's order), opened at its longest step."""
+    points = points[:: 1 + len(points) // _MOST_POINTS].copy()
+    while True:
+        apart = np.linalg.norm(points[:, None] - points, axis=2)
+        steps = np.diagonal(np.roll(apart, -1, axis=1))
+        saving = np.triu(steps[:, None] + steps - apart - np.roll(apart, (-1, -1), axis=(0, 1)), 2)
+        first, last = np.unravel_index(saving.argmax(), saving.shape)
+        if saving[first, last] < 1e-6:
+            return np.roll(points, -1 - steps.argmax(), axis=0)
+        points[first + 1 : last + 1] = points[last:first:-1]

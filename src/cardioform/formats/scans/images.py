@@ -1,0 +1,80 @@
+"""Cine images, alone to segment or with their masks to train on."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cardioform.anatomy.cine import Cine, LabelledImages
+from cardioform.anatomy.heart import PHASES
+from cardioform.anatomy.phases import given_frames, name_frames
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.segmentation import Grid
+from cardioform.formats.scans.labels import convention, whole_numbers
+from cardioform.formats.scans.mask_frames import VIEWS
+from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.volumes import check_spacing, read_volume, slice_poses
+
+
+def read_images(source: Source, view: str) -> tuple[Cine, Grid, bool] | None:
+    """A view's cine, or else its ED and ES; its grid; and whether its header places it in the scanner."""
+    import nibabel
+
+    roles = [view] if view in source.files else [r for phase in PHASES if (r := f"{view}_{phase}") in source.files]
+    if not roles:
+        return None
+    name = f"The {VIEWS[view]} image"
+    volumes = [read_volume(source.files[role], name) for role in roles]
+    first = volumes[0]
+    if any(v.data.shape != first.data.shape or not np.allclose(v.to_world, first.to_world, atol=0.01) for v in volumes):
+        raise CardioformError(f"{name}s at ED and ES are on different grids.")
+    if view not in source.files and first.data.shape[3] > 1:
+        raise CardioformError(f"{name} at {roles[0][-2:]} has {first.data.shape[3]} frames. Expected one.")
+    check_spacing(first.spacing_mm)
+    images = np.concatenate([volume.data.transpose(3, 2, 0, 1) for volume in volumes])
+    if view in source.files:
+        phases = {"ED": 0} if len(images) == 1 else given_frames(source.info) if view == SHORT_AXIS else {}
+    else:
+        phases = {role[-2:]: index for index, role in enumerate(roles)}
+    if view not in source.files and "ED" not in phases:
+        raise CardioformError(f"{name} at ED is missing.")
+    poses = slice_poses(first.to_world, images.shape[1])
+    loaded: Any = nibabel.load(source.files[roles[0]])
+    return Cine(images, poses, phases=phases), Grid(loaded.header, first.axes, np.arange(len(poses))), first.placed
+
+
+def labelled_files(source: Source, view: str) -> list[tuple[Path, Path]]:
+    """The view's pairs of image and mask: those of ED and ES, or else that of the cine."""
+    prefixes = ("", "mask_") if source.layout == "images" else ("image_", "")
+    for roles in ([f"{view}_{phase}" for phase in PHASES], [view]):
+        pairs = [[source.files.get(prefix + role) for prefix in prefixes] for role in roles]
+        if found := [(image, mask) for image, mask in pairs if image and mask]:
+            return found
+    return []
+
+
+def read_labelled(source: Source, view: str) -> list[LabelledImages]:
+    """The view at ED and ES, whichever numbers its masks use. Each long-axis slice stands alone."""
+    scans = []
+    for image_path, mask_path in labelled_files(source, view):
+        image = read_volume(image_path, f"The {VIEWS[view]} image")
+        mask = read_volume(mask_path, f"The {VIEWS[view]} mask")
+        if mask.data.shape != image.data.shape:
+            raise CardioformError(
+                f"The {VIEWS[view]} image has shape {image.data.shape}, and its mask {mask.data.shape}."
+            )
+        if mask.placed and image.placed and not np.allclose(mask.to_world, image.to_world, atol=0.05):
+            raise CardioformError(f"The {VIEWS[view]} image and its mask are on different grids.")
+        check_spacing(image.spacing_mm)
+        labels = whole_numbers(mask.data, f"The {VIEWS[view]} mask")
+        if mask_path.name.lower().startswith("seg4_"):
+            labels[~np.isin(labels, (LV, MYOCARDIUM, RV))] = 0
+        else:
+            labels = convention(labels[..., np.count_nonzero(labels, axis=(0, 1, 2)).argmax()])[labels]
+        for frame in name_frames(np.count_nonzero(labels == LV, axis=(0, 1, 2)), {}, False, False).values():
+            pair = [np.moveaxis(data[..., frame], 2, 0).copy() for data in (image.data, labels)]
+            parts = [slice(None)] if view == SHORT_AXIS else [slice(k, k + 1) for k in range(len(pair[0]))]
+            pixel_mm, spacing_mm = image.spacing_mm[:2], float(image.spacing_mm[2])
+            scans += [LabelledImages(pair[0][part], pair[1][part], pixel_mm, spacing_mm) for part in parts]
+    return scans

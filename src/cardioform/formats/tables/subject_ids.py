@@ -1,0 +1,121 @@
+"""When two spellings name one participant, and lists of those who have withdrawn."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PureWindowsPath
+
+import pandas as pd
+
+from cardioform.errors import CardioformError
+from cardioform.formats.tables.cells import squeeze
+from cardioform.formats.tables.read import SUBJECT_NAMES, read_sheets
+
+_SCAN = re.compile(r"(\d{7})_\d{5}_(\d)_\d+")
+IMAGING_VISIT = 2
+
+
+def identity(subject: str) -> str:
+    """The name without what spreadsheets and typists change, and for a UK Biobank scan folder its participant."""
+    if subject.isascii() and subject.isdecimal():
+        return subject.lstrip("0") or "0"
+    name = unicodedata.normalize("NFKC", subject).strip().lstrip("'").casefold()
+    if scan := _SCAN.fullmatch(name):
+        return scan[1]
+    if re.fullmatch(r"\d([ ,.'])\d{3}\1\d{3}", name):
+        return re.sub(r"\D", "", name)
+    whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)
+    return whole[1] if whole else name
+
+
+def visit(subject: str) -> int:
+    """The UK Biobank instance of a scan: that in its name, else the first imaging visit, and never recruitment."""
+    scan = _SCAN.fullmatch(subject)
+    return max(int(scan[2]), IMAGING_VISIT) if scan else IMAGING_VISIT
+
+
+def participant(subject: str) -> str:
+    scan = _SCAN.fullmatch(subject)
+    return scan[1] if scan else subject
+
+
+def join(names: pd.Series, table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The row of `table` for each of `names`, under their index. Names with no row are left out.
+
+    A name is looked up exactly. Failing that it is looked up by `identity`, unless that could be another subject's row.
+    """
+    own = table[column].astype(object)
+    exact = names[names.isin(own)]
+    loose, free = names[~names.isin(own)].dropna(), own[~own.isin(exact)]
+    keys = loose.map(identity)
+    keys = keys[loose.map(participant).groupby(keys).transform("nunique") == 1]
+    # One scan's row says nothing of the same participant's other scan.
+    free = free[
+        ~free.str.fullmatch(_SCAN).astype(bool) | free.map(identity).isin(keys[loose.map(participant) == loose])
+    ]
+    found = []
+    for wanted, offered in ((exact, own), (keys, free.map(identity))):
+        offered = offered[offered.isin(wanted)]
+        rows = table.loc[offered.index].astype(object).assign(**{column: offered}).drop_duplicates()
+        if (twice := rows[column].duplicated()).any():
+            raise CardioformError(
+                f"The table has rows that disagree for {wanted[wanted == rows[column][twice].iloc[0]].index[0]}. "
+                "Keep one row for each subject."
+            )
+        wanted = wanted[wanted.isin(offered)]
+        found.append(rows.set_index(column, drop=False).loc[wanted].set_axis(wanted.index))
+    return pd.concat(found)
+
+
+class Withdrawn(frozenset[str]):
+    """Subjects under any spelling. Only `in` knows the spellings: set arithmetic and pandas' `isin` do not."""
+
+    found: set[str]
+    """The subjects that `in` has matched so far."""
+
+    def __new__(cls, subjects: Iterable[str] = ()) -> "Withdrawn":
+        if isinstance(subjects, Withdrawn):
+            return subjects
+        new = super().__new__(cls, (identity(str(subject)) for subject in subjects))
+        new.found = set()
+        return new
+
+    def __contains__(self, subject: object) -> bool:
+        if listed := super().__contains__(name := identity(str(subject))):
+            self.found.add(name)
+        return listed
+
+
+def read_exclusions(path: Path | str) -> Withdrawn:
+    """The subjects in a plain list, or in the subject columns of any table, on every sheet.
+
+    Where it is not clear which cells are subjects, all are taken, so that no one withdrawn is kept.
+    """
+    path = Path(path)
+    names = [name for sheet in read_sheets(path) for cell in _subject_cells(sheet) for name in _names(cell)]
+    if rounded := next((name for name in names if re.fullmatch(r"\d[.,]\d+[eE]\+?\d+", name)), None):
+        raise CardioformError(f"A spreadsheet has rounded a subject in {path.name} to {rounded}. Save them as text.")
+    return Withdrawn(names)
+
+
+def _subject_cells(rows: list[list[str]]) -> Iterator[str]:
+    columns: list[int] = []
+    for row in filter(any, rows):
+        cells = [row[index] for index in columns if index < len(row) and row[index].strip()]
+        if not (columns or re.search(r"\d", row[0])):
+            columns = [index for index, cell in enumerate(row) if squeeze(cell) in SUBJECT_NAMES]
+        # A remark such as `patient` can pass for a header, so the first cell counts too, unless it may number the rows.
+        yield from [*cells, *([] if re.fullmatch(r"\s*\d{1,4}\s*", row[0]) else row[:1])] if cells else row
+        if all(map(str.isdecimal, row)):
+            yield ",".join(row)  # The commas may only part thousands.
+
+
+def _names(cell: str) -> list[str]:
+    """The cell, and the names in it where it is a list of them, or a name with a remark."""
+    words = re.findall(r"[^\s,;|\"'\[\]\ufeff]+", cell.split("#")[0])
+    if words and words[0] in "-*\u2022":
+        words = words[1:]
+    listed = all(re.search(r"\d", word) for word in words) or re.search(r"[,;|]", cell)
+    names = [cell.strip(), *(words if listed else words[:1])]
+    # A subject may be given as the path of its folder.
+    return [name for name in (*names, *(PureWindowsPath(name).name for name in names)) if name]

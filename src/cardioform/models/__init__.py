@@ -1,0 +1,1 @@
+"""The bundled models, and the one loader of any model."""

@@ -1,0 +1,1 @@
+"""Plain statistics, which know nothing of hearts."""

@@ -1,0 +1,116 @@
+"""Scores with confidence intervals, from each subject's influence on them (for AUROC, DeLong's method).
+
+Influences average over repeats, subtract for a paired difference, and add up over one person's scans.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy.special import ndtr
+
+from cardioform.outcomes.stats.labels import Truth
+
+Z95 = 1.959964
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    value: float
+    influence: np.ndarray
+    """Each person's share of the estimate's error."""
+    size: float
+    """The most independent trials that the estimate can be worth. It gives a perfect score an honest interval."""
+
+    @property
+    def error(self) -> float:
+        count = len(self.influence)
+        return float(np.sqrt(self.influence @ self.influence * count / max(count - 1, 1)))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval, for the number of trials that would give this standard error."""
+        if not self.size > 0 or np.isnan(self.value):
+            return np.nan, np.nan
+        spread = self.value * (1 - self.value)
+        trials = min(self.size, spread / self.error**2) if min(self.error, spread) > 1e-9 else self.size
+        pull = Z95**2 / trials
+        margin = Z95 * np.sqrt(spread / trials + pull / trials / 4)
+        return max(0, (self.value + pull / 2 - margin) / (1 + pull)), min(
+            1, (self.value + pull / 2 + margin) / (1 + pull)
+        )
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.influence - other.influence, self.size)
+
+
+def mean(estimates: Sequence[Estimate]) -> Estimate:
+    """Of repeats on the same subjects."""
+    values, influences, sizes = zip(*((e.value, e.influence, e.size) for e in estimates), strict=True)
+    return Estimate(float(np.mean(values)), np.mean(influences, axis=0), float(np.mean(sizes)))
+
+
+def p_value(value: np.ndarray | float, error: np.ndarray | float) -> np.ndarray:
+    return 2 * ndtr(-np.abs(value) / np.maximum(error, 1e-12))
+
+
+def metrics(scores: np.ndarray, truth: Truth, threshold: float = 0.0) -> dict[str, Estimate]:
+    """Harrell's C for survival; else AUROC and the scores of calling positive all above `threshold`."""
+    if truth.time is not None:
+        return {"c_index": concordance(scores, truth)}
+    called = scores > threshold
+    hit = (called & truth.event).astype(float)
+    return {
+        "auroc": concordance(scores, truth),
+        "accuracy": _ratio((called == truth.event).astype(float), np.ones(len(truth)), truth),
+        "f1": _ratio(hit, called / 2 + truth.event / 2, truth),
+        "precision": _ratio(hit, called.astype(float), truth),
+        "recall": _ratio(hit, truth.event.astype(float), truth),
+    }
+
+
+def concordance(scores: np.ndarray, truth: Truth) -> Estimate:
+    """How often, of two subjects, the one with the earlier event scores higher. With no times this is the AUROC."""
+    time = np.zeros(len(truth)) if truth.time is None else truth.time
+    # An event comes before a censoring at the same time, and two events at one time cannot be compared.
+    stage = 2 * np.unique(time, return_inverse=True)[1] + ~truth.event
+    rank = np.unique(scores, return_inverse=True)[1]
+    as_later = _earlier(stage, rank, truth.event)
+    as_earlier = _earlier(-stage, rank.max() - rank, np.ones(len(truth), bool)) * truth.event
+    agree, pairs = as_later + as_earlier
+    ratio, (cases, others) = _ratio(agree, pairs, truth), truth.people
+    size = 4 * cases * others / (cases + others) if truth.time is None else 4 * cases
+    return Estimate(ratio.value if pairs.any() else np.nan, 2 * ratio.influence, size)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray, truth: Truth) -> Estimate:
+    total = max(below.sum(), 1e-12)
+    value, person = above.sum() / total, np.unique(truth.person, return_inverse=True)[1]
+    return Estimate(float(value), np.bincount(person, above - value * below) / total, len(np.unique(person[below > 0])))
+
+
+def _earlier(stage: np.ndarray, rank: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    return _sweep(np.argsort(stage), stage, rank, counted)
+
+
+@numba.njit(cache=True)
+def _sweep(order: np.ndarray, stage: np.ndarray, rank: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """For each row, how many counted rows of an earlier stage outrank it (ties half), and how many there are."""
+    result, tree, equal = np.zeros((2, len(order))), np.zeros(len(order) + 1), np.zeros(len(order))
+    entered, total = 0, 0
+    for row in order:
+        while stage[order[entered]] < stage[row]:
+            if counted[order[entered]]:
+                total += 1
+                equal[rank[order[entered]]] += 1
+                node = rank[order[entered]] + 1
+                while node < len(tree):  # A Fenwick tree counts the ranks entered so far.
+                    tree[node] += 1
+                    node += node & -node
+            entered += 1
+        result[0, row], result[1, row], node = total + equal[rank[row]] / 2, total, rank[row] + 1
+        while node:
+            result[0, row] -= tree[node]
+            node -= node & -node
+    return result

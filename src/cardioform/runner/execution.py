@@ -1,0 +1,112 @@
+"""How a workflow runs, as opposed to what it computes. `--help` imports this, so it needs no pandas or PyTorch."""
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cardioform.errors import CardioformError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+Progress = Callable[[str, int, int, str], None]
+"""Receives what is being done, how many are done, their total, and a remark."""
+
+
+def _silent(label: str, done: int, total: int, remark: str) -> None:
+    """Show no progress."""
+
+
+def _usual_timeout_s() -> float:
+    text = os.environ.get("CARDIOFORM_TIMEOUT_S", "1800")
+    if not text.isdecimal():
+        raise CardioformError(f"Expected a whole number of seconds in CARDIOFORM_TIMEOUT_S, got {text!r}.")
+    return float(text)
+
+
+@dataclass(frozen=True)
+class Execution:
+    jobs: int | None = None
+    """Worker processes. 1 works in this process, and None uses every core where that is worth their start."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler."""
+    overwrite: bool = False
+    exclude: frozenset[str] = frozenset()
+    """Withdrawn subjects. Test with `in`, which knows their other spellings."""
+    device: str | None = None
+    progress: Progress = _silent
+    timeout_s: float = field(default_factory=_usual_timeout_s)
+    """A subject that takes longer in a worker process is stopped, and fails."""
+    inputs: tuple[Path, ...] = ()
+    """Further files that no output may replace, such as the list of withdrawn subjects."""
+
+    def __post_init__(self) -> None:
+        if (self.jobs is not None and self.jobs < 1) or self.timeout_s <= 0:
+            raise CardioformError(f"Expected positive jobs and timeout, got {self.jobs} and {self.timeout_s:g} s.")
+        if self.exclude:
+            from cardioform.formats.tables.subject_ids import Withdrawn
+
+            names = [self.exclude] if isinstance(self.exclude, str) else self.exclude
+            object.__setattr__(self, "exclude", Withdrawn(names))
+
+    def remaining(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        """The rows whose `subject` is not withdrawn."""
+        from cardioform.formats.folders.stage import remaining
+
+        return remaining(table, self.exclude)
+
+
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")} | {"VECLIB_MAXIMUM_THREADS": "1"}
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Libraries that are first imported meanwhile get one thread too, and their usual number afterwards."""
+    import joblib
+    from threadpoolctl import ThreadpoolController
+
+    earlier = {name: os.environ.get(name) for name in ONE_THREAD}
+    loaded = ThreadpoolController()
+    counts = {library.filepath: library.num_threads for library in loaded.lib_controllers}
+    asked = (earlier["OMP_NUM_THREADS"] or "").partition(",")[0]
+    usual = int(asked) if asked.isdigit() else joblib.cpu_count(only_physical_cores=True)
+    for_torch = _set_torch(1) or usual
+    loaded.limit(limits=1)
+    os.environ.update(ONE_THREAD)
+    try:
+        yield
+    finally:
+        for name, value in earlier.items():
+            del os.environ[name]
+            os.environ.update({} if value is None else {name: value})
+        for library in ThreadpoolController().lib_controllers:
+            library.set_num_threads(counts.get(library.filepath, usual))
+        _set_torch(for_torch)
+
+
+def _set_torch(count: int) -> int | None:
+    """Give PyTorch, if it is imported, this many threads, and return how many it had."""
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    return before
+
+
+def collect_seldom() -> None:
+    """Searching PyTorch's modules for garbage, while they load and again at exit, would take most of a second."""
+    gc.set_threshold(50_000)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    # Triton's bindings, which training loads, would list every object that was not collected.
+    if "triton" not in sys.modules:
+        gc.freeze()

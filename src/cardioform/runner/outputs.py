@@ -1,0 +1,133 @@
+"""What an output may replace, who may write it, and whether it still describes its cohort."""
+
+import glob
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+
+from cardioform.digest import digest
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import write_json
+from cardioform.formats.folders.cohort import Cohort, heart_path
+from cardioform.formats.folders.stage import read_manifest
+from cardioform.runner.tasks import fingerprint
+
+log = logging.getLogger(__name__)
+
+
+_OWN = ("cohort.json", "subjects.csv", "hearts", "slices", "model.json", "weights.safetensors")
+
+
+def check_output(path: Path, begins: str, inputs: Iterable[Path | str | None] = (), overwrite: bool = False) -> None:
+    """Refuse, before any work, a `path` whose writing would lose something.
+
+    `begins` is how this kind of output starts, such as `subject,z01`. A file that starts otherwise is replaced only
+    with `overwrite`. One of the `inputs`, or a part of a cohort or model among them, is never replaced.
+    """
+    if path.is_dir():
+        raise CardioformError(f"{path} is a folder. Give --out the name of a file.")
+    for source in (Path(source).resolve() for source in inputs if source is not None):
+        parts = [source / name for name in _OWN] if source.is_dir() else [source]
+        if any(path.resolve().is_relative_to(part) or _same(path, part) for part in parts):
+            raise CardioformError(f"{path} is part of the input. Choose another --out.")
+    if path.exists() and path.stat().st_size and not (overwrite or begins_with(path, begins)):
+        raise CardioformError(f"{path} holds something else. Choose another --out, or add --overwrite.")
+    for partial in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
+        writer = partial.name.split("-")[1]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            partial.unlink(missing_ok=True)  # A killed run left it.
+
+
+def _same(a: Path, b: Path) -> bool:
+    return a.exists() and b.exists() and a.samefile(b)
+
+
+def begins_with(path: Path, text: str) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(text.encode())) == text.encode()
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Hold `folder`, making it if need be. The system frees the lock if the process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.resolve() / ".lock", is_singleton=True)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        if not wait:
+            raise CardioformError(
+                f"Another run is writing to {folder}. Wait for it, or choose another folder."
+            ) from error
+        log.info("Waiting for another run that is writing to %s.", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def record_derived(cohort: Cohort, *paths: Path) -> None:
+    """Note that these files were just made from `cohort`. Only those inside its folder are noted."""
+    folder, digest = cohort.folder.resolve(), _digest(cohort)
+    for path in (path.resolve() for path in paths):
+        if path.is_relative_to(folder):
+            note = {"file": path.relative_to(folder).as_posix(), "cohort": digest, "content": _content(path)}
+            write_json(_note(folder, path), note)
+
+
+def is_current(cohort: Cohort, path: Path) -> bool:
+    """Whether a file in the cohort's folder was made from exactly these subjects, and is as it was made."""
+    note = _note(cohort.folder.resolve(), path.resolve())
+    noted = _read(note)
+    return path.is_file() and (noted.get("cohort"), noted.get("content")) == (_digest(cohort), _content(path))
+
+
+def remove_derived(folder: Path) -> None:
+    """Delete what was made from a cohort that is losing subjects or its settings, unless it was edited since."""
+    folder, removed = folder.resolve(), set()
+    for note in (folder / ".derived").glob("[!.]*.json"):
+        noted = _read(note)
+        path = (folder / noted.get("file", "")).resolve()
+        if path.is_relative_to(folder) and path.is_file() and _content(path) == noted["content"]:
+            path.unlink()
+            removed.add(path.relative_to(folder).parts[0])
+        note.unlink()
+    if removed:
+        log.info("Deleted, as they described the cohort as it was: %s.", ", ".join(sorted(removed)))
+
+
+def _read(note: Path) -> dict[str, str]:
+    try:
+        return json.loads(note.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _note(folder: Path, path: Path) -> Path:
+    name = path.relative_to(folder).as_posix()
+    return folder / ".derived" / f"{digest(name)}.json"
+
+
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(cohort: Cohort) -> str:
+    table = _content(cohort.folder / "subjects.csv")
+    return hashlib.sha256(json.dumps([cohort.settings, table, cohort.subjects], sort_keys=True).encode()).hexdigest()
+
+
+def current_subjects(folder: Path, cohort: Cohort) -> list[str]:
+    """The cohort's subjects whose present hearts went into this `mesh` or `simulate` folder."""
+    kind = "simulation" if (folder / "simulation.json").exists() else "meshes"
+    inputs = read_manifest(folder, kind)["inputs"]
+    hearts = {subject: heart_path(cohort.folder, subject) for subject in cohort.subjects if subject in inputs}
+    return [subject for subject, path in hearts.items() if inputs[subject].startswith(fingerprint([path]))]

@@ -1,0 +1,148 @@
+"""The one runner of per-subject work: parallelism, atomic files, resuming and failures."""
+
+import atexit
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cardioform import __version__
+from cardioform.digest import digest
+from cardioform.errors import CardioformError, tell_failure
+from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.stage import Stage, claim, write_manifest
+from cardioform.runner.dispatch import dispatch
+from cardioform.runner.execution import Execution
+from cardioform.runner.outputs import locked
+from cardioform.runner.resume import Ledger, clear_outdated, write_subjects
+from cardioform.runner.tasks import Payload, Task, Work, failure
+
+MOST_SUBJECTS = 1_000_000
+_LONGEST_NAME_BYTES = 200
+_UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f\ud800-\udfff]")
+_FAILURES_TOLD = 20
+_ROWS_AT_ONCE = 2000
+
+
+def run_stage(
+    work: Work[Payload],
+    tasks: Sequence[Task[Payload]],
+    out: Path,
+    kind: str,
+    settings: dict[str, Any],
+    execution: Execution,
+    cache: bool = False,
+    revise: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
+) -> pd.DataFrame:
+    """Do `work(task, folder)` for each subject, and write and return `out/subjects.csv`.
+
+    `work` must be picklable. It writes the subject's files into a private `folder`, laid out as `out` is; they move
+    into place only if it returns. Whatever it raises fails that subject alone. `settings` go into `out/<kind>.json`.
+
+    A `cache` keeps the subjects that this run lacks, unless they are withdrawn, and writes no table.
+    `revise` adds what only the whole table shows.
+    """
+    out = out.absolute()
+    tasks = [task for task in tasks if task.subject not in execution.exclude]
+    _check_names([task.subject for task in tasks])
+    settings, ledger = json.loads(json.dumps(settings)), Ledger(out)
+    claim(out, kind)
+    with locked(out, wait=cache):
+        inputs = {task.subject: task.fingerprint for task in tasks}
+        earlier, said = claim(out, kind, "settings", "inputs"), {name for task in tasks for name in task.info}
+        kept = clear_outdated(ledger, earlier, inputs, said, settings, execution, cache)
+        write_manifest(out, kind, {"settings": settings, "inputs": {} if cache else inputs})
+        todo, failures = {task.subject: task for task in tasks if task.subject not in kept}, 0
+        if todo or not cache:
+            execution.progress(f"Making {kind}", len(kept), len(tasks), "")
+        with closing(dispatch(work, list(todo.values()), out / ".staging", execution)) as outcomes:
+            for done, outcome in enumerate(outcomes, len(kept) + 1):
+                if {name.casefold() for name in outcome.record["files"]} & {"subjects.csv", f"{kind}.json"}:
+                    outcome = failure(todo[outcome.subject], "Its name is that of the folder's own table. Rename it.")
+                ledger.commit(outcome)
+                if outcome.record["status"] == "failed" and (failures := failures + 1) <= _FAILURES_TOLD:
+                    tell_failure(outcome.subject, outcome.record["message"])
+                execution.progress(f"Making {kind}", done, len(tasks), f"{failures} failed" if failures else "")
+        table = _table(tasks, ledger)
+        table = revise(table) if revise else table
+        if not cache:
+            write_subjects(table, out)
+    return table
+
+
+def _check_names(subjects: list[str]) -> None:
+    if not subjects:
+        raise CardioformError("There are no usable subjects to work on.")
+    if len(subjects) > MOST_SUBJECTS:
+        raise CardioformError(f"Expected at most {MOST_SUBJECTS:,} subjects, got {len(subjects):,}. Split the input.")
+    for subject in subjects:
+        if _UNFIT_NAME.search(subject) or len(subject.encode()) > _LONGEST_NAME_BYTES:
+            raise CardioformError(f"The subject name {subject!r} cannot name a file. Rename that subject.")
+    name, count = Counter(subject.casefold() for subject in subjects).most_common(1)[0]
+    if count > 1:
+        raise CardioformError(f"{count} inputs have the subject name {name!r}. Give each its own name.")
+
+
+def _table(tasks: Sequence[Task[Payload]], ledger: Ledger) -> pd.DataFrame:
+    def row(subject: str) -> dict[str, Any]:
+        if (record := ledger.read(subject)) is None:
+            raise CardioformError(f"The record of {subject} was deleted during the run. Run the command again.")
+        return {"subject": subject, "status": record["status"], "message": record["message"]} | record["values"]
+
+    starts = range(0, len(tasks), _ROWS_AT_ONCE)
+    parts = (pd.DataFrame([row(task.subject) for task in tasks[start : start + _ROWS_AT_ONCE]]) for start in starts)
+    table, info = pd.concat(parts, ignore_index=True), pd.DataFrame([task.info for task in tasks])
+    return table.join(info.drop(columns=table.columns, errors="ignore"))
+
+
+def cached_stage(
+    work: Work[Payload], tasks: Sequence[Task[Payload]], cohort: Path, kind: str, variant: object, execution: Execution
+) -> Stage:
+    """`run_stage`, for only those subjects that no earlier call with this `kind` and `variant` has done.
+
+    Another release starts afresh. For a cohort that cannot be written to, the results last as long as this process.
+    """
+    folder, settings = cohort / f".{kind}-{digest(repr(variant))}.work", {"version": __version__}
+    if not os.access(folder if folder.exists() else cohort, os.W_OK):
+        folder = _scratch() / digest(str(folder))
+    table = run_stage(work, tasks, folder, kind, settings, replace(execution, overwrite=True), cache=True)
+    return Stage(folder, table, settings)
+
+
+@cache
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp(prefix="cardioform-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def make_cohort(
+    work: Work[Payload],
+    tasks: Sequence[Task[Payload]],
+    out: Path | str,
+    settings: dict[str, Any],
+    execution: Execution,
+    revise: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
+) -> Cohort:
+    """`run_stage`. Not even `overwrite` replaces a cohort that another command made."""
+    earlier = claim(Path(out), "cohort", "settings")
+    if earlier and (origin := _origin(earlier["settings"])) != _origin(settings):
+        raise CardioformError(f"{out} holds {origin} hearts, which this command never replaces. Choose another --out.")
+    run_stage(work, tasks, Path(out), "cohort", settings, execution, revise=revise)
+    return read_cohort(out)
+
+
+def _origin(settings: dict[str, Any]) -> str:
+    if settings.get("method") in ("generated", "decoded", "planted"):
+        return settings["method"]
+    return "the demonstration's" if settings.get("synthetic") else "reconstructed"

@@ -1,0 +1,1 @@
+"""Meshes, simulated ECGs, and comparing populations."""

@@ -1,0 +1,132 @@
+"""Simulating the activation and the ECG of every heart of a cohort, or of every mesh of a folder."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.tetmesh import TaggedMesh
+from cardioform.electrophysiology.simulation import simulate
+from cardioform.errors import CardioformError, check_choice
+from cardioform.formats.ecg.records import write_ecg, write_wfdb
+from cardioform.formats.ecg.settings import SimulationSettings
+from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.stage import find_stage, provenance
+from cardioform.formats.meshes.carp import carp_files, read_carp
+from cardioform.formats.meshes.vtk import read_vtu, write_vtu
+from cardioform.meshing.build import SIZE_MM
+from cardioform.meshing.tagged import adopt
+from cardioform.report.ecg_sheet import sheet_svg
+from cardioform.runner.execution import Execution
+from cardioform.runner.stage import run_stage
+from cardioform.runner.tasks import Result, Task, fingerprint, heart_tasks
+from cardioform.study.ecg.mesh import Case, cases, checked_mesh, fit_to_memory, load_settings
+
+log = logging.getLogger(__name__)
+
+
+MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
+_MOST_UNREACHED = 0.01
+
+
+def simulate_all(
+    source: Cohort | Path | str,
+    out: Path | str,
+    execution: Execution | None = None,
+    *,
+    size_mm: float | None = None,
+    settings: SimulationSettings | Path | str | None = None,
+    unit: str = "mm",
+    meshes: bool = True,
+) -> pd.DataFrame:
+    """Simulate each subject into the folder `out`, and return its subjects.csv.
+
+    `source` is a cohort, which is meshed at ED with elements of `size_mm`; a folder of meshes; or one mesh. `unit` is
+    that of a user's own VTK meshes. Without `meshes`, only the ECGs are kept.
+    """
+    execution, out, chosen = execution or Execution(), Path(out), load_settings(settings)
+    check_choice("unit", unit, MM_PER_UNIT)
+    if not isinstance(source, Cohort) and (Path(source) / "cohort.json").exists():
+        source = read_cohort(source)
+    if isinstance(source, Cohort):
+        size_mm = SIZE_MM if size_mm is None else size_mm
+        execution = fit_to_memory(source, size_mm, execution)
+        tasks, table, recorded = heart_tasks(source), source.table, provenance(source.settings)
+    elif size_mm is not None:
+        raise CardioformError("Meshes are simulated as they are. Leave out --size, or give the cohort.")
+    elif (
+        out.resolve() in (Path(source).resolve(), Path(source).resolve().parent) and (out / "simulation.json").exists()
+    ):
+        raise CardioformError(f"{out} holds the input. Choose another folder for --out.")
+    else:
+        tasks, table, recorded = _mesh_tasks(Path(source).absolute())
+    jobs, described = cases(tasks, table, chosen, execution.exclude)
+    recorded |= {"size_mm": size_mm, "unit": unit, "meshes": meshes} | described
+    work = partial(_simulate_subject, size_mm=size_mm, mm_per_unit=MM_PER_UNIT[unit], keep_mesh=meshes)
+    table = run_stage(work, jobs, out, "simulation", recorded, execution)
+    if "conduction" in table and (healthy := (table["conduction"] == "healthy default").sum()):
+        log.info("%d simulated with the healthy default conduction: their ECGs show anatomy, not disease.", healthy)
+    return table
+
+
+def _mesh_tasks(source: Path) -> tuple[list[Task[Path]], pd.DataFrame, dict[str, Any]]:
+    if stage := find_stage(source, "meshes", "simulation"):
+        suffix = ".pts" if stage.settings.get("format") == "carp" else ".vtu"
+        paths = [source / f"{subject}{suffix}" for subject in stage.subjects]
+        table, recorded = stage.table, provenance(stage.settings)
+    else:
+        paths = [source] if source.is_file() else [path for path in sorted(source.glob("[!.]*")) if _is_mesh(path)]
+        if not paths or not _is_mesh(paths[0]):
+            raise CardioformError(f"{source} is not a cohort, and has no .vtu, .vtk, or .pts with its .elem.")
+        table, recorded = pd.DataFrame({"subject": [path.stem for path in paths]}).drop_duplicates(), {}
+    tasks = [Task(p.stem, fingerprint(carp_files(p) if p.suffix == ".pts" else [p]), p) for p in paths]
+    return tasks, table, recorded
+
+
+def _is_mesh(path: Path) -> bool:
+    return path.suffix.lower() in (".vtu", ".vtk") or (path.suffix == ".pts" and path.with_suffix(".elem").exists())
+
+
+def _simulate_subject(
+    task: Task[Case], folder: Path, size_mm: float | None, mm_per_unit: float, keep_mesh: bool
+) -> Result:
+    case, subject = task.payload, task.subject
+    if subject.casefold() == "subjects":
+        raise CardioformError("This subject's ECG would replace subjects.csv. Rename the subject.")
+    conduction, (torso, warnings) = case.setup.conduction, case.torso()
+    if size_mm:
+        mesh, meshed = checked_mesh(case.path, size_mm, "ED")
+    else:
+        given = read_carp(case.path) if case.path.suffix == ".pts" else read_vtu(case.path, mm_per_unit)
+        mesh = adopt(given) if isinstance(given, TaggedMesh) else given
+        meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)})
+    result = simulate(mesh, conduction, torso)
+
+    unreached = np.isnan(result.activation_ms[mesh.tets[:, 0]])
+    if (stranded := np.mean(unreached & (result.speed_factor > 0))) > _MOST_UNREACHED:
+        warnings.append(f"The wave never reached {stranded:.0%} of the elements, though they are not dead.")
+    notes = [f"Conduction: {conduction.label}", f"Electrodes: {torso.label}"]
+    write_ecg(result.ecg, folder / f"{subject}.csv")
+    write_wfdb(result.ecg, folder, subject, ["Simulated QRS complex", *notes])
+    heading = f"{subject}. QRS {result.qrs_ms:.0f} ms, axis {result.ecg.axis_deg:+.0f}°. {notes[0]}."
+    (folder / f"{subject}.svg").write_text(sheet_svg(result.ecg, heading), "utf-8")
+    if keep_mesh:
+        about = {
+            "conduction": [conduction.label],
+            "roots": list(result.roots.values()),
+            "electrodes": result.electrodes,
+        }
+        scar = {"speed_factor": result.speed_factor} if conduction.scar else {}
+        write_vtu(mesh, folder / f"{subject}.vtu", {"activation_ms": result.activation_ms}, scar, about)
+    values = {
+        "qrs_ms": round(result.qrs_ms, 1),
+        "axis_deg": round(result.ecg.axis_deg, 1),
+        "conduction": conduction.label,
+        "electrodes": torso.label,
+        "clearance_mm": round(float(result.clearance_mm.min()), 1),
+        "scar_pct": round(100 * float(np.mean(result.speed_factor < 1)), 1),
+    }
+    return Result(values | meshed.values, [*meshed.warnings, *warnings])

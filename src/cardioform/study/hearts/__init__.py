@@ -1,0 +1,1 @@
+"""From scans to hearts and codes, and back."""

@@ -1,0 +1,65 @@
+"""A cohort's clouds and surfaces as files for other programs."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.shell import FACES
+from cardioform.anatomy.surface import fit_shells
+from cardioform.errors import check_choice
+from cardioform.formats.folders.cohort import Cohort, read_heart, slices_path
+from cardioform.formats.folders.stage import provenance
+from cardioform.formats.meshes.vtk import write_polydata
+from cardioform.runner.execution import Execution
+from cardioform.runner.stage import run_stage
+from cardioform.runner.tasks import Result, Task, heart_tasks
+
+# A shell repeats its apex, which a file should hold once.
+_USED, _FACES = np.unique(FACES, return_inverse=True)
+
+
+def export_cohort(
+    cohort: Cohort,
+    out: Path | str,
+    execution: Execution | None = None,
+    *,
+    file_format: str = "vtp",
+    frame: str = "source",
+    only: str | None = None,
+) -> pd.DataFrame:
+    """Write `clouds/<subject>/<surface>_<phase>.vtp` and the same under `surfaces`, and return the subjects.csv.
+
+    The `source` frame is the input's own world coordinates; the `heart` frame is the one that all hearts share.
+    """
+    settings = {"format": file_format, "frame": frame, "only": only}
+    check_choice("format", file_format, ("vtp", "ply"))
+    check_choice("frame", frame, ("source", "heart"))
+    if only is not None:
+        check_choice("only", only, ("clouds", "surfaces"))
+    work = partial(_work, file_format=file_format, frame=frame, only=only, cohort=cohort.folder)
+    return run_stage(
+        work, heart_tasks(cohort), Path(out), "export", settings | provenance(cohort.settings), execution or Execution()
+    )
+
+
+def _work(task: Task[Path], folder: Path, file_format: str, frame: str, only: str | None, cohort: Path) -> Result:
+    heart = read_heart(task.payload)
+    matrix = heart.to_source if frame == "source" else np.eye(4)
+    # Masks and images are in RAS. Nothing says what the axes of other inputs are.
+    ras = frame == "source" and slices_path(cohort, task.subject).exists()
+    parts: dict[str, tuple[np.ndarray, np.ndarray | None]] = {}
+    if only != "surfaces":
+        parts["clouds"] = heart.points, None
+    if only != "clouds":
+        vertices, faces = fit_shells(heart).reshape(*heart.points.shape[:2], -1, 3), _FACES.reshape(-1, 3)
+        parts["surfaces"] = vertices[:, :, _USED], faces if np.linalg.det(matrix) > 0 else faces[:, ::-1]
+    for part, (points, triangles) in parts.items():
+        for phase, surface in np.ndindex(points.shape[:2]):
+            name = re.sub(r"\W", "-", f"{heart.surfaces[surface]}_{heart.phases[phase]}")
+            path = folder / part / task.subject / f"{name}.{file_format}"
+            write_polydata(transform(matrix, points[phase, surface]), triangles, path, ras)
+    return Result({})

@@ -1,0 +1,152 @@
+"""Cohorts from codes, which are given or drawn at random."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.measures import measure
+from cardioform.digest import digest
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import Cohort, heart_path, write_heart
+from cardioform.formats.folders.model import StoredModel
+from cardioform.formats.folders.stage import claim
+from cardioform.formats.tables.cells import numbers
+from cardioform.formats.tables.codes import UNREFINED
+from cardioform.formats.tables.read import open_table
+from cardioform.models.loader import ShapeModel, model_for, shared_vae, stored_vae
+from cardioform.runner.execution import Execution
+from cardioform.runner.stage import make_cohort
+from cardioform.runner.tasks import Result, Task
+from cardioform.shape.codes import code_names, decode_with_shells
+from cardioform.shape.conditions import Condition, count_bounds, parse_conditions
+from cardioform.shape.generate import CodeDistribution, check_rate, draw_code
+from cardioform.study.hearts.encode import cohort_codes
+
+log = logging.getLogger(__name__)
+
+
+_MOST = 1500
+"""Millilitres or grams."""
+
+
+def decode_codes(
+    codes: pd.DataFrame | Path | str, out: Path | str, model: ShapeModel = "vae", execution: Execution | None = None
+) -> Cohort:
+    """The cohort of a table as `encode` writes it. Another model's codes are refused."""
+    execution, stored = execution or Execution(), stored_vae(model)
+    if not isinstance(codes, pd.DataFrame) and Path(codes).resolve().is_relative_to(Path(out).resolve()):
+        raise CardioformError(f"{out} holds the input. Choose another folder for --out.")
+    table = open_table(codes)
+    if missing := [name for name in ("subject", "model") if not table.find(name)]:
+        raise CardioformError(f"{table.name} has no column {missing[0]}. Expected a table as `encode` writes it.")
+    makers = set(table.read(["model"])["model"].str.lower().str.removesuffix(UNREFINED))
+    if model == "vae" and makers != {stored.hash} and makers == {stored_vae("vae-ed").hash}:
+        stored = stored_vae("vae-ed")
+    names = code_names(stored.architecture["latent"])
+    if makers - {stored.hash}:
+        raise CardioformError(
+            f"These codes were made by the model {', '.join(sorted(map(str, makers)))}, not by {stored.hash}. "
+            "Give the model that made them as --model."
+        )
+    if missing := [name for name in names if not table.find(name)]:
+        raise CardioformError(f"{table.name} has no column {missing[0]}. This model's codes have {len(names)} numbers.")
+    rows = table.read(["subject", "model", *names])
+    if (rows["model"] == "").any():
+        raise CardioformError(f"Some rows of {table.name} name no model, so their codes cannot be trusted.")
+    values = np.column_stack([numbers(rows[name]) for name in names]).astype(np.float32)
+    tasks = [
+        Task(str(subject), digest(code.tobytes()), code) for subject, code in zip(rows["subject"], values, strict=True)
+    ]
+    settings = {"method": "decoded", "model": stored.hash, "licence": stored.licence}
+    return make_cohort(partial(_decode_subject, model=stored, device=execution.device), tasks, out, settings, execution)
+
+
+def write_decoded(subject: str, code: np.ndarray, folder: Path, model: StoredModel, device: str | None) -> dict:
+    """Write a code's heart into a cohort's folder, and return its columns."""
+    heart, shells = decode_with_shells(shared_vae(model, device), code)
+    measures = measure(heart, shells)
+    if wrong := [
+        name for name, value in measures.items() if not name.endswith("_pct") and (value <= 0 or value > _MOST)
+    ]:
+        raise CardioformError(f"This code gives no heart: {wrong[0]} is {measures[wrong[0]]:.3g}. Check its numbers.")
+    write_heart(heart, heart_path(folder, subject))
+    return measures | {"content_hash": heart.content_hash()}
+
+
+def _decode_subject(task: Task[np.ndarray], folder: Path, model: StoredModel, device: str | None) -> Result:
+    return Result(write_decoded(task.subject, task.payload, folder, model, device))
+
+
+MOST_HEARTS = 1_000_000
+
+
+def generate_cohort(
+    count: int,
+    out: Path | str,
+    model: ShapeModel = "vae",
+    like: Cohort | None = None,
+    where: Sequence[str] = (),
+    seed: int = 0,
+    execution: Execution | None = None,
+) -> Cohort:
+    """Exactly `count` valid hearts, from the prior or `like` a cohort, that meet every condition in `where`."""
+    execution, out = execution or Execution(), Path(out)
+    if not 1 <= count <= MOST_HEARTS:
+        raise CardioformError(f"Expected 1 to {MOST_HEARTS:,} hearts, got {count:,}.")
+    if like and out.resolve() == like.folder.resolve():
+        raise CardioformError(f"{out} is the cohort given as --like. Choose another --out.")
+    claim(out, "cohort")
+    stored = model_for(like, model) if like else stored_vae(model)
+    conditions = parse_conditions([where] if isinstance(where, str) else where)
+    if (known := stored.training.get("census")) is None:
+        raise CardioformError("A predictor or survival model does not generate hearts. Give a shape model as --model.")
+    if unknown := [condition.measure for condition in conditions if condition.measure not in known]:
+        examples = [name for name in (*MEASURES, "thickness_ed_01_mm", "thickening_01_pct") if name in known]
+        raise CardioformError(f"This model's hearts have no measure {unknown[0]}. They have {', '.join(examples)}...")
+    distribution = CodeDistribution.prior(stored.architecture["latent"])
+    if like:
+        codes = cohort_codes(like, stored, execution=execution).query("status != 'failed'")
+        distribution = CodeDistribution.like(codes.reindex(columns=code_names(len(distribution.mean))).to_numpy(float))
+    if conditions:
+        fewest, most, total = count_bounds(known, conditions)
+        between = fewest if fewest == most else f"Between {fewest} and {most}"
+        log.info("%s of the model's %d real training hearts met the conditions.", between, total)
+    if conditions and like and all(condition.measure in like.table for condition in conditions):
+        met = np.all([condition.holds(like.usable[condition.measure]) for condition in conditions], axis=0)
+        log.info("%d of the %d hearts imitated meet them.", met.sum(), len(met))
+    check_rate(shared_vae(stored, execution.device), distribution, conditions)
+
+    settings = {
+        "method": "generated",
+        "synthetic": True,
+        "model": stored.hash,
+        "licence": stored.licence,
+        "like": like and digest(distribution.mean.tobytes() + distribution.root.tobytes()),
+        "where": [str(condition) for condition in conditions],
+        "seed": seed,
+    }
+    work = partial(
+        _generate_subject, model=stored, distribution=distribution, conditions=conditions, device=execution.device
+    )
+    tasks = [Task(f"virtual{number:06}", "", (seed, number)) for number in range(1, count + 1)]
+    cohort = make_cohort(work, tasks, out, settings, execution)
+    if (draws := cohort.table.get("draws")) is not None:
+        log.info("%.1f%% of the draws were accepted.", 100 * draws.count() / draws.sum())
+    return cohort
+
+
+def _generate_subject(
+    task: Task[tuple[int, int]],
+    folder: Path,
+    model: StoredModel,
+    distribution: CodeDistribution,
+    conditions: Sequence[Condition],
+    device: str | None,
+) -> Result:
+    code, draws = draw_code(shared_vae(model, device), distribution, np.random.default_rng(task.payload), conditions)
+    return Result(write_decoded(task.subject, code, folder, model, device) | {"draws": draws})

@@ -1,0 +1,220 @@
+"""Any input to hearts: one subject in memory, or a cohort on disk."""
+
+import json
+import tempfile
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.heart import POINTS, Heart
+from cardioform.anatomy.measures import measure
+from cardioform.anatomy.slices import SHORT_AXIS, Scan, Slice
+from cardioform.digest import digest
+from cardioform.errors import CardioformError, check_choice
+from cardioform.formats.atomic import write_json
+from cardioform.formats.folders.cohort import Cohort, heart_path, slices_path, write_heart, write_slices
+from cardioform.formats.folders.model import read_model
+from cardioform.formats.folders.segmentation import read_record
+from cardioform.formats.scans.clouds import read_clouds
+from cardioform.formats.scans.discovery import find_sources
+from cardioform.formats.scans.guidepoints import read_guidepoints
+from cardioform.formats.scans.labels import is_mask
+from cardioform.formats.scans.masks import read_masks
+from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.volumes import read_volume
+from cardioform.models.loader import shared_completion
+from cardioform.reconstruction.fitting import Reconstruction, fit_heart
+from cardioform.reconstruction.outlines import planes_of, trace
+from cardioform.runner.execution import Execution
+from cardioform.runner.stage import make_cohort
+from cardioform.runner.tasks import Result, Task, fingerprint
+from cardioform.study.hearts.segment import SegmentOptions, prepare_dicom
+
+if TYPE_CHECKING:
+    from cardioform.reconstruction.completion import CompletionNetwork
+
+
+_MIRROR = np.diag([-1.0, 1, 1, 1])
+
+
+@dataclass(frozen=True)
+class ReconstructionOptions:
+    method: Literal["completion", "geometric"] = "completion"
+    completion: Path | str = "completion"
+    """The completion network's folder, or the name of the bundled one."""
+    mirror: bool = False
+    """Take the input as a mirror image of what its headers or its layout say."""
+    ed: Literal["largest", "first"] = "largest"
+    phases: Literal["ed-es", "all"] = "ed-es"
+    points: int = POINTS
+    long_axis: bool = True
+    segmenter: tuple[Path | str, ...] = ()
+    """Segmenters in place of the bundled ones, for subjects with no masks."""
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("completion", "geometric"))
+        check_choice("ed", self.ed, ("largest", "first"))
+        check_choice("phases", self.phases, ("ed-es", "all"))
+        if not 500 <= self.points <= 200_000:
+            raise CardioformError(f"Expected from 500 to 200,000 points a surface, got {self.points}.")
+
+    def network(self) -> "CompletionNetwork | None":
+        return None if self.method == "geometric" else shared_completion(self.completion)
+
+    @property
+    def segmentation(self) -> SegmentOptions:
+        return SegmentOptions(self.segmenter, self.phases == "all", self.ed, self.long_axis)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    heart: Heart
+    values: dict[str, Any]
+    """How it was made: its columns in subjects.csv, beyond the measures."""
+    warnings: tuple[str, ...]
+    slices: list[Slice] = field(default_factory=list)
+    """The labelled slices, in the heart frame."""
+    cine: dict[str, Any] = field(default_factory=dict)
+    """The segmenter's record of the cine."""
+
+
+def reconstruct_subject(
+    source: Source | Path | str, options: ReconstructionOptions | None = None, device: str | None = None
+) -> Subject:
+    """The heart of one subject's file or folder, in memory."""
+    options = options or ReconstructionOptions()
+    if not isinstance(source, Source):
+        if len(found := find_sources(Path(source))) > 1:
+            raise CardioformError(f"{source} holds {len(found)} subjects. Use reconstruct_cohort, or name one.")
+        source = found[0]
+    frames, mirror = (options.ed == "first", options.phases == "all"), _MIRROR if options.mirror else np.eye(4)
+    if source.layout == "unusable":
+        raise CardioformError(source.info["message"])
+    if source.layout == "masks" or (source.layout == "images" and _holds_masks(source)):
+        return _from_masks(source, options)
+    if source.layout == "clouds":
+        from cardioform.reconstruction.clouds import heart_from_clouds
+
+        clouds = {key: points @ mirror[:3, :3] for key, points in read_clouds(source, *frames).items()}
+        fitted = heart_from_clouds(clouds, mirror, options.points)
+    elif source.layout == "guidepoints":
+        contours = read_guidepoints(source, *frames).moved(mirror)
+        contours = contours if options.long_axis else contours.without(set(contours.views) - {SHORT_AXIS})
+        fitted = fit_heart(contours, options.network(), mirror, options.points)
+    else:
+        return _from_images(source, options, device)
+    content_hash = fitted.heart.select(fitted.heart.phases[:1]).content_hash()
+    return Subject(fitted.heart, fitted.values | {"content_hash": content_hash}, fitted.warnings)
+
+
+def _holds_masks(source: Source) -> bool:
+    """Whether files that are named as images are masks, as a segmenter's predictions often are."""
+    role = next((role for role in ("sa_ED", SHORT_AXIS) if role in source.files), None)
+    return role is not None and is_mask(read_volume(source.files[role], "The short-axis file").data)
+
+
+def _from_images(source: Source, options: ReconstructionOptions, device: str | None) -> Subject:
+    from cardioform.study.hearts.segment import segment_into
+
+    with tempfile.TemporaryDirectory() as folder:
+        segmented = segment_into(source, Path(folder), options.segmentation, device)
+        subject = _from_masks(find_sources(Path(folder))[0], options)
+    return replace(subject, values=subject.values | segmented.values, warnings=(*segmented.warnings, *subject.warnings))
+
+
+def _from_masks(source: Source, options: ReconstructionOptions) -> Subject:
+    if not options.long_axis:
+        source = replace(source, files={role: path for role, path in source.files.items() if "ch" not in role})
+    scan = read_masks(source, options.ed == "first", options.phases == "all")
+    if options.mirror:
+        slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
+        scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
+    fitted = fit_heart(trace(scan.slices), options.network(), scan.to_source, options.points)
+    values = {"geometry": scan.geometry, "content_hash": scan.content_hash(), "image_hash": scan.image_hash}
+    cine = read_record(source.files["cine"]) if "cine" in source.files else {}
+    return Subject(fitted.heart, fitted.values | values, scan.warnings + fitted.warnings, _placed(scan, fitted), cine)
+
+
+def _placed(scan: Scan, fitted: Reconstruction) -> list[Slice]:
+    """The labelled slices in the heart frame: for each phase, from the apex to the base and then the long axes."""
+
+    def order(piece: Slice) -> tuple[int, bool, str, float]:
+        middle = piece.to_world @ [*np.divide(piece.labels.shape, 2), 0, 1]
+        return fitted.heart.phases.index(piece.phase), piece.view != SHORT_AXIS, piece.view, middle[2]
+
+    pairs = zip(scan.slices, planes_of(scan.slices)[1], strict=True)
+    return sorted(
+        (replace(s, to_world=fitted.poses[plane] @ s.to_world) for s, plane in pairs if s.labels.any()), key=order
+    )
+
+
+_FRAMES = ("ed_frame", "es_frame")
+
+
+def reconstruct_cohort(
+    source: Path | str,
+    out: Path | str,
+    options: ReconstructionOptions | None = None,
+    execution: Execution | None = None,
+    key: Path | None = None,
+    series: Path | None = None,
+    remarks: dict[str, Any] | None = None,
+) -> Cohort:
+    """Reconstruct every subject of a file, a tree of folders or a manifest into the cohort folder `out`.
+
+    For DICOM, `key` is where to write the link from pseudonyms to patients, and `series` is a table that chooses
+    series. `remarks` join the settings in cohort.json.
+    """
+    options, out = options or ReconstructionOptions(), Path(out)
+    sources, execution = prepare_dicom(find_sources(Path(source)), out, execution or Execution(), key, series)
+    settings = {name: getattr(options, name) for name in ("method", "mirror", "ed", "phases", "points", "long_axis")}
+    if options.method == "completion":
+        settings["completion"] = read_model(options.completion, "completion").hash
+    # The segmenters join only their own subjects' fingerprints, so a cohort of masks does not depend on them.
+    segmented = {s.subject for s in sources if s.layout in ("images", "dicom")}
+    segmenters = str(options.segmentation.settings()["models"]) if segmented else ""
+    tasks = [
+        Task(s.subject, _fingerprint(s, segmenters if s.subject in segmented else ""), s, _said(s)) for s in sources
+    ]
+    work = partial(_work, options=options, device=execution.device)
+    return make_cohort(work, tasks, out, settings | (remarks or {}), execution, _with_duplicates)
+
+
+def _said(source: Source) -> dict[str, Any]:
+    return {name: value for name, value in source.info.items() if name not in _FRAMES}
+
+
+def _fingerprint(source: Source, segmenters: str) -> str:
+    choices = {name: value for name, value in source.info.items() if name in _FRAMES or name.startswith("series_")}
+    text = json.dumps([list(source.files), choices, segmenters])
+    return fingerprint(source.files.values()) + digest(text)[:8]
+
+
+def _work(task: Task[Source], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
+    subject = reconstruct_subject(task.payload, options, device)
+    values = measure(subject.heart) | subject.values
+    write_heart(subject.heart, heart_path(folder, task.subject))
+    if subject.slices:
+        write_slices(subject.slices, slices_path(folder, task.subject))
+    if subject.cine:
+        write_json(slices_path(folder, task.subject).with_name(f"{task.subject}.json"), subject.cine)
+    return Result(values, subject.warnings)
+
+
+def _with_duplicates(table: pd.DataFrame) -> pd.DataFrame:
+    """Give one scan one `content_hash`, even if it was labelled twice, and warn of each copy."""
+    if "content_hash" not in table:
+        return table
+    images = table.get("image_hash", pd.Series("", table.index)).replace("", None)
+    table = table.drop(columns="image_hash", errors="ignore")
+    table["content_hash"] = table["content_hash"].groupby(images).transform("min").fillna(table["content_hash"])
+    for _, rows in table[table["content_hash"].duplicated(keep=False)].groupby("content_hash"):
+        first, second = rows["subject"].iloc[:2]
+        others = rows["subject"].map(lambda subject, first=first, second=second: second if subject == first else first)
+        table.loc[rows.index, "status"] = "warning"
+        table.loc[rows.index, "message"] = (rows["message"] + " It is the same scan as " + others + ".").str.strip()
+    return table

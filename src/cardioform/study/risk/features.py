@@ -1,0 +1,153 @@
+"""What the methods read of each subject, and which methods an evaluation runs."""
+
+import re
+from fnmatch import fnmatchcase
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from cardioform.anatomy.heart import MEASURES, Heart, key_phases
+from cardioform.anatomy.slices import Slice
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import heart_path, read_heart, read_slices, slices_path
+from cardioform.formats.folders.model import StoredModel
+from cardioform.formats.folders.stage import usable
+from cardioform.formats.tables.cells import numbers, numbers_or_none, squeeze, texts
+from cardioform.formats.tables.read import SUBJECT_NAMES
+from cardioform.models.loader import ShapeModel, load_vae
+from cardioform.outcomes.biobank import DERIVED
+from cardioform.outcomes.features import THICKNESS, code_columns
+from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
+from cardioform.runner.execution import Execution
+from cardioform.study.hearts.encode import cohort_codes
+from cardioform.study.hearts.surfaces import fit_cohort
+from cardioform.study.risk.options import EvaluationOptions, listed
+from cardioform.study.risk.subjects import Roster
+
+
+def add_surfaces(roster: Roster, model: ShapeModel, execution: Execution) -> Hearts:
+    """Give the roster every subject's wall thickness. Returns what else methods read: hearts, surfaces and `model`."""
+    cohort, device = roster.hearts, execution.device
+    phases, surfaces = cohort.layout()
+    fitted = fit_cohort(cohort, key_phases(phases), surfaces, execution)
+    _add(roster, fitted.table, "no surface could be fitted")
+
+    def heart(subject: str) -> Heart:
+        return read_heart(heart_path(cohort.folder, subject))
+
+    def slices(subject: str) -> list[Slice]:
+        if not (path := slices_path(cohort.folder, subject)).exists():
+            raise CardioformError(f"The cnn method needs masks, and {subject} was not made from any. Leave it out.")
+        return read_slices(path)
+
+    return Hearts(fitted.phases, surfaces, heart, fitted.shells, slices, cache(lambda: load_vae(model, device)), device)
+
+
+def add_codes(roster: Roster, model: StoredModel, execution: Execution, refine: bool = True) -> None:
+    cohort = roster.hearts.only(set(roster.hearts.subjects) - roster.lost)
+    _add(roster, cohort_codes(cohort, model, refine, execution), "could not be encoded")
+
+
+def pipeline(roster: Roster) -> dict[str, pd.Series]:
+    """How each heart was made."""
+    made = roster.table.reindex(columns=["method", "base", "views", "certainty"]).fillna("").astype(str)
+    made["masks"] = np.where(made.pop("certainty") == "", "given", "segmented")
+    return dict(made.assign(synthetic="yes" if roster.hearts.settings.get("synthetic") else "").items())
+
+
+def _add(roster: Roster, table: pd.DataFrame, reason: str) -> None:
+    values = usable(table).set_index("subject").select_dtypes("number")
+    roster.lost |= set(table["subject"]) - set(values.index)
+    roster.exclude(~roster.table["subject"].isin(values.index), reason)
+    roster.table = roster.table.drop(columns=values.columns, errors="ignore").join(values)
+
+
+_OUTCOME_WORDS = re.compile(
+    r"(?<![a-z])(event|outcome|follow|surviv|censor|death|died|date|time.?to|time$|label)", re.I
+)
+_ALSO_CALLED = {"lv_ef_pct": ("lvef", "ef", "efpct"), "rv_ef_pct": ("rvef",)}
+
+
+def named_methods(options: EvaluationOptions) -> list[str]:
+    """Those that `--methods` names, in their usual order."""
+    known = (*QUICK, *NETWORKS)
+    sets = {"quick": QUICK, "all": known, "ablations": tuple(MULTI_OBJECTIVE)}
+    names = {name for word in listed(options.methods) for name in sets.get(word.lower(), [word.lower()])}
+    if unknown := names - set(known):
+        raise CardioformError(f"There is no method {min(unknown)!r}. Choose among {', '.join([*known, *sets])}.")
+    if options.time and names & set(NETWORKS):
+        raise CardioformError(
+            "The networks predict binary outcomes. For survival choose among " + ", ".join(QUICK) + "."
+        )
+    return [name for name in known if name in names]
+
+
+def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tuple[dict[str, list[str]], pd.DataFrame]:
+    """Each method's columns, and those columns of `table` as numbers."""
+    table = table.loc[:, [_has_values(cells) for _, cells in table.items()]]
+    outcome = {squeeze(name) for name in (options.target, options.time, options.event) if name}
+    inputs = table.loc[:, [squeeze(name) not in outcome for name in table]]
+    for name, others in _ALSO_CALLED.items():
+        if alias := next((c for word in (squeeze(name), *others) for c in inputs if squeeze(c) == word), None):
+            inputs = inputs.assign(**{name: inputs[alias]})
+    code, measures = code_columns(inputs), [name for name in MEASURES if name in inputs]
+    if code and "model" in table and texts(table["model"]).str.casefold().nunique() > 1:
+        raise CardioformError(
+            "The table mixes the codes of several models, or refined and unrefined ones. Encode all alike."
+        )
+    wall = [*measures, *THICKNESS]
+    needs = EJECTION | {"wall": wall, "code": code or ["z01"], "pca": [], "cnn": [], "pointnet": []}
+    needs |= {name: [*needs["code"], *(wall if set(wall) <= set(inputs) else [])] for name in MULTI_OBJECTIVE}
+    methods = {}
+    for name in named_methods(options) or QUICK:
+        lacks = [f"the column {column}" for column in needs[name] if column not in inputs]
+        lacks += ["a cohort"] * (name in ("pca", *NETWORKS) and not hearts)
+        if lacks and options.methods:
+            raise CardioformError(f"The method {name} needs {lacks[-1]}, which this input lacks.")
+        if not lacks:
+            methods[name] = needs[name]
+    for words in options.features:
+        name, _, patterns = words.rpartition("=")
+        name = name.strip() or patterns
+        if name in (*methods, *QUICK, *NETWORKS, "covariates"):
+            name = f"{name} (features)"
+        methods[name] = list(dict.fromkeys(c for pattern in listed(patterns) for c in _matching(inputs, pattern)))
+    if not (hearts or code or options.features or options.methods) and (
+        own := _numeric(inputs[inputs.columns.intersection(table.columns)], options)
+    ):
+        methods["features"] = own
+    if not methods:
+        raise CardioformError("There are no columns of numbers to predict from. Name some with --features.")
+    used = dict.fromkeys(column for columns in methods.values() for column in columns)
+    return methods, pd.DataFrame({column: numbers(inputs[column]) for column in used}, table.index)
+
+
+def _has_values(cells: pd.Series) -> bool:
+    return bool((cells if cells.dtype == float else texts(cells.dropna().drop_duplicates()[:99])).notna().any())
+
+
+def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
+    found = [name for name in table if name == pattern] or [
+        name for name in table if fnmatchcase(name.casefold(), pattern.casefold()) and name != "subject"
+    ]
+    if not found:
+        raise CardioformError(f"No feature is called {pattern!r}. The columns are {', '.join(table.columns[:40])}.")
+    return found
+
+
+def _numeric(table: pd.DataFrame, options: EvaluationOptions) -> list[str]:
+    """The columns of numbers, less names, outcomes and row counters, any of which could give the outcome away."""
+    barred = {*map(squeeze, [*DERIVED, options.person or "", *listed(options.covariates)]), *SUBJECT_NAMES}
+    outcome = squeeze(options.target or options.event or "")
+    names = [name for name in table if squeeze(name) not in barred and not _OUTCOME_WORDS.search(name)]
+    names = [name for name in names if outcome not in map(squeeze, re.split(r"[\W_]", name))]
+    if "content_hash" in table:  # A cohort's own table also holds whatever its input said of the subjects.
+        names = [name for name in names if name in MEASURES]
+    columns = {name: numbers_or_none(table[name]) for name in names}
+    return [
+        name
+        for name, values in columns.items()
+        if values is not None and not (values.is_unique and values.is_monotonic_increasing and (values % 1 == 0).all())
+    ]

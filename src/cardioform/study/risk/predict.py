@@ -1,0 +1,203 @@
+"""Risks from a frozen model, what drove them, and how well they hold on a new cohort."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import Cohort
+from cardioform.formats.folders.evaluation import (
+    beside,
+    evaluation_files,
+    explanation_files,
+    write_evaluation,
+    write_explanation,
+)
+from cardioform.formats.folders.model import StoredModel, read_model
+from cardioform.formats.tables.write import write_table
+from cardioform.models.loader import RISK_KINDS
+from cardioform.models.risk import RiskModel, load_risk_model
+from cardioform.outcomes.evaluation import Evaluation, Explanation
+from cardioform.outcomes.explanation import effects_of, explain
+from cardioform.outcomes.features import code_columns
+from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.regions import contributions, drivers
+from cardioform.outcomes.risk import Predictor
+from cardioform.outcomes.stats.calibration import calibration_scores, calibration_table
+from cardioform.runner.execution import Execution
+from cardioform.runner.outputs import check_output, record_derived
+from cardioform.study.risk.features import add_codes, add_surfaces, pipeline
+from cardioform.study.risk.labels import Labelled, in_years, label
+from cardioform.study.risk.options import Outcome
+from cardioform.study.risk.scoring import scored
+from cardioform.study.risk.subjects import Roster, Source, open_roster
+
+if TYPE_CHECKING:
+    pass
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    table: pd.DataFrame
+    """A row for each subject: its probability, any reason to doubt it, and what each region adds to its score."""
+    explanation: Explanation
+    validation: Evaluation | None
+    cohort: Cohort
+    codes: pd.DataFrame
+    """`subject`, and the code `z01`... that its score is read from. The model's own shape model decodes it."""
+
+
+def predict(
+    source: Source,
+    model: StoredModel | Path | str = "predictor",
+    outcome: Outcome | None = None,
+    *,
+    prevalence: float | None = None,
+    horizon_years: float | None = None,
+    reference: Source | None = None,
+    show: Sequence[str] = (),
+    execution: Execution | None = None,
+) -> Prediction:
+    """Each subject's risk: at a `prevalence` for a predictor, or by `horizon_years` for a survival model.
+
+    With an `outcome`, the model is also scored on the subjects that it was not trained on. With a `reference`
+    cohort, the subjects are placed on the map of its hearts.
+    """
+    execution, outcome = execution or Execution(), outcome or Outcome()
+    stored = model if isinstance(model, StoredModel) else read_model(model, *RISK_KINDS)
+    frozen = load_risk_model(stored)
+    column, level = _level(frozen, prevalence, horizon_years)
+    roster = open_roster(source, outcome.key, execution.exclude)
+    roster.require(show)
+    labelled = label_unseen(roster, stored, outcome)
+    hearts, features, mapped = _read(roster, frozen, execution)
+    codes = mapped.drop(columns="score").rename_axis("subject").reset_index()
+    effects = effects_of(hearts.vae())
+    added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, effects)
+    added.insert(0, "driver", drivers(added))
+    risk = pd.Series(frozen.head.risk(mapped["score"].to_numpy(), level), mapped.index)
+    doubts = _doubts(roster, features, frozen, stored)
+
+    table = pd.DataFrame({"subject": roster.table["subject"], "probability": risk}, roster.table.index)
+    table = table.assign(outcome=stored.training["outcome"], model=stored.hash, **{column: level})
+    table["status"] = np.where(roster.kept, np.where(doubts == "", "ok", "warning"), "failed")
+    table["message"] = doubts.where(roster.kept, roster.excluded.str.capitalize() + ".")
+    table = table.join(mapped["score"]).join(added).reset_index(drop=True)
+    for warning in stored.training["warnings"]:
+        log.warning("When this model was trained: %s", warning)
+
+    mapped = mapped.assign(
+        new=reference is not None, probability=risk, event=labelled.known["event"] if labelled else np.nan
+    )
+    if reference is not None:
+        others = open_roster(reference, outcome.key, execution.exclude)
+        theirs, _, known = _read(others, frozen, execution)
+        own, known = hearts, known.drop(mapped.index, errors="ignore").assign(new=False)
+        hearts = replace(own, shells=lambda subject: (theirs if subject in known.index else own).shells(subject))
+        mapped = pd.concat([mapped, known])
+    explanation = explain(stored.kind, mapped.join(added), hearts, effects, show)
+    validation = validate(labelled, roster, table, stored, frozen, horizon_years) if labelled else None
+    return Prediction(table, explanation, validation, roster.hearts, codes)
+
+
+def _level(model: RiskModel, prevalence: float | None, horizon_years: float | None) -> tuple[str, float]:
+    """What the risks are conditional on, checked before any work."""
+    head = model.head
+    if (horizon_years if isinstance(head, Predictor) else prevalence) is not None:
+        raise CardioformError("--prevalence goes with a predictor, and --horizon with a survival model.")
+    if isinstance(head, Predictor):
+        column, level = "prevalence", head.prevalence if prevalence is None else prevalence
+    else:
+        column, level = "horizon_years", horizon_years or 0
+    head.risk(np.zeros(1), level)
+    return column, level
+
+
+def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[Hearts, pd.DataFrame, pd.DataFrame]:
+    """The usable subjects' hearts; their features; and their scores, with the codes that those are read from."""
+    hearts = add_surfaces(roster, model.vae, execution)
+    add_codes(roster, model.vae, execution, model.refine)
+    features = roster.table[roster.kept].select_dtypes("number")
+    if features.empty:
+        raise CardioformError("None of the cohort's hearts could be read.")
+    codes, scores = model.head.read(features)
+    return hearts, features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
+
+
+def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: StoredModel) -> pd.Series:
+    doubts = {"Unlike the hearts that trained the model.": pd.Series(model.novelty.unlike(features), features.index)}
+    for name, made in pipeline(roster).items():
+        known = stored.training["pipeline"].get(name, [""])
+        doubts[f"Made by another pipeline than the training hearts ({name})."] = ~made.isin(known)
+    doubts["Among the training hearts, so the probability is too sure."] = roster.hashes.isin(stored.seen)
+    table = pd.DataFrame({text: who.reindex(roster.table.index, fill_value=False) for text, who in doubts.items()})
+    for text, count in table[roster.kept].sum().items():
+        if count:
+            log.warning("%d of %d subjects: %s", count, roster.kept.sum(), text)
+    return pd.Series([" ".join(table.columns[row]) for row in table.to_numpy()], table.index)
+
+
+def label_unseen(roster: Roster, model: StoredModel, outcome: Outcome) -> Labelled | None:
+    """On a copy of the roster, since a subject with no outcome still gets a risk."""
+    if not outcome.asked:
+        if outcome.outcomes is None:
+            return None
+        question = model.training["question"]
+        outcome = replace(outcome, **{name: getattr(outcome, name) or value for name, value in question.items()})
+    if bool(outcome.time) != (model.kind == "survival"):
+        raise CardioformError("A predictor is scored with --target, and a survival model with --time and --event.")
+    labelled = label(replace(roster), outcome)
+    labelled.roster.exclude(roster.hashes.isin(model.seen), "trained this model")
+    labelled.truth(fewest=2)
+    return in_years(labelled, outcome.time) if outcome.time else labelled
+
+
+def validate(
+    labelled: Labelled,
+    roster: Roster,
+    table: pd.DataFrame,
+    stored: StoredModel,
+    model: RiskModel,
+    horizon: float | None,
+) -> Evaluation:
+    labelled.roster.exclude(~roster.kept, roster.excluded)
+    truth, rows = labelled.truth(fewest=2), table[labelled.roster.kept.to_numpy()]
+    scores, risk = rows["score"].to_numpy(), rows["probability"].to_numpy()
+    protocol = f"The frozen model {stored.hash}, on subjects that it was not trained on."
+    result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen)
+    figures = calibration_scores(scores, risk, truth, horizon)
+    result.notes.append(
+        "Observed over expected events: {observed_to_expected:.2f}. Calibration slope: {calibration_slope:.2f}. "
+        "Both are 1 for a calibrated model.".format(**figures).replace("nan", "cannot be estimated")
+    )
+    calibration = calibration_table(risk, truth, horizon)
+    calibration.insert(0, "method", stored.kind)
+    return replace(result, scores=result.scores.assign(**figures), calibration=calibration)
+
+
+def check_prediction_path(path: Path, inputs: list[Path | str | None], overwrite: bool) -> None:
+    for file, begins in _files(path).items():
+        check_output(file, begins, inputs, overwrite)
+
+
+def save_prediction(prediction: "Prediction", out: Path | str, overwrite: bool = False) -> None:
+    """Write the table to the CSV file `out`, and its explanation and any validation beside it."""
+    check_prediction_path(path := Path(out), [prediction.cohort.folder], overwrite)
+    for file in _files(path):
+        file.unlink(missing_ok=True)
+    if prediction.validation:
+        write_evaluation(prediction.validation, beside(path, "validation.csv"))
+    write_explanation(prediction.explanation, path)
+    write_table(prediction.table, path)
+    record_derived(prediction.cohort, *(file for file in _files(path) if file.exists()))
+
+
+def _files(path: Path) -> dict[Path, str]:
+    return {path: "subject,probability"} | explanation_files(path) | evaluation_files(beside(path, "validation.csv"))

@@ -1,0 +1,88 @@
+"""What every training shares: its folder, checkpoints and resuming, and the subjects that it holds out."""
+
+import json
+import logging
+import math
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+
+from cardioform.errors import CardioformError
+from cardioform.formats.atomic import atomic
+from cardioform.formats.folders.model import StoredModel, read_model, write_model
+from cardioform.formats.folders.stage import claim, write_manifest
+from cardioform.formats.tables.subject_ids import participant
+from cardioform.nets.training import Hooks, State
+from cardioform.runner.execution import Execution
+from cardioform.runner.outputs import locked
+
+log = logging.getLogger(__name__)
+
+
+def train_into(
+    out: Path,
+    kind: str,
+    settings: dict[str, Any],
+    fit: Callable[[Hooks], tuple[StoredModel, bool]],
+    execution: Execution,
+    max_minutes: float | None = None,
+    start: StoredModel | Path | str | None = None,
+) -> StoredModel:
+    """Run `fit`, which returns the model and whether it finished, and store the model in `out`.
+
+    `settings` must identify the training, its data included (by a hash): the same settings resume or return the
+    finished model, and others need `overwrite`. They are stored, so they hold no path and no subject's name.
+    """
+    if isinstance(start, Path | str) and Path(start).resolve() == out.resolve() and out.exists():
+        raise CardioformError(f"{out} is the model given as --from. Choose another --out.")
+    settings = json.loads(json.dumps(settings))
+    checkpoint = out / "checkpoint.safetensors"
+    earlier = claim(out, "model", "training")
+    with locked(out):
+        same = earlier is not None and earlier.get("kind") == kind and earlier["training"].get("settings") == settings
+        if earlier and not same and not execution.overwrite:
+            raise CardioformError(f"{out} holds a model trained otherwise. Choose another folder, or add --overwrite.")
+        if earlier and same and earlier["training"].get("finished"):
+            log.info("%s is already trained.", out)
+            return read_model(out, kind)
+        if not same:
+            checkpoint.unlink(missing_ok=True)
+            write_manifest(out, "model", {"kind": kind, "training": {"settings": settings}})
+
+        def save(state: State) -> None:
+            with atomic(checkpoint) as partial:
+                partial.write_bytes(safetensors.torch.save(state))
+
+        def progress(done: int, total: int, loss: float, best: float) -> None:
+            remark = f"loss {loss:.3f}" + (f", validation {best:.3f}" if math.isfinite(best) else "")
+            execution.progress(f"Training the {kind}", done, total, remark)
+
+        model, finished = fit(Hooks(_resumed(checkpoint), save, progress, max_minutes))
+        model.training.update(settings=settings, finished=finished)
+        write_model(model, out)
+        if finished:
+            checkpoint.unlink(missing_ok=True)
+        else:
+            log.warning("The time ran out. %s holds the best model so far; the same command goes on from here.", out)
+        return model
+
+
+def _resumed(checkpoint: Path) -> State | None:
+    try:
+        return safetensors.torch.load_file(checkpoint) if checkpoint.exists() else None
+    except safetensors.SafetensorError:
+        log.warning("%s is corrupt, so the training starts again from its first step.", checkpoint)
+        return None
+
+
+def validating(subjects: Sequence[str], pattern: str | None) -> np.ndarray:
+    """A mask of the subjects that match `pattern`, or else of every tenth participant with all their scans."""
+    tenth = set(list(dict.fromkeys(map(participant, subjects)))[::10])
+    held = np.array([fnmatchcase(name, pattern) if pattern else participant(name) in tenth for name in subjects])
+    if held.all() or not held.any():
+        raise CardioformError(f"{held.sum()} of {len(held)} subjects would validate. Change --validate.")
+    return held

@@ -1,0 +1,88 @@
+"""Training the completion network on a cohort's hearts."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.digest import digest
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
+from cardioform.models.loader import load_completion
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks, Schedule
+from cardioform.nets.weights import part, to_arrays
+from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
+from cardioform.reconstruction.completion_training import sound_population, start_decoder, train_network
+from cardioform.runner.execution import Execution
+from cardioform.study.hearts.surfaces import fit_for_training
+from cardioform.study.train.common import train_into, validating
+
+FEWEST_HEARTS, MOST_HEARTS = 5, 2000
+
+
+def train_completion(
+    cohort: Cohort | Path | str,
+    out: Path | str,
+    execution: Execution | None = None,
+    *,
+    steps: int = 1600,
+    validate: str | None = None,
+    start: Path | str | None = None,
+    seed: int = 0,
+    licence: str | None = None,
+    max_minutes: float | None = None,
+) -> StoredModel:
+    """Train on virtual scans of hearts blended from the cohort's. Nothing but their shapes is read.
+
+    The subjects whose names match the pattern `validate`, or else a random tenth, choose the best weights.
+    """
+    execution = execution or Execution()
+    cohort = read_cohort(cohort.folder if isinstance(cohort, Cohort) else cohort, execution.exclude)
+    rng = np.random.default_rng(seed)
+    table = cohort.usable.dropna(subset=["rv_edv_ml", "lv_mass_g"])
+    if "content_hash" in table:
+        table = table.drop_duplicates("content_hash")
+    table = table.iloc[rng.permutation(len(table))[:MOST_HEARTS]]
+    if len(table) < FEWEST_HEARTS:
+        raise CardioformError(f"The cohort has {len(table)} biventricular hearts. Training needs {FEWEST_HEARTS}.")
+    names = list(table["subject"])
+    held, cohort = validating(names, validate), replace(cohort, table=table)
+    seen = tuple(cohort.content_hashes())
+    phases = PHASES if table["lv_esv_ml"].notna().all() else PHASES[:1]
+    earlier = None if start is None else read_model(start, "completion")
+    schedule = Schedule(steps, 3e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=200, seed=seed)
+
+    def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
+        fitted = fit_for_training(cohort, phases, SURFACES, execution)
+        shells = np.stack(list(map(fitted.shells, fitted.subjects)))
+        is_held = np.isin(fitted.subjects, np.array(names)[held])
+        training, validation = (sound_population(shells[rows]) for rows in (~is_held, is_held))
+        torch.manual_seed(seed)
+        network = load_completion(earlier) if earlier else CompletionNetwork(CompletionConfig())
+        if hooks.resume:
+            network.decoder.load_state_dict(part(hooks.resume, "model/decoder."))
+        elif not earlier:
+            start_decoder(network, training, seed, min(max(steps // 4, 50), 600))
+        done = train_network(network.to(best_device(execution.device)), training, validation, schedule, hooks)
+        stored = StoredModel(
+            "completion",
+            asdict(network.config),
+            to_arrays(network),
+            {
+                "steps": done.steps,
+                "hearts": len(training.shells),
+                "validation_hearts": len(validation.shells),
+            },
+            {"validation_vertex_rms_mm": done.validation} if np.isfinite(done.validation) else {},
+            licence or (earlier.licence if earlier else OWN_LICENCE),
+            seen + (earlier.seen if earlier else ()),
+        )
+        return stored, done.finished
+
+    data = digest(repr((seen, held.tolist())))
+    settings = asdict(schedule) | {"data": data, "from": earlier and earlier.hash}
+    return train_into(Path(out), "completion", settings, fit, execution, max_minutes, start)

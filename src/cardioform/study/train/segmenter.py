@@ -1,0 +1,161 @@
+"""Training a segmenter on labelled images."""
+
+import logging
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from cardioform.anatomy.cine import LabelledImages
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.anatomy.surface import fit_shells
+from cardioform.digest import digest
+from cardioform.errors import CardioformError, tell_failure
+from cardioform.formats.folders.cohort import read_cohort
+from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
+from cardioform.formats.scans.discovery import find_sources
+from cardioform.formats.scans.images import labelled_files, read_labelled
+from cardioform.formats.scans.masks import read_masks
+from cardioform.formats.scans.reader import Source
+from cardioform.formats.tables.subject_ids import participant
+from cardioform.models.loader import load_segmenter
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks
+from cardioform.nets.weights import to_arrays
+from cardioform.runner.execution import Execution
+from cardioform.runner.tasks import fingerprint
+from cardioform.segmentation.network import Architecture, Segmenter
+from cardioform.segmentation.training import fit_segmenter, schedule
+from cardioform.study.train.common import train_into, validating
+from cardioform.synthetic.images import long_axis_images
+from cardioform.synthetic.population import Population
+
+log = logging.getLogger(__name__)
+
+
+PRESETS = {"full": (16_000, 4e-3), "tune": (3_800, 2e-3)}
+"""Steps and learning rate."""
+MOST_SUBJECTS = 600
+_RENDERED = 2500
+
+
+def train_segmenter(
+    data: Path | str,
+    out: Path | str,
+    execution: Execution | None = None,
+    *,
+    view: Literal["sa", "2ch", "4ch", "la"] = "sa",
+    preset: Literal["full", "tune"] | None = None,
+    steps: int | None = None,
+    start: Path | str | None = None,
+    validate: str | None = None,
+    adversarial: bool = False,
+    hearts: Path | str | None = None,
+    seed: int = 0,
+    licence: str | None = None,
+    max_minutes: float | None = None,
+) -> StoredModel:
+    """Train on the images in `data` that have masks. `la` makes one network for both long-axis views.
+
+    The subjects whose names match the pattern `validate`, or else a random tenth, choose the best weights.
+    With `hearts`, a cohort of the same subjects, long-axis images are rendered from their short-axis data.
+    """
+    execution = execution or Execution()
+    if hearts and view == SHORT_AXIS:
+        raise CardioformError("--hearts renders long-axis images. Give --view 2ch, 4ch or la with it.")
+    views = ("2ch", "4ch") if view == "la" else (view,)
+    needed = (SHORT_AXIS,) if hearts else views
+    parts = _split(find_sources(Path(data)), needed, validate, execution.exclude, seed)
+    earlier = None if start is None else read_model(start, "segmenter")
+    usual_steps, rate = PRESETS[preset or ("tune" if earlier else "full")]
+    plan = schedule(steps or usual_steps, rate, seed)
+
+    def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
+        scans, held_out = (_read(part, needed, execution) for part in parts)
+        if hearts:
+            count, rng = min(_RENDERED, plan.steps), np.random.default_rng(seed)
+            scans = long_axis_images(scans, _population(hearts, parts[0]), views, count, rng)
+            held_out = long_axis_images(held_out, _population(hearts, parts[1]), views, count // 20 + 1, rng)
+        torch.manual_seed(seed)
+        network = load_segmenter(earlier) if earlier else Segmenter(Architecture())
+        network.architecture = replace(network.architecture, view=view)
+        done = fit_segmenter(network.to(best_device(execution.device)), scans, held_out, plan, hooks, adversarial)
+        stored = StoredModel(
+            "segmenter",
+            asdict(network.architecture),
+            to_arrays(network),
+            {
+                "steps": done.steps,
+                "subjects": len(parts[0]),
+                "validation_subjects": len(parts[1]),
+            },
+            {"validation_dice": round(1 - done.validation, 4)} if np.isfinite(done.validation) else {},
+            licence or (earlier.licence if earlier else OWN_LICENCE),
+            _hashes(parts[0] + parts[1]) + (earlier.seen if earlier else ()),
+        )
+        return stored, done.finished
+
+    prints = [[fingerprint(source.files.values()) for source in part] for part in parts]
+    settings = asdict(plan) | {
+        "view": view,
+        "adversarial": adversarial,
+        "rendered": hearts is not None,
+        "from": earlier and earlier.hash,
+        "data": digest(repr(prints)),
+    }
+    return train_into(Path(out), "segmenter", settings, fit, execution, max_minutes, start)
+
+
+def _split(
+    sources: list[Source], views: tuple[str, ...], validate: str | None, exclude: frozenset[str], seed: int
+) -> tuple[list[Source], list[Source]]:
+    """The subjects to train on, and those to validate on. One participant's scans stay together."""
+    sources = [s for s in sources if s.subject not in exclude and any(labelled_files(s, view) for view in views)]
+    if len(sources) < 2:
+        raise CardioformError(
+            f"{len(sources)} subjects have both an image and a mask of the {' or '.join(views)} view. Training needs 2."
+            + ("" if SHORT_AXIS in views else " With short-axis masks alone, add --hearts.")
+        )
+    people = np.random.default_rng(seed).permutation(sorted({participant(s.subject) for s in sources})).tolist()
+    if len(people) > MOST_SUBJECTS:
+        log.warning("Training holds its images in memory, so it takes a random %d of the subjects.", MOST_SUBJECTS)
+    places = {person: place for place, person in enumerate(people[:MOST_SUBJECTS])}
+    sources = [source for source in sources if participant(source.subject) in places]
+    shuffled = sorted((source.subject for source in sources), key=lambda subject: places[participant(subject)])
+    held = set(np.array(shuffled)[validating(shuffled, validate)])
+    return [s for s in sources if s.subject not in held], [s for s in sources if s.subject in held]
+
+
+def _read(sources: list[Source], views: tuple[str, ...], execution: Execution) -> list[LabelledImages]:
+    scans = []
+    for done, source in enumerate(sources, 1):
+        try:
+            scans += [scan for view in views for scan in read_labelled(source, view)]
+        except CardioformError as error:
+            tell_failure(source.subject, error)
+        execution.progress("Reading images", done, len(sources), "")
+    if not scans:
+        raise CardioformError("None of the subjects for training, or none of those for validation, could be read.")
+    return scans
+
+
+def _population(folder: Path | str, sources: list[Source]) -> Population:
+    """Hearts like those of these subjects, with bases that tilt as valve planes do."""
+    cohort = read_cohort(folder)
+    whole = set(cohort.usable.dropna(subset=["rv_edv_ml", "lv_mass_g", "lv_esv_ml"])["subject"])
+    hearts = [cohort.heart(s.subject).select(("ED", "ES"), SURFACES) for s in sources if s.subject in whole]
+    if not hearts:
+        raise CardioformError("The cohort given as --hearts lacks the subjects. Make it from the same data.")
+    return Population(np.stack([fit_shells(heart) for heart in hearts]), valve_share=1)
+
+
+def _hashes(sources: list[Source]) -> tuple[str, ...]:
+    hashes = []
+    for source in sources:
+        with suppress(CardioformError):
+            hashes.append(read_masks(source).content_hash())
+    return tuple(hashes)

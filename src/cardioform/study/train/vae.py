@@ -1,0 +1,154 @@
+"""Training a shape model into a folder."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from cardioform.anatomy.measures import named, thicknesses, volumes
+from cardioform.errors import CardioformError, check_choice
+from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.model import OWN_LICENCE, StoredModel
+from cardioform.formats.folders.packed import Packed, read_packed
+from cardioform.formats.folders.stage import claim
+from cardioform.models.loader import ShapeModel, load_vae, store_vae, stored_vae
+from cardioform.nets.device import best_device
+from cardioform.nets.training import Hooks
+from cardioform.nets.weights import config_from
+from cardioform.runner.execution import Execution
+from cardioform.shape.conditions import census
+from cardioform.shape.fit import Split, fit_vae
+from cardioform.shape.presets import PRESETS, Preset
+from cardioform.shape.vae import VAEConfig
+from cardioform.study.hearts.surfaces import fit_for_training
+from cardioform.study.train.common import train_into
+
+FEWEST_HEARTS = 8
+_MOST_COUNTED = 2000
+
+
+@dataclass(frozen=True)
+class VAEOptions:
+    """What is None or empty comes from the preset, the starting model or the cohort."""
+
+    preset: str | Preset = "default"
+    start: ShapeModel | None = None
+    latent: int | None = None
+    phases: tuple[str, ...] = ()
+    surfaces: tuple[str, ...] = ()
+    steps: int | None = None
+    validation_share: float | None = None
+    licence: str | None = None
+    seed: int = 0
+
+
+def train_vae(
+    data: Cohort | Path | str,
+    out: Path | str,
+    options: VAEOptions | None = None,
+    execution: Execution | None = None,
+    max_minutes: float | None = None,
+) -> StoredModel:
+    """Train a Point VAE on a cohort or a packed file. The same call resumes."""
+    options, execution, out = options or VAEOptions(), execution or Execution(), Path(out)
+    start = None if options.start is None else stored_vae(options.start)
+    preset, device = _preset(options, start), best_device(execution.device)
+    claim(out, "model")
+    layout = (preset.architecture.phases, preset.architecture.surfaces) if start else (options.phases, options.surfaces)
+    with _packed(data, *layout, preset.schedule.seed, out, execution) as packed:
+        preset = replace(
+            preset, architecture=replace(preset.architecture, phases=packed.phases, surfaces=packed.surfaces)
+        )
+        count = len(packed.subjects)
+        tested = count - round(preset.test_share * count)
+        trained_on = tested - int(np.ceil(preset.validation_share * count))
+        if trained_on < FEWEST_HEARTS:
+            raise CardioformError(f"Expected at least {FEWEST_HEARTS} different hearts to train on, got {trained_on}.")
+        hearts = Split(*np.split(packed.shells, [trained_on, tested]))
+        digest = hashlib.sha256()
+        for shells in packed.shells:
+            digest.update(shells.tobytes())
+
+        def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
+            network, trained, scores = fit_vae(
+                hearts, preset, device, load_vae(start, execution.device) if start else None, hooks
+            )
+            counted = (named(s, packed.phases, packed.surfaces) for s in hearts.training[:_MOST_COUNTED])
+            training = {
+                "hearts": trained_on,
+                "validation_hearts": tested - trained_on,
+                "steps": trained.steps,
+            }
+            model = store_vae(
+                network,
+                training=training | {"census": census([volumes(s) | thicknesses(s) for s in counted])},
+                scores=scores,
+                licence=options.licence or (start.licence if start else OWN_LICENCE),
+                seen=(*packed.content_hashes[:tested], *(start.seen if start else ())),
+            )
+            return model, trained.finished
+
+        settings = asdict(preset) | {"data": digest.hexdigest()[:16], "from": start and start.hash}
+        return train_into(out, "vae", settings, fit, execution, max_minutes, options.start)
+
+
+def _preset(options: VAEOptions, start: StoredModel | None) -> Preset:
+    if isinstance(options.preset, str):
+        check_choice("the preset", options.preset, PRESETS)
+    preset = PRESETS[options.preset] if isinstance(options.preset, str) else options.preset
+    architecture, schedule = preset.architecture, replace(preset.schedule, seed=options.seed)
+    if start:
+        architecture = config_from(VAEConfig, start.architecture)
+        asked = {name: getattr(options, name) for name in ("latent", "phases", "surfaces")}
+        if any(value and value != getattr(architecture, name) for name, value in asked.items()):
+            raise CardioformError("A model given with --from keeps its own latent size, phases and surfaces.")
+        if bool(architecture.decoder.modes) != bool(preset.architecture.decoder.modes):
+            raise CardioformError("The model given with --from was trained with another preset. Give that --preset.")
+        schedule = replace(schedule, steps=schedule.steps // 3, learning_rate=schedule.learning_rate / 5)
+    architecture = replace(architecture, latent=options.latent or architecture.latent)
+    if 0 < architecture.decoder.modes < architecture.latent:
+        architecture = replace(architecture, decoder=replace(architecture.decoder, modes=architecture.latent))
+    share = preset.validation_share if options.validation_share is None else options.validation_share
+    schedule = replace(schedule, steps=options.steps or schedule.steps)
+    return replace(preset, architecture=architecture, schedule=schedule, validation_share=share)
+
+
+@contextmanager
+def _packed(
+    data: Cohort | Path | str,
+    phases: tuple[str, ...],
+    surfaces: tuple[str, ...],
+    seed: int,
+    out: Path,
+    execution: Execution,
+) -> Iterator[Packed]:
+    """The hearts to learn from: shuffled, and without duplicates or withdrawn subjects.
+
+    They are mapped from a file beside the model. It has no name, so not even a kill leaves it behind.
+    """
+    if isinstance(data, Cohort) or Path(data).is_dir():
+        cohort = data if isinstance(data, Cohort) else read_cohort(data)
+        fitted = fit_for_training(cohort, phases, surfaces, execution)
+        subjects, hashes = fitted.subjects, list(cohort.only(fitted.subjects).content_hashes())
+        phases, surfaces, shells = fitted.phases, fitted.surfaces, lambda row: fitted.shells(subjects[row])
+    else:
+        every = read_packed(Path(data))
+        phases, surfaces = phases or every.phases, surfaces or every.surfaces
+        if missing := {*phases, *surfaces} - {*every.phases, *every.surfaces}:
+            raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.")
+        part = np.ix_([every.phases.index(p) for p in phases], [every.surfaces.index(s) for s in surfaces])
+        subjects, hashes, shells = every.subjects, every.content_hashes, lambda row: every.shells[row][part]
+    kept = {content: row for row, content in enumerate(hashes) if subjects[row] not in execution.exclude}
+    if not kept:
+        raise CardioformError("Every packed heart is excluded.")
+    rows = np.random.default_rng(seed).permutation([kept[content] for content in sorted(kept)])
+    out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryFile(dir=out.absolute().parent) as file:
+        file.writelines(shells(row).tobytes() for row in rows)
+        file.flush()
+        mapped = np.memmap(file, np.float32, "r", shape=(len(rows), *shells(rows[0]).shape))
+        yield Packed([subjects[row] for row in rows], [hashes[row] for row in rows], mapped, phases, surfaces)

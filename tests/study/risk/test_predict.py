@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import heart_path, read_cohort, write_heart
+from cardioform.formats.folders.model import read_model
+from cardioform.formats.tables.write import read_table, write_table
+from cardioform.models.risk import load_risk_model
+from cardioform.report.outcomes import prediction_sections
+from cardioform.runner.execution import Execution
+from cardioform.study.risk.options import Outcome
+from cardioform.study.risk.predict import predict
+from cardioform.study.train.risk import train_predictor, train_survival
+
+ONE, LESION = Execution(jobs=1), Outcome(target="lesion")
+
+
+def first_sixteen(cohort):
+    """Outcomes for only some, so that the rest are new to the model."""
+    return cohort.table[["subject", "lesion"]][:16]
+
+
+@pytest.fixture(scope="module")
+def predictor(planted, described, shape_model, tmp_path_factory):
+    folder, outcome = tmp_path_factory.mktemp("predictor"), Outcome(outcomes=first_sixteen(planted), target="lesion")
+    train_predictor(planted, folder, outcome, start=shape_model, steps=30, execution=ONE)
+    return folder
+
+
+def test_predict_writes_risks_and_validates_on_new_subjects_only(cohort, predictor, cli, tmp_path):
+    cohort.table[["subject", "lesion"]].to_csv(tmp_path / "outcomes.csv", index=False)
+    done = cli("predict", cohort.folder, "--model", predictor, "--outcomes", tmp_path / "outcomes.csv", "--jobs", 1)
+    table, scores = (read_table(cohort.folder / f"predictions{part}.csv") for part in ("", "_validation"))
+    assert done.code == 0 and list(table.columns[:4]) == ["subject", "probability", "outcome", "model"]
+    assert list(table["message"].str.contains("Among the training")) == [True] * 16 + [False] * 8
+    assert scores["subjects"][0] == 8 and scores["auroc"][0] > 0.85
+    assert [section.title for section in prediction_sections(cohort.folder / "predictions.csv")] == [
+        "Predictions",
+        "Validation",
+    ]
+
+
+def test_a_prevalence_shifts_the_odds_by_bayes_rule(cohort, predictor):
+    even, rare = (predict(cohort, predictor, prevalence=p, execution=ONE).table["probability"] for p in (None, 0.02))
+    np.testing.assert_allclose(logit(rare) - logit(even), np.log(2 / 98), atol=1e-6)
+    with pytest.raises(CardioformError, match="between 0 and 1"):
+        predict(cohort, predictor, prevalence=2)
+
+
+def test_strange_and_broken_hearts_and_other_pipelines_are_flagged(cohort, predictor):
+    heart = cohort.heart("synthetic00022")
+    write_heart(
+        type(heart)(heart.points * 1.8, heart.phases, heart.surfaces, heart.to_source),
+        heart_path(cohort.folder, "synthetic00022"),
+    )
+    heart_path(cohort.folder, "synthetic00023").unlink()
+    write_table(cohort.table.assign(base=[""] * 23 + ["valve"]), cohort.folder / "subjects.csv")
+    table = predict(cohort.folder, predictor, execution=ONE).table
+    assert "Unlike" in table["message"][21] and table["message"].str.contains("Unlike").sum() <= 2
+    assert table["status"][22] == "failed" and np.isnan(table["probability"][22])
+    assert list(np.flatnonzero(table["message"].str.contains("another pipeline"))) == [23]
+
+
+def test_a_new_subject_is_placed_on_a_reference_map(cohort, planted, predictor):
+    write_table(cohort.table[:1].assign(subject="new"), cohort.folder / "subjects.csv")
+    heart_path(cohort.folder, "synthetic00001").rename(heart_path(cohort.folder, "new"))
+    places = predict(read_cohort(cohort.folder), predictor, reference=planted, execution=ONE).explanation.table
+    assert list(places["new"]) == [True] + [False] * 24
+    np.testing.assert_allclose(*places[["map_x", "map_y"]].to_numpy()[:2], atol=1e-4)
+
+
+def test_a_model_folder_holds_its_encoder_and_nothing_of_a_subject(predictor, shape_model):
+    stored, text = read_model(predictor, "predictor"), (predictor / "model.json").read_text()
+    assert {f"vae/{name}" for name in read_model(shape_model, "vae").weights} <= set(stored.weights)
+    assert "synthetic000" not in text and str(predictor.parent) not in text
+    assert not any(16 in array.shape for array in stored.weights.values())
+
+
+def test_an_interrupted_training_resumes_to_the_same_model(planted, predictor, shape_model, tmp_path):
+    outcome, options = Outcome(outcomes=first_sixteen(planted), target="lesion"), {"start": shape_model, "steps": 30}
+    assert not train_predictor(planted, tmp_path, outcome, max_minutes=0, execution=ONE, **options).training["finished"]
+    assert (
+        train_predictor(planted, tmp_path, outcome, execution=ONE, **options).hash
+        == read_model(predictor, "predictor").hash
+    )
+    with pytest.raises(CardioformError, match="--overwrite"):
+        train_predictor(planted, tmp_path, LESION, execution=ONE, **options)
+
+
+def test_the_full_preset_trains_the_encoder_too(cohort, shape_model, cli, tmp_path):
+    options = ["--target", "lesion", "--from", shape_model, "--preset", "full", "--steps", 3, "--jobs", 1]
+    assert cli("train", "predictor", cohort.folder, "-o", tmp_path / "full", *options).code == 0
+    before, after = read_model(shape_model, "vae").weights, read_model(tmp_path / "full", "predictor").weights
+    assert not np.array_equal(before["encoder.second.weight"], after["vae/encoder.second.weight"])
+    assert predict(cohort, tmp_path / "full", execution=ONE).table["probability"].between(0, 1).all()
+
+
+def test_survival_risk_grows_with_the_horizon_whatever_the_unit_of_time(cohort, shape_model, cli, tmp_path):
+    days = pd.DataFrame({"subject": cohort.subjects, "days": cohort.table["followup_years"] * 365.25})
+    in_days = train_survival(
+        cohort, tmp_path / "days", Outcome(outcomes=days, time="days", event="event"), start=shape_model, execution=ONE
+    )
+    options = ["--time", "followup_years", "--event", "event", "--from", shape_model, "--jobs", 1]
+    assert cli("train", "survival", cohort.folder, "-o", tmp_path / "years", *options).code == 0
+    assert json.loads((tmp_path / "years" / "model.json").read_text())["kind"] == "survival"
+    soon, late, same = (
+        predict(cohort, model, horizon_years=years, execution=ONE).table["probability"]
+        for model, years in ((tmp_path / "years", 2), (tmp_path / "years", 8), (in_days, 8))
+    )
+    assert (soon < late).all()
+    np.testing.assert_allclose(late, same)
+    for horizon in ([], ["--horizon", 30]):
+        assert "--horizon of up to" in cli("predict", cohort.folder, "--model", tmp_path / "years", *horizon).err
+
+
+def test_the_bundled_predictor_was_trained_on_the_bundled_shape_model_and_its_subjects():
+    predictor, vae = read_model("predictor", "predictor"), read_model("vae", "vae")
+    assert load_risk_model(predictor).vae.hash == vae.hash
+    assert set(predictor.seen) == set(vae.seen)

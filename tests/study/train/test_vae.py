@@ -1,0 +1,104 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.model import BUNDLED, read_model
+from cardioform.formats.folders.packed import read_packed
+from cardioform.models.loader import load_vae
+from cardioform.nets.decoder import DecoderConfig
+from cardioform.nets.encoder import EncoderConfig
+from cardioform.runner.execution import Execution
+from cardioform.shape import objectives
+from cardioform.shape.codes import decode, encode, reconstruction_error_mm
+from cardioform.shape.presets import PRESETS
+from cardioform.shape.vae import VAEConfig
+from cardioform.study.hearts.surfaces import pack_cohort
+from cardioform.study.train.vae import VAEOptions, train_vae
+
+SMALL = VAEOptions(
+    replace(PRESETS["default"], batch=2), latent=4, phases=("ED",), surfaces=("lv_endo", "lv_epi"), steps=6
+)
+
+
+@pytest.fixture(autouse=True)
+def few_synthetic_hearts(monkeypatch):
+    monkeypatch.setattr(objectives, "PCA_HEARTS", 70)
+
+
+@pytest.fixture(scope="module")
+def packed(virtual, tmp_path_factory):
+    path = tmp_path_factory.mktemp("packed") / "hearts.npy"
+    pack_cohort(virtual, path, execution=Execution(jobs=1))
+    return path
+
+
+def test_a_stopped_training_resumes_to_the_same_weights(packed, tmp_path):
+    unbroken = train_vae(packed, tmp_path / "unbroken", SMALL)
+    assert not train_vae(packed, tmp_path / "stopped", SMALL, max_minutes=0).training["finished"]
+    assert train_vae(packed, tmp_path / "stopped", SMALL).hash == unbroken.hash
+    assert not (tmp_path / "stopped" / "checkpoint.safetensors").exists()
+    with pytest.raises(CardioformError, match="--overwrite"):
+        train_vae(packed, tmp_path / "stopped", replace(SMALL, seed=1))
+
+
+def test_the_command_trains_without_the_withdrawn_and_stores_no_name(cli, virtual, tmp_path):
+    (tmp_path / "withdrawn.txt").write_text("virtual000003\n")
+    settings = ("--steps", 2, "--latent", 3, "--phases", "ED", "--surfaces", "lv_endo", "--jobs", 1)
+    done = cli(
+        "train", "vae", virtual.folder, "-o", tmp_path / "model", "--exclude", tmp_path / "withdrawn.txt", *settings
+    )
+    assert done.code == 0, done.err
+    model = read_model(tmp_path / "model", "vae")
+    assert set(model.seen) == set(virtual.table.query("subject != 'virtual000003'")["content_hash"])
+    assert "virtual0" not in (tmp_path / "model" / "model.json").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "withdrawn.txt"]
+    assert encode(load_vae(tmp_path / "model"), virtual.heart("virtual000003")).shape == (3,)
+
+
+def test_fine_tuning_starts_where_the_bundled_model_is(packed, virtual, tmp_path):
+    tuned = train_vae(packed, tmp_path / "tuned", VAEOptions(SMALL.preset, start="vae", steps=2))
+    network, heart = load_vae(tuned), virtual.heart("virtual000001")
+    assert reconstruction_error_mm(heart, decode(network, encode(network, heart))).mean() < 0.8
+    assert set(read_model("vae", "vae").seen) < set(tuned.seen)
+    assert "CC BY-NC-SA" in tuned.licence
+
+
+@pytest.mark.parametrize("resident_bytes", [2**31, 0], ids=["in memory", "streamed"])
+def test_the_papers_architecture_learns(packed, tmp_path, monkeypatch, resident_bytes):
+    monkeypatch.setitem(objectives._RESIDENT_BYTES, "cpu", resident_bytes)
+    tiny = VAEConfig(
+        2, input_points=320, encoder=EncoderConfig((8, 16), (16, 32), (16,)), decoder=DecoderConfig((32,), 20, (16, 16))
+    )
+    paper = PRESETS["paper"]
+    preset = replace(paper, architecture=tiny, schedule=replace(paper.schedule, learning_rate=0.01), test_share=0.1)
+    options = VAEOptions(preset, phases=("ED",), surfaces=("lv_endo",))
+    before, after = (train_vae(packed, tmp_path / str(n), replace(options, steps=n)).scores for n in (1, 80))
+    assert after["test_chamfer_mm"] < before["test_chamfer_mm"] / 2
+
+
+def test_a_packed_file_maps_from_disk(packed, virtual):
+    hearts = read_packed(packed)
+    assert isinstance(hearts.shells, np.memmap)
+    assert hearts.subjects == virtual.subjects
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: content | {"format_version": 99}, "format version 99"),
+        (lambda content: content | {"hash": "m0"}, "not those that its model.json describes"),
+        (lambda content: content | {"kind": "segmenter"}, "is a segmenter"),
+        (lambda content: [], "corrupt"),
+    ],
+)
+def test_a_damaged_model_is_refused_by_name(cli, virtual, tmp_path, damage, cause):
+    folder = shutil.copytree(BUNDLED / "vae", tmp_path / "mine")
+    (folder / "model.json").write_text(json.dumps(damage(json.loads((folder / "model.json").read_text()))))
+    done = cli("encode", virtual.folder, "--model", folder, "-o", tmp_path / "z.csv")
+    assert done.code == 2
+    assert cause in done.err
+    assert "mine" in done.err
