@@ -7,9 +7,9 @@ import numpy as np
 
 from cardioform.anatomy.ecg import ECG
 from cardioform.anatomy.frame import frame_from_landmarks, heart_frame, transform
-from cardioform.anatomy.heart import SURFACES, Heart
+from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.surface import fit_shell
 
 
@@ -36,7 +36,7 @@ def read_dti004(data: Path) -> tuple[Heart, np.ndarray, np.ndarray]:
     shells = np.stack([fit_shell(transform(np.linalg.inv(rough), part)) for part in (nodes[lv], lv_epi, nodes[rv])])
     frame = heart_frame(shells[0], shells[2])
     shells = transform(np.linalg.inv(frame), shells)[None]
-    heart = heart_from_shells(shells, np.random.default_rng(0), ("ED",), SURFACES, to_source=rough @ frame)
+    heart = heart_from_shells(Shells(shells, ("ED",)), np.random.default_rng(0), to_source=rough @ frame)
     return heart, 10 * electrodes, qrs / 1000
 
 

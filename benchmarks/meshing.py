@@ -36,7 +36,7 @@ def mesh_all(folder, first, with_ecgs):
     for index, subject in enumerate(cohort.table["subject"][:first]):
         start = time.process_time()
         try:
-            shells = fit_shells(cohort.heart(subject).select(["ED"], SURFACES))[0]
+            shells = fit_shells(cohort.heart(subject).select(["ED"], SURFACES)).at("ED")
             solid, measures = mesh_shells(shells, SIZE_MM)
         except CardioformError as error:
             print(f"{subject} FAILED: {error}", flush=True)
@@ -47,7 +47,7 @@ def mesh_all(folder, first, with_ecgs):
         if index % 25 == 0:
             measures["sound_by_vtk"] = float(sound_by_vtk(solid))
         if index < with_ecgs:
-            mesh = annotate(solid, shells[0], np.eye(4), np.eye(4))
+            mesh = annotate(solid, shells["lv_endo"], np.eye(4), np.eye(4))
             result = simulate(mesh)  # with one body size for all, as generated hearts have none
             body = cohort.table.filter(["height_cm", "weight_kg"]).iloc[index].dropna().to_dict()
             measures |= {"qrs_ms": result.qrs_ms, "own_body_clearance_mm": Torso(**body).place(mesh)[1].min()}

@@ -16,24 +16,25 @@ from timing import cpu_timed
 
 from cardioform.anatomy.contours import evenly
 from cardioform.anatomy.frame import rim_plane, transform
-from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.measures import MYOCARDIUM_G_PER_ML, measure
 from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.phases import PHASES
 from cardioform.anatomy.shell import volume_ml
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.errors import CardioformError
+from cardioform.formats.folders.model import read_model
 from cardioform.formats.scans.discovery import find_sources
-from cardioform.formats.scans.guidepoints import read_guidepoints
 from cardioform.formats.scans.masks import read_masks
-from cardioform.models.loader import load_completion
+from cardioform.formats.scans.reader import Frames
+from cardioform.models.loader import load_network
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.quality import outflow_lead_mm
 from cardioform.reconstruction.valves import ended
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
-from cardioform.synthetic.masks import rasterised
-from cardioform.synthetic.scanner import Protocol, scan, section
+from cardioform.synthetic.scanner import Protocol, rasterised, scan, section
 
 VIEWS = {"sa 2ch 4ch": ("2ch", "4ch"), "sa 4ch": ("4ch",), "sa": ()}
 
@@ -51,7 +52,9 @@ def chamfer(data, scratch, methods, slicings=20):
             for views, kept in VIEWS.items():
                 for method, network in methods.items():
                     fitted = fit_heart(contours.without({"2ch", "4ch"} - set(kept)), network, points=500)
-                    distances = reference.chamfers(truth, transform(fitted.heart.to_source, fitted.shells), rng)
+                    distances = reference.chamfers(
+                        truth, transform(fitted.heart.to_source, fitted.shells.vertices), rng
+                    )
                     rows.append([views, method, load.__name__, distances.mean()])
         rows.append(["(floor)", "two samplings", load.__name__, reference.chamfers(truth, truth.shells, rng).mean()])
     table = pd.DataFrame(rows, columns=["views", "method", "heart", "mm"])
@@ -69,7 +72,7 @@ def left_out_mm(contours, network):
     fitted = fit_heart(
         replace(contours, curves=tuple(c for c in contours.curves if c.plane != middle)), network, points=500
     )
-    shells = transform(np.linalg.inv(fitted.poses[middle]), fitted.shells)
+    shells = transform(np.linalg.inv(fitted.poses[middle]), fitted.shells.vertices)
     pairs = []
     for curve in (curve for curve in contours.curves if curve.plane == middle):
         shell = shells[fitted.heart.phases.index(curve.phase), fitted.heart.surfaces.index(curve.surface)]
@@ -114,7 +117,11 @@ def acdc(data, scratch, methods):
             except CardioformError as error:
                 print(source.subject, method, "failed:", error)
                 continue
-            row = {"method": method, "test": is_test, "right_handed": outflow_lead_mm(fitted.shells[0, 2]) > 0}
+            row = {
+                "method": method,
+                "test": is_test,
+                "right_handed": outflow_lead_mm(fitted.shells["ED", "rv_endo"]) > 0,
+            }
             rows.append(
                 row
                 | against_voxels(slices, measure(fitted.heart))
@@ -141,10 +148,11 @@ def bivme(data, scratch, methods):
     reference.unpack(data / "bivme" / "guidepoints.tar.xz", scratch / "points")
     reference.unpack(data / "bivme" / "surfaces.tar.xz", scratch)
     frames = {f"{phase.lower()}_frame": index + 1 for phase, index in reference.BIVME_FRAMES.items()}
-    contours = read_guidepoints(replace(find_sources(scratch / "points")[0], info=frames))
+    source = replace(find_sources(scratch / "points")[0], info=frames)
+    contours = source.reader.read(source, Frames())
     for method, network in methods.items():
         fitted = fit_heart(contours, network)
-        shells = transform(fitted.heart.to_source, fitted.shells)
+        shells = transform(fitted.heart.to_source, fitted.shells.vertices)
         for p, (phase, frame) in enumerate(reference.BIVME_FRAMES.items()):
             for s in (0, 2):
                 mesh, (centre, up) = reference.bivme_meshes(scratch, frame)[s], rim_plane(shells[p, s])
@@ -178,7 +186,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     arguments = parser.parse_args()
-    networks = {"completion": load_completion(), "geometric": None}
+    networks = {"completion": load_network(read_model("completion", "completion"), "cpu"), "geometric": None}
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         for name in arguments.parts or parts:
             parts[name](arguments.data, Path(folder), networks)

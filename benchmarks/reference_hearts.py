@@ -140,6 +140,8 @@ def dti004(data: Path, scratch: Path):
     lists = [f"coarse_boundarynodefield_{name}endo" for name in ("lv", "rv")]
     nodes, lv, rv = read_tables(data, "coarse_xyz", *lists)
     parts = lv.astype(int) - 1, np.arange(int(lv.min()) - 1), rv.astype(int) - 1  # the epicardium's nodes come first
-    shells = shells_from_clouds({("ED", name): 10 * nodes[part] for name, part in zip(SURFACES, parts, strict=True)})[0]
+    shells = shells_from_clouds({("ED", name): 10 * nodes[part] for name, part in zip(SURFACES, parts, strict=True)})[
+        0
+    ].vertices
     shells = transform(np.linalg.inv(heart_frame(shells[0, 0], shells[0, 2])), shells)
     return Reference(shells, [[shell_triangles(shell) for shell in shells[0]]])

@@ -14,7 +14,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 from timing import cap_memory
 
-from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.measures import MEASURES
 from cardioform.formats.folders.cohort import Cohort, heart_path, read_cohort
 from cardioform.formats.tables.write import write_table
 from cardioform.study.report import write_report

@@ -15,9 +15,9 @@ import numpy as np
 from dti004 import correlations, read_dti004
 
 from cardioform.anatomy.ecg import ECG
-from cardioform.electrophysiology.activation import activate
 from cardioform.electrophysiology.conduction import Conduction, Root
 from cardioform.electrophysiology.potentials import node_weights, potentials_mv
+from cardioform.electrophysiology.simulation import activate
 from cardioform.electrophysiology.torso import Torso
 from cardioform.formats.folders.cohort import read_cohort
 from cardioform.meshing.build import mesh_heart

@@ -15,12 +15,13 @@ from skimage.measure import find_contours
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
-from cardioform.formats.scans.dicom import find_dicom, quiet
-from cardioform.formats.scans.dicom_cines import read_cines
+from cardioform.formats.scans.dicom_cines import quiet, read_cines
+from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.images import read_images
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.layouts import VolumeReader
+from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.scans.volumes import read_volume
-from cardioform.models.loader import ready_segmenters
+from cardioform.models.loader import shared_network, stored_segmenters
 from cardioform.runner.execution import Execution
 from cardioform.segmentation.short_axis import choose_stack
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
@@ -40,7 +41,7 @@ def acdc(data, options, numbers):
     for number in numbers:
         masks = sorted((data / "acdc/training" / f"patient{number:03}").glob("*_gt.nii.gz"))
         files = {f"sa_{p}": m.with_name(m.name.replace("_gt", "")) for p, m in zip(("ED", "ES"), masks, strict=True)}
-        result = segment_cine(read_images(Source("", "images", files), "sa")[0], options=options)
+        result = segment_cine(read_images(SubjectFiles("", VolumeReader(), files)).stack, options=options)
         found = np.stack([result.views["sa"].at(phase) for phase in ("ED", "ES")])
         true = np.array([0, RV, MYOCARDIUM, LV])[[read_volume(mask).data[..., 0].astype(int) for mask in masks]]
         true = np.moveaxis(true, 3, 1)
@@ -55,8 +56,8 @@ def acdc(data, options, numbers):
 
 
 def open_study(folder, options):
-    planes = read_cines(find_dicom(folder)[0].files.values())[0]
-    return choose_stack(ready_segmenters(options.models)["sa"], planes), planes
+    planes = read_cines(find_sources(folder)[0].files.values())[0]
+    return choose_stack(shared_network(stored_segmenters(options.models)["sa"], None), planes), planes
 
 
 def sunnybrook(data, options, scratch):

@@ -15,19 +15,19 @@ import pandas as pd
 import torch
 from shell_pca import ShellPCA
 
-from cardioform.anatomy.measures import clearance_mm, named, thicknesses, volumes
+from cardioform.anatomy.measures import measure_shells
 from cardioform.anatomy.separate import separate
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.surface import fit_shells
+from cardioform.anatomy.thickness import clearance_mm, thicknesses
 from cardioform.formats.folders.cohort import read_cohort
 from cardioform.formats.tables.subject_ids import read_exclusions
 from cardioform.models.loader import load_vae, stored_vae
 from cardioform.nets.shell_distance import distance_terms
 from cardioform.runner.execution import one_thread
-from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, subsets
+from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, refine_code, subsets
 from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
 from cardioform.shape.objectives import PCA_HEARTS, training_population
-from cardioform.shape.refine import refine
 
 
 def accuracy(model, hearts, shells, seen):
@@ -40,28 +40,26 @@ def accuracy(model, hearts, shells, seen):
 
     def through(pca, own, refined):
         code = pca.project(own[None])[0]
-        code = refine(pca.decoder, own, code) if refined else code
+        code = refine_code(pca.decoder, own, code) if refined else code
         with torch.no_grad():
             made = pca.decoder.shells(torch.tensor(code[None]).float()).numpy().reshape(own.shape)
-        return separate(made, config.surfaces, unfold=True)
+        return separate(Shells(made, config.phases, config.surfaces), unfold=True)
 
     methods = {
         "plain PCA": lambda heart, own: through(plain, own, False),
         "fair PCA, unrefined": lambda heart, own: through(fair, own, False),
         "fair PCA": lambda heart, own: through(fair, own, True),
         "Point VAE, unrefined": lambda heart, own: decode_shells(model, encode(model, heart, False)),
-        "Point VAE": lambda heart, own: decode_shells(model, encode(model, heart, True, own)),
-        "resampling alone": lambda heart, own: own,
+        "Point VAE": lambda heart, own: decode_shells(model, encode(model, heart, True, _named(model, own))),
+        "resampling alone": lambda heart, own: _named(model, own),
     }
     rows = []
     for index in np.flatnonzero(~seen):
         for name, method in methods.items():
             made = method(hearts[index], shells[index])
-            errors = reconstruction_error_mm(
-                hearts[index], heart_from_shells(made, rng, config.phases, config.surfaces)
-            )
-            missed = (_measures(model, made) - _measures(model, shells[index])).abs()
-            row = {f"{p} {s}": e for (p, s), e in named(errors, config.phases, config.surfaces).items()}
+            errors = reconstruction_error_mm(hearts[index], heart_from_shells(made, rng))
+            missed = (_measures(made) - _measures(_named(model, shells[index]))).abs()
+            row = {f"{p} {s}": errors[made.position(p, s)] for p in made.phases for s in made.surfaces}
             clinical = {
                 "LV EF": missed["lv_ef_pct"],
                 "RV EF": missed["rv_ef_pct"],
@@ -85,7 +83,7 @@ def stability(model, hearts, shells, seen):
         seconds.append(time.process_time() - started)
         others = {
             "shuffled": replace(heart, points=rng.permutation(heart.points, axis=2)),
-            "resampled": heart_from_shells(shells[index], rng, config.phases, config.surfaces),
+            "resampled": heart_from_shells(_named(model, shells[index]), rng),
             "2,000 points": replace(heart, points=heart.points[:, :, :2000]),
         }
         changes.append({name: np.abs(encode(model, other) - code) for name, other in others.items()})
@@ -103,23 +101,25 @@ def stability(model, hearts, shells, seen):
 
 
 def generation(model, hearts, shells, seen):
-    config, rng = model.config, np.random.default_rng(3)
+    rng = np.random.default_rng(3)
     like = CodeDistribution.like(
-        np.stack([encode(model, heart, True, own) for heart, own in zip(hearts, shells, strict=True)])
+        np.stack([encode(model, heart, True, _named(model, own)) for heart, own in zip(hearts, shells, strict=True)])
     )
     drawn = [draw_code(model, like, rng) for _ in range(1000)]
     virtual = np.stack([decode_shells(model, code) for code, _ in drawn])
     columns = ["lv_edv_ml", "rv_edv_ml", "lv_mass_g", "lv_ef_pct"]
     real, made = (
-        pd.DataFrame([volumes(named(s, config.phases, config.surfaces)) for s in stack])[columns]
-        for stack in (shells, virtual)
+        pd.DataFrame([measure_shells(_named(model, s)) for s in stack])[columns] for stack in (shells, virtual)
     )
     real, made = real.agg(["mean", "std"]), made.agg(["mean", "std"])
     print(pd.concat({"real": real, "virtual": made, "difference, %": 100 * (made / real - 1)}).round(1).to_string())
     print(f"{len(drawn) / sum(tries for _, tries in drawn):.1%} of the draws were valid; the others are drawn again")
     some = [decode(model, code) for code, _ in drawn[:100]]
-    for name, group, fitted in (("virtual", some, [fit_shells(heart) for heart in some]), ("real", hearts, shells)):
-        by_surfaces = sum(is_valid(named(own, config.phases, config.surfaces)) for own in fitted)
+    for name, group, fitted in (
+        ("virtual", some, [fit_shells(heart).vertices for heart in some]),
+        ("real", hearts, shells),
+    ):
+        by_surfaces = sum(is_valid(_named(model, own)) for own in fitted)
         by_points = sum(map(_points_stay_apart, group, fitted))
         print(f"of {len(group)} {name} hearts, valid by points: {by_points}; by surfaces fitted to them: {by_surfaces}")
     training = [heart for heart, known in zip(hearts, seen, strict=True) if known]
@@ -128,7 +128,7 @@ def generation(model, hearts, shells, seen):
         for own in stack:
             rough = distance_terms(np.broadcast_to(own, shells[seen].shape), shells[seen])[0].mean(axis=(1, 2))
             distances.append(
-                reconstruction_error_mm(training[rough.argmin()], heart_from_shells(own, rng, config.phases)).mean()
+                reconstruction_error_mm(training[rough.argmin()], heart_from_shells(_named(model, own), rng)).mean()
             )
         middle, least = np.median(distances), min(distances)
         print(f"{len(stack)} {name} hearts to the nearest training heart: median {middle:.2f} mm, least {least:.2f}")
@@ -142,9 +142,12 @@ def _points_stay_apart(heart, shells):
     )
 
 
-def _measures(model, shells):
-    parts = named(shells, model.config.phases, model.config.surfaces)
-    return pd.Series(volumes(parts) | thicknesses(parts))
+def _named(model, vertices):
+    return Shells(vertices, model.config.phases, model.config.surfaces)
+
+
+def _measures(parts):
+    return pd.Series(measure_shells(parts) | thicknesses(parts))
 
 
 def main():

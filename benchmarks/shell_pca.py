@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from cardioform.nets.decoder import DecoderConfig, ShellDecoder
+from cardioform.nets.shell_decoder import ShellDecoder
 
 
 class ShellPCA:
     """A linear model of shells. `decoder` can be refined against like any other."""
 
     def __init__(self, shells: np.ndarray, latent: int = 16) -> None:
-        self.decoder = ShellDecoder(DecoderConfig(hidden=(), modes=latent), latent, shells.shape[1] * shells.shape[2])
+        self.decoder = ShellDecoder(latent, (), latent, shells.shape[1] * shells.shape[2])
         self.decoder.start_from(torch.from_numpy(shells).float())
         self._projection = self.decoder.projection().numpy()
 

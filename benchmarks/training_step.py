@@ -18,10 +18,8 @@ from timing import Versus
 
 from cardioform.anatomy.shell import sample
 from cardioform.nets.device import has_bfloat16
-from cardioform.nets.encoder import SCALE_MM
-from cardioform.shape.paper_loss import paper_loss
+from cardioform.shape.point_vae import SCALE_MM, PointVAE, draw, kl, paper_loss
 from cardioform.shape.presets import PRESETS
-from cardioform.shape.vae import PointVAE, draw, kl
 from cardioform.synthetic.ideal import ideal_shells
 
 ALPHA, BETA = 1.0, 0.2

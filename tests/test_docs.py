@@ -1,9 +1,14 @@
 """The manual's Python examples run, and its commands and links exist."""
 
+import dataclasses
+import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import typer.main
 
@@ -50,3 +55,25 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_loads_and_is_in_the_manual():
     manual = (ROOT / "docs" / "python.md").read_text("utf-8")
     assert [n for n in cardioform.__all__ if getattr(cardioform, n) is None or f"`{n}`" not in manual] == []
+
+
+PUBLIC = {name: value for name in cardioform.__all__ if callable(value := getattr(cardioform, name))}
+
+
+@pytest.mark.parametrize("public", PUBLIC)
+def test_a_public_name_describes_each_of_its_parameters(public):
+    value = PUBLIC[public]
+    owners = value.__mro__ if inspect.isclass(value) else [value]
+    assert value.__doc__ and not value.__doc__.startswith(f"{public}(")
+    if inspect.isfunction(value) or dataclasses.is_dataclass(value):
+        words = set(re.findall(r"\w+", " ".join(owner.__doc__ or "" for owner in owners)))
+        assert set(inspect.signature(value).parameters) <= words
+
+
+@pytest.mark.parametrize("public", [name for name, value in PUBLIC.items() if ">>>" in (value.__doc__ or "")])
+def test_the_example_in_a_docstring_runs(public, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"cf": cardioform, "np": np, "pd": pd}
+    example = doctest.DocTestParser().get_doctest(PUBLIC[public].__doc__, names, public, None, 0)
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted and not result.failed

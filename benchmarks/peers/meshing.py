@@ -5,9 +5,8 @@ import pyvista as pv
 from timing import Versus, cpu_timed
 
 from cardioform.anatomy.surface import fit_shells
-from cardioform.electrophysiology.activation import activate
 from cardioform.electrophysiology.conduction import Conduction, Root
-from cardioform.electrophysiology.simulation import simulate
+from cardioform.electrophysiology.simulation import activate, simulate
 from cardioform.meshing.build import SIZE_MM, mesh_heart
 from cardioform.meshing.wall import build_wall
 
@@ -17,7 +16,7 @@ def peer_meshing(heart, mesh):
     import pyacvd
     import tetgen
 
-    wall = build_wall(fit_shells(heart.select(["ED"]))[0], 3.0, 1.5)
+    wall = build_wall(fit_shells(heart.select(["ED"])).at("ED"), 3.0, 1.5)
     image = pv.ImageData(dimensions=wall.grid.shape, origin=wall.grid.origin)
     surface = image.contour([0], np.minimum(wall.depth, -wall.grid.axis(2)).ravel("F")).clean()
 

@@ -12,7 +12,8 @@ from timing import Versus, cpu_timed
 from torch import nn
 
 from cardioform.formats.scans.images import read_images
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.layouts import VolumeReader
+from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.segment import segment, segment_cine
 
@@ -49,7 +50,7 @@ class PlainUNet(nn.Module):
 
 def versus(data):
     path = data / "acdc/training/patient090/patient090_4d.nii.gz"
-    cine = read_images(Source("", "images", {"sa": path}), "sa")[0]
+    cine = read_images(SubjectFiles("", VolumeReader(), {"image_sa": path})).stack
     pair = replace(cine, images=cine.images[[3, 10]], phases={"ED": 0, "ES": 1})
     slices = torch.from_numpy(pair.images.astype(np.float32)).flatten(0, 1)[:, None, None]
     peer = PlainUNet().eval()

@@ -18,12 +18,13 @@ from cardioform.study.risk.options import EvaluationOptions
 
 ROWS, COLUMNS, SCANS = 500_000, 300, 10_237
 OURS = """
+from cardioform.runner.execution import Execution
 from cardioform.study.risk.labels import label
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.subjects import open_roster
 scans = pd.DataFrame({{"subject": [f"{{1000000 + 40 * n}}_20209_2_0" for n in range({scans})]}})
 outcome = Outcome(outcomes=path, time="followup_years", event="incident_mi", study_end="2021-01-01")
-assert len(label(open_roster(scans, None, frozenset()), outcome).truth()) > {scans} / 2
+assert len(label(open_roster(scans, None, Execution()), outcome).labels()) > {scans} / 2
 """
 PANDAS = "pd.read_csv(path, usecols=lambda name: not name.startswith('9'), dtype=str)"
 

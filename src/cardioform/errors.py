@@ -1,7 +1,6 @@
 """What users are told when something is wrong."""
 
 import errno
-import logging
 from collections.abc import Collection
 from numbers import Real
 
@@ -27,8 +26,3 @@ def full_disk(error: BaseException | None) -> OSError | None:
             return OSError(error.errno, "The disk is full. Make room, and the same command goes on from here")
         error = error.__cause__
     return None
-
-
-def tell_failure(subject: str, cause: object) -> None:
-    """Warn that one subject is left out while the others go on. A command then ends with the exit status 1."""
-    logging.getLogger(__name__).warning("%s failed: %s", subject, cause, extra={"subject": subject})

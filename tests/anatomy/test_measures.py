@@ -8,11 +8,12 @@ from segments import NEIGHBOURS
 from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
 from cardioform.anatomy.frame import heart_frame, transform
 from cardioform.anatomy.heart import Heart
-from cardioform.anatomy.measures import clearance_mm, measure, wall
+from cardioform.anatomy.measures import measure
 from cardioform.anatomy.neighbours import chamfer_mm
 from cardioform.anatomy.separate import separate
-from cardioform.anatomy.shell import heart_from_shells, sample, volume_ml
+from cardioform.anatomy.shell import Shells, heart_from_shells, sample, volume_ml
 from cardioform.anatomy.surface import fit_shell
+from cardioform.anatomy.thickness import clearance_mm, wall
 from cardioform.errors import CardioformError
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.population import thin_segment
@@ -83,8 +84,8 @@ def test_a_cavity_that_has_almost_closed_has_a_wall_in_every_segment():
     shells[1, 0, :, :, :2] *= 0.1
     shells[1, 0, :, :, 0] += 5 * np.sin(np.linspace(0, np.pi, 32))[:, None]
     assert len(np.unique(aha_segments(shells[1, 0], shells[1, 0]))) < 17
-    heart = heart_from_shells(shells, np.random.default_rng(0), surfaces=("lv_endo", "lv_epi"), count=200)
-    measured = wall(heart, shells)
+    heart = heart_from_shells(Shells(shells, surfaces=("lv_endo", "lv_epi")), np.random.default_rng(0), count=200)
+    measured = wall(heart, Shells(shells, surfaces=heart.surfaces))
     assert all(20 < measured[f"thickness_es_{segment:02}_mm"] < 35 for segment in range(1, 13))
 
 
@@ -117,7 +118,7 @@ def test_a_cloud_that_is_no_surface_is_refused(cloud):
 
 def test_what_a_heart_lacks_is_not_a_number():
     rng = np.random.default_rng(4)
-    measured = measure(heart_from_shells(ideal_shells(rng), rng, count=2000).select(["ED"], ["lv_endo"]))
+    measured = measure(heart_from_shells(Shells(ideal_shells(rng)), rng, count=2000).select(["ED"], ["lv_endo"]))
     assert [name for name, value in measured.items() if np.isfinite(value)] == ["lv_edv_ml"]
 
 
@@ -142,7 +143,9 @@ def test_aha_segments_lie_where_their_names_say():
 def test_a_thinned_segment_is_the_one_measured_thin(segment):
     rng = np.random.default_rng(segment)
     shells = ideal_shells(rng)
-    before, after = (wall(heart_from_shells(s[:1], rng, ("ED",))) for s in (shells, thin_segment(shells, segment, 0.3)))
+    before, after = (
+        wall(heart_from_shells(Shells(s[:1], ("ED",)), rng)) for s in (shells, thin_segment(shells, segment, 0.3))
+    )
     ratios = {s: after[f"thickness_ed_{s:02}_mm"] / before[f"thickness_ed_{s:02}_mm"] for s in SEGMENT_NAMES}
     assert min(ratios, key=ratios.get) == segment
     assert ratios[segment] == pytest.approx(0.75, abs=0.05)
@@ -161,7 +164,7 @@ def test_crossing_surfaces_are_parted():
     shells[:, 0, ..., 0] -= 9
     shells[:, 2, ..., 0] -= 2
     assert clearance_mm(shells[0, 1], shells[0, 0]).max() > 1
-    endo, epi, rv = separate(shells, ("lv_endo", "lv_epi", "rv_endo"))[0]
+    endo, epi, rv = separate(Shells(shells)).vertices[0]
     assert clearance_mm(epi, endo).max() < -0.8
     assert clearance_mm(epi, rv).min() > -0.2
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy.spatial import KDTree
 
 from cardioform.anatomy.neighbours import nearest
@@ -36,3 +38,14 @@ def test_points_that_are_not_numbers_still_give_indices_within_the_cloud():
 def test_an_empty_cloud_is_refused():
     with pytest.raises(ValueError, match="shape"):
         nearest(np.empty((0, 3)), np.zeros((1, 3)))
+
+
+clouds = arrays(np.float32, st.tuples(st.integers(1, 150), st.just(3)), elements=st.floats(-200, 200, width=32))
+
+
+@given(clouds, clouds)
+def test_any_clouds_give_the_distances_of_brute_force(points, queries):
+    apart = np.linalg.norm(queries[:, None].astype(float) - points, axis=2)
+    distance, index = nearest(points, queries)
+    assert distance == pytest.approx(apart.min(axis=1), rel=1e-5, abs=1e-4)
+    assert apart[np.arange(len(queries)), index] == pytest.approx(distance, rel=1e-5, abs=1e-4)

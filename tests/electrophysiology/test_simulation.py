@@ -6,7 +6,7 @@ import pyvista as pv
 from scipy.spatial.transform import Rotation
 
 from cardioform.anatomy.frame import transform
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh
 from cardioform.electrophysiology.conduction import ROOTS, Conduction, Root, Scar
 from cardioform.electrophysiology.simulation import simulate
@@ -23,7 +23,7 @@ MOVED[:3] = np.column_stack([Rotation.from_euler("xyz", [100, 20, -50], degrees=
 @pytest.fixture(scope="module")
 def mesh():
     rng = np.random.default_rng(0)
-    return mesh_heart(heart_from_shells(ideal_shells(rng, spread=0), rng, count=3000, to_source=MOVED))[0]
+    return mesh_heart(heart_from_shells(Shells(ideal_shells(rng, spread=0)), rng, count=3000, to_source=MOVED))[0]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ import torch
 
 import cardioform as cf
 from cardioform.formats.folders.model import read_model
-from cardioform.models.loader import load_completion, load_segmenter
+from cardioform.models.loader import load_network
 
 RELEASED = sorted((Path(__file__).parent / "released").iterdir())
 
@@ -47,8 +47,10 @@ def test_a_stored_risk_model_still_gives_its_risk(folder, kind, options, tmp_pat
 @torch.no_grad()
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
 def test_stored_completion_and_segmentation_networks_still_give_their_outputs(folder):
-    modes = load_completion(folder / "completion")(torch.linspace(-40, 40, 144).reshape(1, 3, 16, 3))
+    modes = load_network(read_model(folder / "completion", "completion"), "cpu")(
+        torch.linspace(-40, 40, 144).reshape(1, 3, 16, 3)
+    )
     assert modes.flatten().tolist() == pytest.approx(outputs(folder)["completion"], abs=1e-4)
-    segmenter = load_segmenter(read_model(folder / "segmenter", "segmenter"), "cpu")
+    segmenter = load_network(read_model(folder / "segmenter", "segmenter"), "cpu")
     logits = segmenter(torch.linspace(0, 2, 768).reshape(1, 3, 16, 16))
     assert logits[0, :, 8, 8].tolist() == pytest.approx(outputs(folder)["segmenter"], abs=1e-4)

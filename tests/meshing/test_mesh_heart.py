@@ -6,13 +6,12 @@ import pyvista as pv
 
 from cardioform.anatomy.aha import segment_centre
 from cardioform.anatomy.elements import boundary
-from cardioform.anatomy.heart import Heart
-from cardioform.anatomy.shell import RINGS, SPOKES, heart_from_shells
+from cardioform.anatomy.heart import SURFACES, Heart
+from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
 from cardioform.anatomy.tetmesh import Region, Surface
 from cardioform.errors import CardioformError
-from cardioform.meshing.build import mesh_heart, mesh_shells
+from cardioform.meshing.build import affordable_jobs, mesh_heart, mesh_shells
 from cardioform.meshing.distance import Grid
-from cardioform.meshing.memory import affordable_jobs
 from cardioform.meshing.quality import element_quality, pinched_nodes, topology_fault
 from cardioform.meshing.stuffing import Lattice
 from cardioform.synthetic.ideal import ideal_shells
@@ -21,7 +20,11 @@ SHELLS = ideal_shells(np.random.default_rng(0), spread=0)[0]
 
 
 def as_heart(shells):
-    return heart_from_shells(shells[None], np.random.default_rng(0), ("ED",), count=3000)
+    return heart_from_shells(Shells(shells[None], ("ED",)), np.random.default_rng(0), count=3000)
+
+
+def mesh_of(shells, size_mm):
+    return mesh_shells(dict(zip(SURFACES, shells, strict=False)), size_mm)
 
 
 def hemisphere(radius):
@@ -57,13 +60,13 @@ def test_a_heart_meshes_into_one_sound_piece_of_the_size_asked(meshed):
 def test_the_volume_converges_to_that_of_a_hemispherical_wall():
     shells = np.stack([hemisphere(14), hemisphere(22)])
     exact = 2 / 3 * np.pi * (22**3 - 14**3) / 1000
-    coarse, fine = (abs(mesh_shells(shells, size)[1]["volume_ml"] / exact - 1) for size in (3, 1))
+    coarse, fine = (abs(mesh_of(shells, size)[1]["volume_ml"] / exact - 1) for size in (3, 1))
     assert fine < 0.005
     assert fine < coarse < 0.03
 
 
 def test_a_thin_wall_is_brought_to_3_mm_and_the_repair_is_recorded():
-    solid, measures = mesh_shells(np.stack([hemisphere(20), hemisphere(21.5)]), 1.5)
+    solid, measures = mesh_of(np.stack([hemisphere(20), hemisphere(21.5)]), 1.5)
     assert np.linalg.norm(solid.nodes[solid.surface == Surface.EPI], axis=1) == pytest.approx(23, abs=0.15)
     assert measures["repair_added_ml"] == pytest.approx(2 / 3 * np.pi * (23**3 - 21.5**3) / 1000, rel=0.05)
 
@@ -72,12 +75,12 @@ def test_the_basal_cut_is_recorded():
     epi = hemisphere(28)
     epi[-1, :, 2] += 6
     inner = hemisphere(20)
-    measures = mesh_shells(np.stack([inner, epi]), 1.5)[1]
+    measures = mesh_of(np.stack([inner, epi]), 1.5)[1]
     assert measures["cut_removed_ml"] == pytest.approx(np.pi * (28**2 - 20**2) * 6 / 1000, rel=0.05)
 
 
 def test_the_rv_wall_is_3_mm_thick():
-    solid, _ = mesh_shells(0.6 * SHELLS, 1.5)
+    solid, _ = mesh_of(0.6 * SHELLS, 1.5)
     outer, inner = (solid.nodes[solid.surface == tag] for tag in (Surface.EPI, Surface.RV_ENDO))
     outer = outer[outer[:, 0] > 30][::20]
     gaps = np.linalg.norm(outer[:, None] - inner, axis=2).min(axis=1)
@@ -90,7 +93,7 @@ def test_surfaces_that_cross_or_part_still_mesh(seed):
     shells = ideal_shells(rng, spread=2)[seed % 2]
     for shell in shells:
         shell += rng.normal(0, 2, 3) + 2 * np.sin(shell @ rng.normal(0, 0.08, (3, 3)))
-    solid, measures = mesh_shells(shells, 2.5)
+    solid, measures = mesh_of(shells, 2.5)
     assert_sound(solid)
     assert measures["volume_ml"] == pytest.approx(measures["wall_ml"], rel=0.03)
 
@@ -160,7 +163,7 @@ def test_fibres_turn_from_a_right_handed_helix_to_a_left_handed_one(meshed):
 )
 def test_what_is_no_heart_is_refused(shells, message):
     with pytest.raises(CardioformError, match=message):
-        mesh_shells(shells, 3)
+        mesh_of(shells, 3)
 
 
 def test_a_blob_of_points_is_refused():

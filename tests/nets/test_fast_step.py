@@ -11,18 +11,16 @@ from training_step import fast_step, plain_step
 
 from cardioform.anatomy.neighbours import chamfer_mm
 from cardioform.anatomy.shell import sample
-from cardioform.nets import encoder
 from cardioform.nets.chamfer import chamfer
-from cardioform.nets.decoder import DecoderConfig
-from cardioform.nets.encoder import EncoderConfig
 from cardioform.nets.shell_distance import shell_distance
-from cardioform.shape.vae import PointVAE, VAEConfig
+from cardioform.shape import point_vae
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, PointVAE, VAEConfig
 from cardioform.synthetic.ideal import ideal_shells
 
 
 @pytest.mark.parametrize("pool_each", [False, True])
 def test_the_fast_step_has_the_plain_forms_gradient(pool_each, monkeypatch):
-    monkeypatch.setattr(encoder, "_CPU_CHUNK", 128 * 48)  # several chunks, the last of them partial
+    monkeypatch.setattr(point_vae, "_CPU_CHUNK", 128 * 48)  # several chunks, the last of them partial
     rng = np.random.default_rng(0)
     clouds = torch.from_numpy(sample(np.stack([ideal_shells(rng) for _ in range(2)]), 333, rng)).flatten(1, 2)
     config = VAEConfig(

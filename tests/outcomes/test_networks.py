@@ -5,16 +5,18 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.measures import named, thicknesses, volumes
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.phases import PHASES
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.slices import Slice
+from cardioform.anatomy.thickness import thicknesses
 from cardioform.outcomes import classifiers, multi_objective
 from cardioform.outcomes.explanation import effects_of
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import Hearts
 from cardioform.outcomes.methods import MULTI_OBJECTIVE
 from cardioform.outcomes.regions import Typical, code_effects, contributions
-from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.labels import Labels
 from cardioform.report.bullseye import outline
 from cardioform.shape.codes import code_names
 from cardioform.synthetic.lesions import plant, thin_at_same_ef
@@ -41,8 +43,8 @@ def features(subjects, linear_vae):
     codes = np.stack([s.shells.ravel() - linear_vae.decoder.mean.numpy().ravel() for s in subjects]) @ np.linalg.pinv(
         modes
     )
-    shells = [named(subject.shells, PHASES, SURFACES) for subject in subjects]
-    return pd.DataFrame([volumes(each) | thicknesses(each) for each in shells]).join(
+    shells = [Shells(subject.shells) for subject in subjects]
+    return pd.DataFrame([measure_shells(each) | thicknesses(each) for each in shells]).join(
         pd.DataFrame(codes, columns=code_names(6))
     )
 
@@ -50,36 +52,39 @@ def features(subjects, linear_vae):
 @pytest.fixture(scope="module")
 def hearts(subjects, linear_vae):
     def heart(row):
-        return heart_from_shells(subjects[row].shells * (1 + row % 2 / 2), np.random.default_rng(0), count=600)
+        return heart_from_shells(Shells(subjects[row].shells * (1 + row % 2 / 2)), np.random.default_rng(0), count=600)
 
     return Hearts(
-        PHASES, SURFACES, heart, lambda row: subjects[row].shells, lambda row: ring_slices(row % 2), lambda: linear_vae
+        PHASES,
+        SURFACES,
+        heart,
+        lambda row: Shells(subjects[row].shells),
+        lambda row: ring_slices(row % 2),
+        lambda: linear_vae,
     )
 
 
 def fitted(features, hearts, event, steps=100, **changes):
     recipe = replace(multi_objective.PRESETS["default"], steps=steps, **changes)
-    return multi_objective.fit(hearts.vae(), features[:100], Truth(event[:100], np.arange(100)), hearts, recipe, 0)[1]
+    return multi_objective.fit(hearts.vae(), features[:100], Labels(event[:100], np.arange(100)), hearts, recipe, 0)[1]
 
 
 def test_a_lesion_thins_its_segment_and_keeps_both_ejection_fractions(subjects):
-    before, after = (
-        named(s, PHASES, SURFACES) for s in (subjects[0].shells, thin_at_same_ef(subjects[0].shells, 9, 0.3))
-    )
+    before, after = (Shells(s) for s in (subjects[0].shells, thin_at_same_ef(subjects[0].shells, 9, 0.3)))
     assert thicknesses(after)["thickness_ed_09_mm"] / thicknesses(before)["thickness_ed_09_mm"] == pytest.approx(
         0.72, abs=0.05
     )
-    assert [volumes(after)[name] - volumes(before)[name] for name in ("lv_ef_pct", "rv_ef_pct")] == pytest.approx(
-        [0, 0], abs=0.01
-    )
+    assert [
+        measure_shells(after)[name] - measure_shells(before)[name] for name in ("lv_ef_pct", "rv_ef_pct")
+    ] == pytest.approx([0, 0], abs=0.01)
 
 
 def test_the_model_finds_and_names_planted_lesions_that_its_frozen_code_misses(features, hearts, subjects):
-    segment = np.array([subject.truth["lesion_segment"] for subject in subjects])
+    segment = np.array([subject.values["lesion_segment"] for subject in subjects])
     event, new = segment > 0, features[100:]
     model, alone = fitted(features, hearts, event), fitted(features, hearts, event, joint=False)
     assert roc_auc_score(event[100:], model.score(new)) > 0.85 > 0.75 > roc_auc_score(event[100:], alone.score(new))
-    typical = Typical.of(features[:100], Truth(event[:100], np.arange(100)))
+    typical = Typical.of(features[:100], Labels(event[:100], np.arange(100)))
     top = contributions(model.score, new, typical, effects_of(hearts.vae())).to_numpy().argmax(axis=1) + 1
     assert np.mean((top == segment[100:])[event[100:]]) > 0.7
 
@@ -101,7 +106,7 @@ def test_every_ablation_changes_the_model(features, hearts):
 @pytest.mark.parametrize("name", ["cnn", "pointnet"])
 def test_the_comparison_networks_learn_a_plain_difference(features, hearts, name, monkeypatch):
     monkeypatch.setattr(classifiers, "FEWEST_STEPS", 1)
-    truth = Truth(np.arange(16) % 2 == 1, np.arange(16))
+    truth = Labels(np.arange(16) % 2 == 1, np.arange(16))
     scorer = classifiers.classifier_learner(name, hearts, [])(features[:16], truth, 0)
     assert roc_auc_score(np.arange(16, 36) % 2, scorer(features[16:36])) > 0.9
 
@@ -111,7 +116,7 @@ def test_a_component_that_moves_one_segment_is_laid_at_its_door(subjects):
     moves = np.stack(
         [thin_segment(base, 10, 0.3) - base, base * np.float32(0.05) * (np.arange(3) == 2)[:, None, None, None]]
     )
-    effects = code_effects(lambda code: base + np.tensordot(code, moves, 1), 2, SURFACES)
+    effects = code_effects(lambda code: Shells(base + np.tensordot(code, moves, 1)), 2)
     rows = pd.DataFrame([[1.0, 1.0]], columns=code_names(2))
     added = contributions(
         lambda t: (t["z01"] + 2 * t["z02"]).to_numpy(), rows, Typical(np.zeros(2), np.empty(0)), effects

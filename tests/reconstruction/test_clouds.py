@@ -4,12 +4,14 @@ import pytest
 import pyvista
 
 from cardioform.anatomy.frame import transform
-from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.measures import clearance_mm, measure
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.measures import measure
+from cardioform.anatomy.phases import PHASES
 from cardioform.anatomy.shell import FACES, closed, normals, sample, volume_ml
+from cardioform.anatomy.thickness import clearance_mm
 from cardioform.errors import CardioformError
-from cardioform.formats.scans.clouds import read_clouds
 from cardioform.formats.scans.discovery import find_sources
+from cardioform.formats.scans.reader import Frames
 from cardioform.reconstruction.clouds import shells_from_clouds
 from cardioform.study.hearts.reconstruct import reconstruct_subject
 
@@ -25,7 +27,7 @@ def rows(truth, place):
 
 def clouds_of(path):
     (source,) = find_sources(path)
-    return read_clouds(source)
+    return source.reader.read(source, Frames())
 
 
 def test_papers_array_of_ed_and_es_gives_the_heart(rows, truth, place, distance_mm, tmp_path):
@@ -73,7 +75,7 @@ def test_epicardium_of_both_ventricles_gives_that_of_the_lv(truth):
     endo, epi, rv = sample(truth[0], 6000, rng)
     rv_outside = sample(truth[0, 2] + 3 * normals(truth[0, 2]), 6000, rng)
     outer = np.vstack([epi[clearance_mm(truth[0, 2], epi) > 3], rv_outside[clearance_mm(truth[0, 1], rv_outside) > 1]])
-    shells = shells_from_clouds({("ED", "lv_endo"): endo, ("ED", "lv_epi"): outer, ("ED", "rv_endo"): rv})[0]
+    shells = shells_from_clouds({("ED", "lv_endo"): endo, ("ED", "lv_epi"): outer, ("ED", "rv_endo"): rv})[0].vertices
     assert volume_ml(shells[0, 1]) == pytest.approx(volume_ml(truth[0, 1]), rel=0.04)
 
 

@@ -5,23 +5,23 @@ import pytest
 
 from cardioform.anatomy.contours import Contour, Contours, Plane
 from cardioform.anatomy.frame import rim_plane, transform
-from cardioform.anatomy.measures import clearance_mm, segment_thickness_mm
 from cardioform.anatomy.shell import volume_ml
+from cardioform.anatomy.thickness import clearance_mm, segment_thickness_mm
 from cardioform.errors import CardioformError
-from cardioform.models.loader import load_completion
+from cardioform.formats.folders.model import read_model
+from cardioform.models.loader import load_network
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.valves import ended
-from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.population import thin_segment
-from cardioform.synthetic.scanner import Protocol, scan, section
+from cardioform.synthetic.scanner import Protocol, rasterised, scan, section
 
 TURN = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 
 
 @pytest.fixture(scope="module")
 def network():
-    return load_completion()
+    return load_network(read_model("completion", "completion"), "cpu")
 
 
 @pytest.fixture(params=["completion", "geometric"])
@@ -46,7 +46,7 @@ def hemispheroid(spacing, shifts=0.0, radius=25.0, length=80.0):
 
 @pytest.mark.parametrize("spacing", [5, 10])
 def test_hemispheroid_has_its_analytic_volume(spacing):
-    shell = fit_heart(hemispheroid(spacing)).shells[0, 0]
+    shell = fit_heart(hemispheroid(spacing)).shells.vertices[0, 0]
     assert volume_ml(shell) == pytest.approx(2 / 3 * np.pi * 25**2 * 80 / 1000, rel=0.01)
     assert np.ptp(shell[..., 2]) == pytest.approx(80, abs=2)
 
@@ -65,8 +65,8 @@ def test_short_axis_ends_half_a_spacing_beyond_the_last_contour(truth, method):
     assert fitted.values["base"] == "last slice"
     for p, s in np.ndindex(2, 3):
         top = contours.moved(fitted.poses).find(fitted.heart.phases[p], fitted.heart.surfaces[s])[-1]
-        centre, up = rim_plane(fitted.shells[p, s])
-        assert np.abs((fitted.shells[p, s, -1] - centre) @ up).max() < 0.01
+        centre, up = rim_plane(fitted.shells.vertices[p, s])
+        assert np.abs((fitted.shells.vertices[p, s, -1] - centre) @ up).max() < 0.01
         assert (centre - top.points.mean(axis=0)) @ up == pytest.approx(5, abs=0.05)
 
 
@@ -75,26 +75,26 @@ def test_long_axis_views_fix_apex_base_and_shifts(seed, truth, method, distance_
     up = np.array([0.2, -0.15, 1]) / np.linalg.norm([0.2, -0.15, 1])
     tilted = np.array([[ended(shell, (rim_plane(phase[0])[0] - 6 * up, up)) for shell in phase] for phase in truth])
     fitted = fit_heart(trace(rasterised(sliced(tilted, seed, shift_mm=3.5, tilt_degrees=2.5))), method)
-    lv = transform(fitted.heart.to_source, fitted.shells[0, 0])
+    lv = transform(fitted.heart.to_source, fitted.shells.vertices[0, 0])
     assert (fitted.values["base"], fitted.values["views"], fitted.warnings) == ("valve plane", "sa 2ch 4ch", ())
     assert np.degrees(np.arccos(rim_plane(lv)[1] @ up)) < 5
     assert volume_ml(lv) == pytest.approx(volume_ml(tilted[0, 0]), rel=0.04)
     assert np.ptp(lv[..., 2]) == pytest.approx(np.ptp(tilted[0, 0, ..., 2]), abs=2.5)
-    for endo, epi, rv in fitted.shells:
+    for endo, epi, rv in fitted.shells.vertices:
         assert clearance_mm(epi, endo).max() < -0.5
         assert clearance_mm(epi, rv).min() > -0.5
 
 
 def test_thinned_wall_survives_completion(truth, network):
     thinned = thin_segment(truth, 11, 0.6)
-    fitted = fit_heart(sliced(thinned, long_axis=(), shift_mm=2), network).shells
+    fitted = fit_heart(sliced(thinned, long_axis=(), shift_mm=2), network).shells.vertices
     expected = segment_thickness_mm(*thinned[0, :2])
     assert expected[10] < 0.55 * expected[7]
     np.testing.assert_allclose(segment_thickness_mm(*fitted[0, :2])[6:12], expected[6:12], atol=0.6)
 
 
 def test_heart_frame_is_as_defined(truth, network):
-    shells = fit_heart(sliced(truth), network).shells
+    shells = fit_heart(sliced(truth), network).shells.vertices
     axis = shells[0, 0, -1].mean(axis=0) - shells[0, 0, 0, 0]
     np.testing.assert_allclose(axis[:2], 0, atol=1e-6)
     assert axis[2] > 0

@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cardioform.digest import fingerprint
 from cardioform.errors import CardioformError
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.layouts import VolumeReader
+from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.tables.write import read_table
 from cardioform.runner import stage as runner
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import locked
 from cardioform.runner.stage import run_stage
-from cardioform.runner.tasks import Result, Task, fingerprint
+from cardioform.runner.tasks import Result, Task
 
 
 def names(stage):
@@ -141,7 +143,7 @@ def test_odd_names_stay_text_and_cannot_replace_the_table(stage, tmp_path, monke
     ],
 )
 def test_no_path_reaches_a_message(tmp_path, folder, act):
-    task = Task("a", "", Source("a", "masks", {"sa": Path(folder) / "sa.nii"}))
+    task = Task("a", "", SubjectFiles("a", VolumeReader(), {"sa": Path(folder) / "sa.nii"}))
     work = lambda task, staging: act(task.payload.files["sa"], staging)  # noqa: E731
     (message,) = run_stage(work, [task], tmp_path, "things", {}, Execution(1))["message"]
     assert message in (

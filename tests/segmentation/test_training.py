@@ -6,10 +6,10 @@ import torch
 from cardioform.anatomy.cine import LabelledImages
 from cardioform.formats.folders.model import read_model
 from cardioform.models.loader import stored_segmenters
-from cardioform.segmentation.adversary import Critic
 from cardioform.segmentation.examples import Examples
 from cardioform.segmentation.masks import clean, impossible, trim
 from cardioform.segmentation.network import Architecture, Segmenter
+from cardioform.segmentation.training import Critic
 from cardioform.segmentation.window import normalise
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.images import long_axis_images

@@ -7,16 +7,14 @@ import torch
 from shell_pca import ShellPCA
 
 from cardioform.anatomy.measures import measure
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import read_cohort
 from cardioform.models.loader import load_vae, stored_vae
-from cardioform.nets.decoder import DecoderConfig
-from cardioform.nets.encoder import EncoderConfig
 from cardioform.shape.codes import decode, decode_with_shells, encode, reconstruction_error_mm
-from cardioform.shape.conditions import census, count_bounds, parse_conditions
+from cardioform.shape.conditions import count_bounds, measure_histograms, parse_conditions
 from cardioform.shape.generate import CodeDistribution, draw_code
-from cardioform.shape.vae import PointVAE, VAEConfig
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, PointVAE, VAEConfig
 from cardioform.synthetic.ideal import ideal_shells
 
 
@@ -41,17 +39,17 @@ def test_the_narrowest_virtual_rvs_keep_a_cavity_that_their_points_give_back(mod
 def test_the_code_ignores_order_and_barely_feels_sampling(model):
     rng = np.random.default_rng(0)
     shells = ideal_shells(rng)
-    heart = heart_from_shells(shells, rng)
+    heart = heart_from_shells(Shells(shells), rng)
     shuffled = replace(heart, points=rng.permutation(heart.points, axis=2))
     assert np.array_equal(encode(model, shuffled, refine=False), encode(model, heart, refine=False))
     code = encode(model, heart)
     assert encode(model, shuffled) == pytest.approx(code, abs=1e-3)
-    assert encode(model, heart_from_shells(shells, rng, count=2000)) == pytest.approx(code, abs=0.1)
+    assert encode(model, heart_from_shells(Shells(shells), rng, count=2000)) == pytest.approx(code, abs=0.1)
 
 
 def test_refining_brings_a_heart_from_outside_the_training_set_closer(model):
     rng = np.random.default_rng(1)
-    heart = heart_from_shells(ideal_shells(rng), rng)
+    heart = heart_from_shells(Shells(ideal_shells(rng)), rng)
     rough, refined = (
         reconstruction_error_mm(heart, decode(model, encode(model, heart, r))).mean() for r in (False, True)
     )
@@ -144,7 +142,7 @@ def test_like_follows_the_cohort_and_a_seed_repeats(cli, virtual, tmp_path):
 def test_a_census_brackets_the_true_count_and_hides_every_heart(seed):
     rng = np.random.default_rng(seed)
     hearts = pd.DataFrame({"a_ml": rng.normal(150, 40, 80), "b_pct": rng.normal(50, 15, 80)})
-    histograms = census(hearts.to_dict("records"))
+    histograms = measure_histograms(hearts.to_dict("records"))
     low, limit = rng.uniform(100, 160), rng.uniform(30, 70)
     fewest, most, total = count_bounds(histograms, parse_conditions([f"a_ml>{low} & a_ml<200", f"b_pct<={limit}"]))
     assert fewest <= len(hearts.query("@low < a_ml < 200 and b_pct <= @limit")) <= most < total == 80

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import cardioform as cf
-from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.measures import MEASURES
 from cardioform.formats.folders.model import BUNDLED
 from cardioform.formats.meshes.vtk import write_polydata
 from cardioform.runner import stage as cache

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from cardioform.anatomy.frame import heart_frame
-from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.measures import clearance_mm, named, volumes
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.thickness import clearance_mm
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.population import Population
 
@@ -12,7 +14,7 @@ PARENTS = np.stack([ideal_shells(np.random.default_rng(seed)) for seed in range(
 
 def test_an_ideal_heart_has_the_ef_asked_for_and_keeps_its_muscle():
     shells = ideal_shells(np.random.default_rng(0), lv_ef_pct=35)
-    ed, es = (volumes(named(s, PHASES, SURFACES)) for s in (shells, shells[::-1]))
+    ed, es = (measure_shells(Shells(s)) for s in (shells, shells[::-1]))
     assert ed["lv_ef_pct"] == pytest.approx(35, abs=0.1)
     assert es["lv_mass_g"] == pytest.approx(ed["lv_mass_g"], rel=0.01)
 

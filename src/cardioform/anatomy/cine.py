@@ -7,23 +7,31 @@ import numpy as np
 from cardioform.anatomy.frame import plane_normal
 from cardioform.errors import CardioformError
 
+BEAT_MS = (250, 2500)
+"""The shortest and the longest heartbeat: 240 and 24 a minute."""
+
 
 @dataclass(frozen=True, eq=False)
 class Cine:
-    """Parallel slices through time, in order of position. A long-axis view has one slice."""
+    """Parallel slices through time, in order of position. A long-axis view has one slice.
+
+    Attributes:
+        images: Shape (frame, slice, i, j).
+        poses: For each slice, the 4x4 matrix from pixel (i, j, 0, 1) to mm. Its third column spans one spacing.
+        fractions: Each frame's place in the cardiac cycle, from 0 to 1. None means even steps.
+        names: Each slice's DICOM series.
+        protocol: Only slices of one protocol form a stack.
+        phases: The indices of ED and ES, where the input names them.
+        beat_ms: The length of the cycle, where the input gives it.
+    """
 
     images: np.ndarray
-    """Shape (frame, slice, i, j)."""
     poses: np.ndarray
-    """For each slice, the 4x4 matrix from pixel (i, j, 0, 1) to millimetres. Its third column spans one spacing."""
     fractions: np.ndarray | None = None
-    """Each frame's place in the cardiac cycle, from 0 to 1. None means even steps."""
     names: tuple[str, ...] = ()
-    """Each slice's DICOM series."""
     protocol: str = ""
-    """Only slices of one protocol form a stack."""
     phases: dict[str, int] = field(default_factory=dict)
-    """The frames of ED and ES, where the input names them."""
+    beat_ms: float | None = None
 
     def __post_init__(self) -> None:
         if self.images.ndim != 4 or self.poses.shape != (self.images.shape[1], 4, 4):

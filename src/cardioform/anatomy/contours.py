@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cardioform.anatomy.frame import transform
-from cardioform.anatomy.heart import SURFACES, key_phases
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.rings import along
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError

@@ -9,12 +9,12 @@ from cardioform.errors import CardioformError
 ELECTRODES = ("LA", "RA", "LL", "RL", "V1", "V2", "V3", "V4", "V5", "V6")
 LEADS = ("I", "II", "III", "aVR", "aVL", "aVF", "V1", "V2", "V3", "V4", "V5", "V6")
 INDEPENDENT = ("I", "II", "V1", "V2", "V3", "V4", "V5", "V6")
-_DERIVED = np.array([[-1, 1], [-0.5, -0.5], [1, -0.5], [-0.5, 1]])
+_DERIVED = np.array([[-1, 1], [-0.5, -0.5], [1, -0.5], [-0.5, 1]])  # III, aVR, aVL and aVF from I and II
 
 
 @dataclass(frozen=True, eq=False)
 class ECG:
-    """Millivolts in the `INDEPENDENT` leads, of shape (8, samples), with one sample a millisecond from time 0."""
+    """`independent_mv` (8, samples) holds I, II and V1 to V6 in millivolts, with a sample each millisecond from 0."""
 
     independent_mv: np.ndarray
 

@@ -3,7 +3,8 @@
 import numba
 import numpy as np
 
-_OUTWARD = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])
+_OUTWARD = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])  # the face opposite each corner
+Vector = tuple[float, float, float]
 
 
 @numba.njit(cache=True)
@@ -85,9 +86,6 @@ def _unpaired(faces: np.ndarray, start: np.ndarray, members: np.ndarray) -> np.n
                 if keys[first] == keys[second]:
                     single[members[first]] = single[members[second]] = False
     return single
-
-
-Vector = tuple[float, float, float]
 
 
 @numba.njit(cache=True, fastmath=True)

@@ -1,29 +1,71 @@
 """The Heart: unordered surface points at each phase, in the heart frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from cardioform.anatomy.phases import Phase
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 
-PHASES = ("ED", "ES")
 SURFACES = ("lv_endo", "lv_epi", "rv_endo")
-POINTS = 12_000
-MEASURES = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct", "lv_mass_g")
+POINTS = 12_000  # on each surface, as in the papers
+Clouds = dict[tuple[str, str], np.ndarray]
+"""Points (n, 3) on whole surfaces, in millimetres, by phase and surface."""
 
 
-def key_phases(phases: Sequence[str]) -> tuple[str, ...]:
-    """ED and ES, as far as they are among these phases, or else the first."""
-    return tuple(phase for phase in PHASES if phase in phases) or tuple(phases[:1])
+class PhasesAndSurfaces:
+    """What has an array whose first two axes are named."""
+
+    phases: tuple[str, ...]
+    surfaces: tuple[str, ...]
+
+    def _check(self, array: np.ndarray, rest: tuple[int | str, ...]) -> None:
+        """`rest` is the shape of the further axes, where a letter stands for any length."""
+        object.__setattr__(self, "phases", tuple(map(Phase.of, self.phases)))
+        object.__setattr__(self, "surfaces", tuple(map(str, self.surfaces)))
+        wanted = (len(self.phases), len(self.surfaces), *rest)
+        fits = (side == own or isinstance(own, str) for side, own in zip(array.shape, wanted, strict=True))
+        if array.ndim != len(wanted) or not array.size or not all(fits):
+            raise CardioformError(f"Expected points of shape ({', '.join(map(str, wanted))}), got {array.shape}.")
+        if (len(set(self.phases)), len(set(self.surfaces))) != wanted[:2]:
+            raise CardioformError(f"Expected distinct names, got phases {self.phases} and surfaces {self.surfaces}.")
+        if not np.isfinite(array).all():
+            raise CardioformError("Expected finite points, got NaN or infinity.")
+
+    def phase(self, name: str) -> Phase:
+        """The phase that answers to this name, with its frame and time."""
+        for phase in map(Phase.of, self.phases):
+            if name in phase.names:
+                return phase
+        raise CardioformError(f"Expected a heart with {name}, got one with only {', '.join(self.phases)}.")
+
+    def has(self, phase: str, surface: str) -> bool:
+        return surface in self.surfaces and any(phase in Phase.of(own).names for own in self.phases)
+
+    def position(self, phase: str, surface: str) -> tuple[int, int]:
+        if surface not in self.surfaces:
+            raise CardioformError(f"Expected a heart with {surface}, got one with only {', '.join(self.surfaces)}.")
+        return self.phases.index(self.phase(phase)), self.surfaces.index(surface)
+
+    def _part(
+        self, array: np.ndarray, phases: Sequence[str] | None, surfaces: Sequence[str] | None
+    ) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...]]:
+        phases, surfaces = tuple(phases or self.phases), tuple(surfaces or self.surfaces)
+        part = np.array([[array[self.position(phase, surface)] for surface in surfaces] for phase in phases])
+        return part, tuple(self.phase(name).called(name) for name in phases), surfaces
 
 
 @dataclass(frozen=True, eq=False)
-class Heart:
-    """Float32 millimetres of shape (phase, surface, n, 3), unordered and even by area.
+class Heart(PhasesAndSurfaces):
+    """A heart as unordered points, spread evenly by area, in the heart frame.
 
-    `to_source` is the 4x4 matrix from the heart frame to the input's own world coordinates.
+    Attributes:
+        points: Float32 millimetres of shape (phase, surface, n, 3).
+        phases: Such as `ED` and `ES`. Each is a `Phase`, which knows its frame and time.
+        surfaces: Any of `lv_endo`, `lv_epi` and `rv_endo`.
+        to_source: The 4x4 matrix from the heart frame to the input's own world coordinates.
     """
 
     points: np.ndarray
@@ -33,36 +75,19 @@ class Heart:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", np.ascontiguousarray(self.points, np.float32))
-        object.__setattr__(self, "phases", tuple(map(str, self.phases)))
-        object.__setattr__(self, "surfaces", tuple(map(str, self.surfaces)))
         object.__setattr__(self, "to_source", np.asarray(self.to_source, np.float64))
-        shape, lead = self.points.shape, (len(self.phases), len(self.surfaces))
-        if len(shape) != 4 or shape[:2] != lead or shape[3] != 3 or 0 in shape:
-            raise CardioformError(f"Expected points of shape ({lead[0]}, {lead[1]}, n, 3), got {shape}.")
-        if (len(set(self.phases)), len(set(self.surfaces))) != lead:
-            raise CardioformError(f"Expected distinct names, got phases {self.phases} and surfaces {self.surfaces}.")
-        if not np.isfinite(self.points).all():
-            raise CardioformError("Expected finite points, got NaN or infinity.")
+        self._check(self.points, ("n", 3))
         if self.to_source.shape != (4, 4) or not np.isfinite(self.to_source).all():
             raise CardioformError(f"Expected a finite 4x4 to_source, got shape {self.to_source.shape}.")
 
     def cloud(self, phase: str, surface: str) -> np.ndarray:
         """The (n, 3) points of one surface at one phase."""
-        return self.points[_position(phase, self.phases), _position(surface, self.surfaces)]
+        return self.points[self.position(phase, surface)]
 
     def select(self, phases: Sequence[str] | None = None, surfaces: Sequence[str] | None = None) -> "Heart":
         """A heart with only these phases and surfaces, in this order."""
-        phases, surfaces = tuple(phases or self.phases), tuple(surfaces or self.surfaces)
-        rows = [_position(phase, self.phases) for phase in phases]
-        columns = [_position(surface, self.surfaces) for surface in surfaces]
-        return replace(self, points=self.points[np.ix_(rows, columns)], phases=phases, surfaces=surfaces)
+        return Heart(*self._part(self.points, phases, surfaces), self.to_source)
 
     def content_hash(self) -> str:
         """A hash of the points that does not depend on their order."""
         return digest(np.sort(self.points, axis=2).tobytes())
-
-
-def _position(name: str, names: tuple[str, ...]) -> int:
-    if name not in names:
-        raise CardioformError(f"Expected a heart with {name}, got one with only {', '.join(names)}.")
-    return names.index(name)

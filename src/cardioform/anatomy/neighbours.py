@@ -8,7 +8,7 @@ on surfaces it is several times as fast as a k-d tree.
 import numba
 import numpy as np
 
-_QUERIES, _POINTS = 64, 16
+_QUERIES, _POINTS = 64, 16  # in a block
 _FAR = np.float32(1e30)
 # The bits of a number below 256, each moved to three times its place.
 _SPREAD = np.array([int(f"{number:b}", 8) for number in range(256)], np.int32)
@@ -26,7 +26,11 @@ def nearest(points: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def chamfer_mm(a: np.ndarray, b: np.ndarray) -> float:
-    """The unsquared distance to the nearest point of the other cloud, averaged over both directions."""
+    """The mean distance from a point to the other cloud's nearest, both ways, between `a` (n, 3) and `b` (m, 3) in mm.
+
+    >>> cf.chamfer_mm(np.zeros((1, 3)), np.array([[3.0, 4.0, 0.0]]))
+    5.0
+    """
     return float(nearest(a, b)[0].mean() + nearest(b, a)[0].mean()) / 2
 
 

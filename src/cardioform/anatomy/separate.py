@@ -1,14 +1,15 @@
 """Keeping a heart's surfaces apart."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
-from cardioform.anatomy.measures import offsets
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.shell import normals
+from cardioform.anatomy.shell import Shells, normals
+from cardioform.anatomy.thickness import offsets
 
 MIN_WALL_MM = 1.0
 _NARROWEST_RV_MM, _DEEPEST_FOLD_MM = 2.0, 6.0
@@ -16,19 +17,19 @@ Shortfall = tuple[np.ndarray, np.ndarray]
 """How far each vertex has to move, and in which direction."""
 
 
-def separate(shells: np.ndarray, surfaces: Sequence[str], unfold: bool = False) -> np.ndarray:
-    """Shells (phase, surface, ...) with the LV cavity at least `MIN_WALL_MM` inside `lv_epi`, and the RV outside it.
+def separate(shells: Shells, unfold: bool = False) -> Shells:
+    """With the LV's cavity at least `MIN_WALL_MM` inside `lv_epi`, and the RV outside it.
 
     `unfold` also moves the RV's free wall off its septal side. A blend of smooth modes can put one through the other.
     """
-    shells = shells.copy()
-    if "lv_epi" not in surfaces:
-        return shells
-    rules = [("lv_endo", _thin_wall), ("rv_endo", _inside_lv)] + [("rv_endo", _folded)] * unfold
-    for phase in shells:
+    shells = replace(shells, vertices=shells.vertices.copy())
+    rules = [("lv_endo", _thin_wall), ("rv_endo", _inside_lv)]
+    if unfold:
+        rules.append(("rv_endo", _folded))
+    for phase in shells.phases:
         for name, shortfall in rules:
-            if name in surfaces:
-                _push(phase[surfaces.index(name)], partial(shortfall, phase[surfaces.index("lv_epi")]))
+            if shells.has(phase, name) and shells.has(phase, "lv_epi"):
+                _push(shells[phase, name], partial(shortfall, shells[phase, "lv_epi"]))
     return shells
 
 

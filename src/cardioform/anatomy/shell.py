@@ -2,13 +2,17 @@
 
 A shell is an array of shape (RINGS, SPOKES, 3). Ring 0 is the apex, repeated; the last ring is the rim. Spokes run
 anticlockwise as seen from the base, starting towards +x. All shells share `FACES`, so they can be blended and compared
-vertex by vertex. The shells of a whole heart are stacked as (phase, surface, RINGS, SPOKES, 3).
+vertex by vertex. `Shells` holds those of a whole heart.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numba
 import numpy as np
 
-from cardioform.anatomy.heart import PHASES, POINTS, SURFACES, Heart
+from cardioform.anatomy.heart import POINTS, SURFACES, Heart, PhasesAndSurfaces
+from cardioform.anatomy.phases import PHASES
 
 RINGS, SPOKES = 32, 64
 
@@ -25,6 +29,42 @@ def _faces() -> np.ndarray:
 
 FACES = _faces()
 """Triangles over `shell.reshape(-1, 3)`, with outward normals, from the apex to the rim."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shells(PhasesAndSurfaces):
+    """A heart's fitted surfaces. `shells["ED", "lv_endo"]` is one of them, as 32 rings of 64 vertices from the apex up.
+
+    Attributes:
+        vertices: Millimetres of shape (phase, surface, 32, 64, 3), which `np.asarray(shells)` also gives.
+        phases: As for a `Heart`.
+        surfaces: As for a `Heart`.
+    """
+
+    vertices: np.ndarray
+    phases: tuple[str, ...] = PHASES
+    surfaces: tuple[str, ...] = SURFACES
+
+    def __post_init__(self) -> None:
+        self._check(self.vertices, (RINGS, SPOKES, 3))
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.vertices, dtype, copy=copy)
+
+    def __getitem__(self, names: tuple[str, str]) -> np.ndarray:
+        return self.vertices[self.position(*names)]
+
+    def at(self, phase: str) -> dict[str, np.ndarray]:
+        """Each surface at one phase, by name."""
+        return {surface: self[phase, surface] for surface in self.surfaces}
+
+    def select(self, phases: Sequence[str] | None = None, surfaces: Sequence[str] | None = None) -> "Shells":
+        """Only these phases and surfaces, in this order."""
+        return Shells(*self._part(self.vertices, phases, surfaces))
+
+    def volume_ml(self, phase: str, surface: str) -> float:
+        """What a surface encloses, closed at its rim, or NaN if it is absent."""
+        return volume_ml(self[phase, surface]) if self.has(phase, surface) else np.nan
 
 
 def closed(shell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,15 +116,11 @@ def sample(shells: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
 
 
 def heart_from_shells(
-    shells: np.ndarray,
-    rng: np.random.Generator,
-    phases: tuple[str, ...] = PHASES,
-    surfaces: tuple[str, ...] = SURFACES,
-    count: int = POINTS,
-    to_source: np.ndarray | None = None,
+    shells: Shells, rng: np.random.Generator, count: int = POINTS, to_source: np.ndarray | None = None
 ) -> Heart:
     """A Heart sampled from shells in the heart frame. A virtual heart has no source, so it is its own world."""
-    return Heart(sample(shells, count, rng), phases, surfaces, np.eye(4) if to_source is None else to_source)
+    to_source = np.eye(4) if to_source is None else to_source
+    return Heart(sample(shells.vertices, count, rng), shells.phases, shells.surfaces, to_source)
 
 
 @numba.njit(cache=True, fastmath=True)

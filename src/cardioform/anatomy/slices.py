@@ -9,13 +9,16 @@ from cardioform.errors import CardioformError
 
 LV, MYOCARDIUM, RV = 1, 2, 3
 SHORT_AXIS = "sa"
+SEGMENTED_VIEWS = ("2ch", "4ch")
+"""The long-axis views that have a segmenter."""
 
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """One labelled plane (1 LV, 2 myocardium, 3 RV) of one view (`sa`, `2ch`, `4ch`) at one phase.
+    """The `labels` (i, j) of one plane (1 LV, 2 myocardium, 3 RV) of a `view` (`sa`, `2ch`, `4ch`) at one `phase`.
 
     `to_world` takes pixel (i, j, 0, 1) to true, right-handed millimetres. Its third column spans one slice spacing.
+    `image`, if there is one, lies under the labels.
     """
 
     labels: np.ndarray

@@ -7,25 +7,31 @@ from cardioform.anatomy.frame import frame_from_landmarks
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.rim import end_at_rim, opening_normal, pooled
-from cardioform.anatomy.shell import RINGS, SPOKES, normals
+from cardioform.anatomy.shell import RINGS, SPOKES, Shells, normals
 from cardioform.anatomy.wrap import wrap
 from cardioform.errors import CardioformError
 
 MIN_POINTS = 200
 _CELLS = 32
+"""Across a cloud, in the grid that finds its rough outline."""
 _WORST_RESIDUAL_CELLS = 2.3
 """A surface lies about 1 from its rough outline, and a solid of 2,000 points or more over 2.7."""
 
 
-def fit_shells(heart: Heart) -> np.ndarray:
-    """The shells of a heart, of shape (phase, surface, RINGS, SPOKES, 3)."""
+def fit_shells(heart: Heart) -> Shells:
+    """The smooth surfaces through each cloud of a `heart`.
+
+    >>> heart = cf.generate_cohort(1, "virtual").heart("virtual000001")
+    >>> cf.fit_shells(heart)["ED", "rv_endo"].shape
+    (32, 64, 3)
+    """
     shells = np.empty((*heart.points.shape[:2], RINGS, SPOKES, 3))
     for phase, surface in np.ndindex(heart.points.shape[:2]):
         try:
             shells[phase, surface] = fit_shell(heart.points[phase, surface])
         except CardioformError as error:
             raise CardioformError(f"{heart.surfaces[surface]} at {heart.phases[phase]}: {error}") from error
-    return shells
+    return Shells(shells, heart.phases, heart.surfaces)
 
 
 def fit_shell(cloud: np.ndarray) -> np.ndarray:

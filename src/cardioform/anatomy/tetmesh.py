@@ -16,6 +16,8 @@ class Surface(IntEnum):
 
 
 class Region(IntEnum):
+    """The parts of the wall, by which elements are tagged."""
+
     LV = 1
     RV = 2
     SEPTUM = 3
@@ -43,28 +45,34 @@ class Solid:
 
 @dataclass(frozen=True, eq=False)
 class TetMesh(Solid):
-    """A `Solid` with all that a simulation needs."""
+    """The wall as positively oriented tetrahedra `tets` (m, 4) over `nodes` (n, 3) in millimetres.
+
+    `surface` is each node's `Surface`, `faces` (k, 3) the boundary, and `face_tets` the tetrahedron behind each face.
+
+    Attributes:
+        apex_base: At each node: 0 at the apex, 1 at the base.
+        transmural: At each node: 0 on the endocardium, 1 on the epicardium. The septum runs from 0 at the LV to 1
+            at the RV.
+        rotation_deg: At each node: the angle about the LV's long axis, 0 at mid-septum and 90 at the anterior wall.
+        ventricle: At each node: 0 in the LV and the septum, 1 in the RV's free wall.
+        region: Each element's `Region`.
+        aha: Each element's AHA segment, 1 to 17, or 0 in the RV's free wall.
+        fibre: Each element's unit fibre direction, (m, 3).
+        sheet: Each element's unit direction through the wall, square to the fibre.
+        frame: The rigid 4x4 matrix from the heart frame to the coordinates of `nodes`.
+        to_source: The 4x4 matrix from the coordinates of `nodes` to the input's own.
+    """
 
     apex_base: np.ndarray
-    """At each node: 0 at the apex, 1 at the base."""
     transmural: np.ndarray
-    """At each node: 0 on the endocardium, 1 on the epicardium. The septum runs from 0 at the LV to 1 at the RV."""
     rotation_deg: np.ndarray
-    """At each node: the angle about the LV's long axis, 0 at mid-septum and 90 at the anterior wall."""
     ventricle: np.ndarray
-    """At each node: 0 in the LV and the septum, 1 in the RV's free wall."""
     region: np.ndarray
-    """Each element's `Region`."""
     aha: np.ndarray
-    """Each element's AHA segment, 1 to 17, or 0 in the RV's free wall."""
     fibre: np.ndarray
-    """Each element's unit fibre direction, (m, 3)."""
     sheet: np.ndarray
-    """Each element's unit direction through the wall, square to the fibre."""
     frame: np.ndarray
-    """The rigid 4x4 matrix from the heart frame to the coordinates of `nodes`."""
     to_source: np.ndarray
-    """The 4x4 matrix from the coordinates of `nodes` to the input's own."""
 
     @property
     def normal(self) -> np.ndarray:

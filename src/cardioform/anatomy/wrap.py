@@ -5,8 +5,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from cardioform.anatomy.outline import outline
-from cardioform.anatomy.rings import ring, shell_from_rings
+from cardioform.anatomy.rings import outline, ring, shell_from_rings
 from cardioform.anatomy.shell import SPOKES, volume_ml
 from cardioform.errors import CardioformError
 

@@ -4,7 +4,10 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -19,13 +22,28 @@ log = logging.getLogger("cardioform")
 _LINE_EVERY_S = 20
 
 
-class Messages(logging.Handler):
-    some_failed = False
-
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        self.some_failed |= hasattr(record, "subject")
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         print(prefix + record.getMessage(), file=sys.stderr)
+
+
+@dataclass
+class Tally:
+    """Whom the running command has left out, for its last words and its exit status."""
+
+    failed: set[str] = field(default_factory=set)
+    withdrawn: set[str] = field(default_factory=set)
+    withdrawals: Path | None = None
+    """The file given as --exclude."""
+
+    def conclude(self) -> int:
+        if self.withdrawn:
+            log.info("Withdrawn, and left out: %d.", len(self.withdrawn))
+        elif self.withdrawals:
+            advice = "It needs the names in subjects.csv."
+            log.warning("No subject here is in %s, so no one was left out. %s", self.withdrawals.name, advice)
+        return 1 if self.failed else 0
 
 
 class _Bar:
@@ -62,21 +80,19 @@ class _Bar:
 bar = _Bar()
 
 
-closing = ExitStack()
-"""Takes what is to be said once the command has done its work."""
+tally: ContextVar[Tally] = ContextVar("tally")
 
 
 @contextmanager
-def show_messages() -> Iterator[Messages]:
-    handler = Messages()
+def show_messages() -> Iterator[None]:
+    handler = _Messages()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False  # Some libraries give the root logger a handler, which would say everything twice.
     try:
-        yield handler
+        yield
     finally:
         bar.close()
-        closing.pop_all()
         log.removeHandler(handler)
         log.propagate = True
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from cardioform.cli.bundles import Bundle
+from cardioform.cli.app import Bundle
 
 if TYPE_CHECKING:
     from cardioform.study.hearts.reconstruct import ReconstructionOptions

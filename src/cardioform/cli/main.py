@@ -11,7 +11,7 @@ import typer
 from cardioform import __version__
 from cardioform.cli import commands
 from cardioform.cli.app import app
-from cardioform.cli.console import closing, show_messages
+from cardioform.cli.console import Tally, show_messages, tally
 from cardioform.errors import CardioformError, full_disk
 from cardioform.runner.execution import collect_seldom
 
@@ -35,13 +35,12 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 if all is done, 1 if some subjects failed, and 2 for a wrong call or nothing usable."""
     collect_seldom()
-    with show_messages() as messages:
+    tally.set(Tally())
+    with show_messages():
         try:
             app(arguments, prog_name="cardioform")
         except SystemExit as ending:
-            if ending.code in (0, 1):
-                closing.close()
-            sys.exit(ending.code or int(messages.some_failed))
+            sys.exit(max(ending.code, tally.get().conclude()) if ending.code in (0, 1) else ending.code)
         except (CardioformError, OSError) as error:
             logging.getLogger("cardioform").error("%s", full_disk(error) or error)
             sys.exit(2)

@@ -1,12 +1,13 @@
 """Options that commands share."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cardioform.cli.bundles import Bundle
-from cardioform.cli.console import bar, closing, log
+from cardioform.cli.app import Bundle
+from cardioform.cli.console import bar, tally
 from cardioform.runner.execution import Execution
 
 CohortFolder = Annotated[Path, Argument(metavar="COHORT", help="A cohort folder.", exists=True)]
@@ -46,20 +47,22 @@ def _execution(
     exclude: Path | None = None,
     overwrite: bool = False,
 ) -> Execution:
+    counts = tally.get()
+    execution = Execution(
+        jobs,
+        scheduler,
+        overwrite,
+        device=device,
+        progress=bar,
+        on_failure=counts.failed.add,
+        on_withdrawal=counts.withdrawn.add,
+    )
     if exclude is None:
-        return Execution(jobs, scheduler, overwrite, device=device, progress=bar)
+        return execution
     from cardioform.formats.tables.subject_ids import read_exclusions
 
-    withdrawn = read_exclusions(exclude)
-    closing.callback(_tell_withdrawn, withdrawn.found, exclude)
-    return Execution(jobs, scheduler, overwrite, withdrawn, device, bar, inputs=(exclude,))
-
-
-def _tell_withdrawn(found: set[str], path: Path) -> None:
-    if found:
-        log.info("Withdrawn, and left out: %d.", len(found))
-    else:
-        log.warning("No subject here is in %s, so no one was left out. It needs the names in subjects.csv.", path.name)
+    counts.withdrawals = exclude
+    return replace(execution, exclude=read_exclusions(exclude), inputs=(exclude,))
 
 
 _RUNNING = {
@@ -69,7 +72,7 @@ _RUNNING = {
     "exclude": option(Path | None, "Running", "A file that lists withdrawn subjects.", exists=True, dir_okay=False),
     "overwrite": option(bool, "Running", "Replace finished work that had other settings or subjects.", "--overwrite"),
 }
-How = Annotated[Execution, Bundle(_execution, _RUNNING)]
-HowWithoutNetwork = Annotated[Execution, Bundle(_execution, _RUNNING, without=["device"])]
-HowWithoutWorkers = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler"])]
-HowWithNeither = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device"])]
+AnyExecution = Annotated[Execution, Bundle(_execution, _RUNNING)]
+CpuExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["device"])]
+SerialExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler"])]
+SerialCpuExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device"])]

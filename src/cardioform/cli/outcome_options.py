@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from cardioform.cli.bundles import Bundle
+from cardioform.cli.app import Bundle
 from cardioform.cli.options import Model, Seed, option
 from cardioform.study.risk.options import EvaluationOptions, Outcome
 

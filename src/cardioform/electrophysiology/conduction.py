@@ -14,7 +14,11 @@ _LENGTH_PER_DEG = 0.006  # a degree around a typical LV, as a share of its lengt
 
 @dataclass(frozen=True)
 class Root:
-    """A site of earliest activation: the endocardial node of `wall` that is nearest to these coordinates."""
+    """A site of earliest activation, which fires at `delay_ms`.
+
+    It is the endocardial node of `wall` (`lv`, `rv_septum` or `rv_free_wall`) that is nearest to `apex_base`, from 0
+    to 1, and to `rotation_deg`, which is 0 at mid-septum and 90 at the anterior wall.
+    """
 
     wall: str
     apex_base: float
@@ -38,7 +42,10 @@ class Root:
 
 @dataclass(frozen=True)
 class Scar:
-    """The tissue of these AHA segments between two transmural depths. A `speed_factor` of 0 makes it dead."""
+    """The tissue of these AHA `segments` within a transmural `depth`, from 0 at the endocardium to 1.
+
+    It conducts at `speed_factor` times the healthy speed, and 0 makes it dead.
+    """
 
     segments: tuple[int, ...]
     depth: tuple[float, float] = (0.0, 1.0)
@@ -69,7 +76,13 @@ ROOTS = {
 
 @dataclass(frozen=True)
 class Conduction:
-    """The defaults are those of a healthy heart. An `endocardial_cm_s` of 0 removes the fast layer."""
+    """How a heart conducts. The defaults are those of a healthy one.
+
+    Attributes:
+        fibre_cm_s, transmural_cm_s, normal_cm_s: The speeds along the fibres, through the wall, and square to both.
+        endocardial_cm_s: The speed of the fast layer. 0 removes it.
+        roots, scar: Each `Root` by name, and any `Scar`.
+    """
 
     fibre_cm_s: float = 67.0
     transmural_cm_s: float = 30.0

@@ -7,8 +7,8 @@ import numpy as np
 from cardioform.anatomy.ecg import ECG
 from cardioform.anatomy.elements import boundary
 from cardioform.anatomy.tetmesh import Surface, TetMesh
-from cardioform.electrophysiology.activation import activate
 from cardioform.electrophysiology.conduction import Conduction
+from cardioform.electrophysiology.eikonal import layer_edges, solve, tissue_edges
 from cardioform.electrophysiology.potentials import node_weights, potentials_mv
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError
@@ -18,19 +18,51 @@ from cardioform.errors import CardioformError
 _GAINS = np.repeat([4.6, 1.4], [2, 6])[:, None]
 
 
+def activate(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
+    """Each node's activation time in ms, NaN if it has none, and each root's node.
+
+    The fast layer is the endocardial surface itself. It has no thickness, so the element size does not change it.
+    """
+    speeds = (conduction.fibre_cm_s / 100, conduction.transmural_cm_s / 100, conduction.normal_cm_s / 100)
+    parts = [_slowed(mesh.tets, tissue_edges(mesh.nodes, mesh.tets, mesh.fibre, mesh.sheet, speeds), factors)]
+    if conduction.endocardial_cm_s:
+        inner = mesh.face_surface >= Surface.LV_ENDO
+        edges = layer_edges(mesh.nodes, mesh.faces[inner], conduction.endocardial_cm_s / 100)
+        parts.append(_slowed(mesh.faces[inner], edges, factors[mesh.face_tets[inner]]))
+    alive = np.zeros(len(mesh.nodes), bool)
+    alive[mesh.faces[factors[mesh.face_tets] > 0]] = True
+    roots = {name: root.node(mesh, alive) for name, root in conduction.roots.items()}
+    start_ms = np.full(len(mesh.nodes), np.inf)
+    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.roots.values()])
+    return solve(start_ms, *parts), roots
+
+
+def _slowed(cells: np.ndarray, squared: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if factors.min() == 1:
+        return cells, squared
+    living = factors > 0
+    return cells[living], squared[living] / factors[living, None] ** 2
+
+
 @dataclass(frozen=True, eq=False)
 class Simulation:
+    """What `simulate` gives.
+
+    Attributes:
+        activation_ms: At each node; NaN where the wave never comes.
+        ecg: The QRS complex.
+        roots: Each root's node.
+        speed_factor: Each element's share of the healthy speed.
+        electrodes: (10, 3), in the mesh's coordinates.
+        clearance_mm: Each electrode's distance from the heart.
+    """
+
     activation_ms: np.ndarray
-    """At each node; NaN where the wave never comes."""
     ecg: ECG
     roots: dict[str, int]
-    """Each root's node."""
     speed_factor: np.ndarray
-    """Each element's share of the healthy speed."""
     electrodes: np.ndarray
-    """(10, 3), in the mesh's coordinates."""
     clearance_mm: np.ndarray
-    """Each electrode's distance from the heart."""
 
     @property
     def qrs_ms(self) -> float:
@@ -39,7 +71,13 @@ class Simulation:
 
 
 def simulate(mesh: TetMesh, conduction: Conduction | None = None, torso: Torso | None = None) -> Simulation:
-    """One beat's activation and QRS complex; by default, with healthy conduction in the default torso."""
+    """One beat's activation and QRS complex in a `mesh`, by default with healthy `conduction` in the default `torso`.
+
+    >>> heart = cf.generate_cohort(1, "virtual").heart("virtual000001")
+    >>> mesh, measures = cf.mesh_heart(heart, size_mm=3)
+    >>> 50 < cf.simulate(mesh).qrs_ms < 150
+    True
+    """
     check_biventricular(mesh)
     conduction = conduction or Conduction()
     electrodes, clearance_mm = (torso or Torso()).place(mesh)

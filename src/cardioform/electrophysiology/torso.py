@@ -28,23 +28,28 @@ REFERENCE_MM = np.array(
 """x, y, z in the heart frame and the distance to the heart of each electrode of one real subject (DTI004 in Camps et
 al., doi:10.1016/j.media.2024.103361)."""
 HEIGHT_CM, WEIGHT_KG = (40, 250), (2, 400)
-_REFERENCE_KG_PER_CM = 70 / 170
-_LEAST_DEFAULT_MM = 30.0
+_REFERENCE_KG_PER_CM = 70 / 170  # the build that the default torso is taken to have
+_LEAST_DEFAULT_MM = 30.0  # from the heart to any electrode of the default torso
 _NEAREST_MM, _LEAST_LIMB_MM = (5, 150), 50
 
 
 @dataclass(frozen=True, eq=False)
 class Torso:
-    """The default torso for a body of this size, or else the user's own `electrodes` or torso `surface`."""
+    """The default torso for a body of this size, or else the user's own `electrodes` or torso `surface`.
+
+    Attributes:
+        height_cm, weight_kg: The body's size, which scales the default torso if both are given.
+        electrodes: (10, 3), in the order of `ELECTRODES`.
+        surface: Triangles, as (k, 3 corners, 3).
+        coordinates: What those two are given in: `source`, the input's own world coordinates, or `heart`, the heart
+            frame.
+    """
 
     height_cm: float | None = None
     weight_kg: float | None = None
     electrodes: np.ndarray | None = None
-    """(10, 3), in the order of `ELECTRODES`."""
     surface: np.ndarray | None = None
-    """Triangles, as (k, 3 corners, 3)."""
     coordinates: str = "source"
-    """What those two are given in: `source`, the input's own world coordinates, or `heart`, the heart frame."""
 
     def __post_init__(self) -> None:
         for name, bounds in (("height_cm", HEIGHT_CM), ("weight_kg", WEIGHT_KG)):

@@ -1,8 +1,11 @@
-"""From a Heart to a checked tetrahedral mesh."""
+"""From a Heart to a checked tetrahedral mesh, if memory holds it."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import psutil
 
 from cardioform.anatomy.elements import boundary
 from cardioform.anatomy.frame import transform
@@ -11,7 +14,6 @@ from cardioform.anatomy.surface import fit_shells
 from cardioform.anatomy.tetmesh import Solid, Surface, TetMesh
 from cardioform.errors import CardioformError
 from cardioform.meshing.coordinates import annotate
-from cardioform.meshing.memory import affordable_jobs
 from cardioform.meshing.quality import element_quality, pinched_nodes, topology_fault
 from cardioform.meshing.stuffing import Lattice
 from cardioform.meshing.wall import RV_WALL_MM, Wall, build_wall
@@ -25,15 +27,20 @@ _ATTEMPTS = ((1.0, 0), (1.3, 0), (1.7, 1), (2.1, 3), (1.3, 6), (2.6, 6), (1.7, 1
 
 
 def mesh_heart(heart: Heart, size_mm: float = SIZE_MM, phase: str = "ED") -> tuple[TetMesh, dict[str, float]]:
-    """The wall at one phase, in the heart frame, with edges of `size_mm` on average. Also gives the mesh's measures."""
+    """The wall of a `heart` at one `phase`, in the heart frame, with edges of `size_mm` on average.
+
+    Returns:
+        The mesh, and its measures: counts, quality, and the millilitres that repair added and the basal cut
+        removed.
+    """
     check_size(size_mm)
-    surfaces = SURFACES if "rv_endo" in heart.surfaces else SURFACES[:2]
-    shells = fit_shells(heart.select([phase], surfaces))[0]
+    surfaces = SURFACES if "rv_endo" in heart.surfaces else ("lv_endo", "lv_epi")
+    shells = fit_shells(heart.select([phase], surfaces)).at(phase)
     solid, measures = mesh_shells(shells, size_mm)
-    return annotate(solid, shells[0], np.eye(4), heart.to_source), measures
+    return annotate(solid, shells["lv_endo"], np.eye(4), heart.to_source), measures
 
 
-def mesh_shells(shells: np.ndarray, size_mm: float) -> tuple[Solid, dict[str, float]]:
+def mesh_shells(shells: Mapping[str, np.ndarray], size_mm: float) -> tuple[Solid, dict[str, float]]:
     """Tetrahedra that fill the wall of the shells lv_endo, lv_epi and, if given, rv_endo, and their measures."""
     thinnest_mm = thinnest_wall_mm(size_mm)
     for rounding, lower_mm in _ATTEMPTS:
@@ -72,3 +79,21 @@ def _stuff(wall: Wall, size_mm: float) -> tuple[Solid, dict[str, float], str | N
     sides = (surface > 0) & ~on_top
     surface[sides] = wall.surface_at(nodes[sides])
     return Solid(nodes, tets, surface, faces, face_tets), quality, "the wall is pinched" if len(flawed) else None
+
+
+_ELEMENTS_PER_CUBE = 9.8  # in a cube whose side is the element size
+_BYTES_PER_ELEMENT = 200
+_WORKER_BYTES = 400e6
+
+
+def affordable_jobs(wall_ml: float, size_mm: float) -> int:
+    """How many such walls can be meshed and simulated at once. If not even one, that is an error."""
+    needed = _BYTES_PER_ELEMENT * _ELEMENTS_PER_CUBE * 1000 * wall_ml / size_mm**3
+    free = psutil.virtual_memory().available
+    if needed > free:
+        fitting = math.ceil(100 * size_mm * (needed / free) ** (1 / 3)) / 100
+        raise CardioformError(
+            f"Elements of {size_mm:g} mm in {wall_ml:.0f} mL of wall need about {needed / 1e9:.1f} GB of memory, and "
+            f"{free / 1e9:.1f} GB is free. Use a --size of {fitting:g} or more."
+        )
+    return max(int(free / (needed + _WORKER_BYTES)), 1)

@@ -1,5 +1,6 @@
 """The ventricular wall as a signed distance field: offset, merged, repaired and cut at the base."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,35 +35,37 @@ class Wall:
         return _SPACES[np.argmax([self.grid.sample(space, points) for space in self.spaces], axis=0)]
 
 
-def build_wall(shells: np.ndarray, thinnest_mm: float, rounding_mm: float, lower_mm: float = 0.0) -> Wall:
+def build_wall(shells: Mapping[str, np.ndarray], thinnest_mm: float, rounding_mm: float, lower_mm: float = 0.0) -> Wall:
     """The wall of the shells lv_endo, lv_epi and, if given, rv_endo.
 
     No wall is thinner than `thinnest_mm`, and any gap that a ball of radius `rounding_mm` cannot enter is filled.
     The basal plane lies `lower_mm` below the lowest point of the LV's rims.
     """
-    extent = np.ptp(shells.reshape(-1, 3), axis=0)
+    extent = np.ptp(np.reshape([*shells.values()], (-1, 3)), axis=0)
     if not _EXTENT_MM[0] <= extent.min() <= extent.max() <= _EXTENT_MM[1]:
         raise CardioformError(
             f"Expected a heart {_EXTENT_MM[0]} to {_EXTENT_MM[1]} mm across, got "
             f"{' by '.join(f'{side:.0f}' for side in extent)}. Check that the points are in millimetres."
         )
-    frame = _base_frame(shells[:2, -1], lower_mm)
-    shells = transform(np.linalg.inv(frame), shells)
-    grid = _grid(shells, thinnest_mm / RV_WALL_MM, thinnest_mm + rounding_mm)
+    frame = _base_frame(np.stack([shells["lv_endo"][-1], shells["lv_epi"][-1]]), lower_mm)
+    shells = {name: transform(np.linalg.inv(frame), shell) for name, shell in shells.items()}
+    grid = _grid(np.stack([*shells.values()]), thinnest_mm / RV_WALL_MM, thinnest_mm + rounding_mm)
     near = rounding_mm + grid.step
-    reaches = (thinnest_mm + near, near, thinnest_mm + near)
-    lv, epi, *others = (grid.distance(_extended(s, grid), reach) for s, reach in zip(shells, reaches, strict=False))
+    lv = grid.distance(_extended(shells["lv_endo"], grid), thinnest_mm + near)
+    epi = grid.distance(_extended(shells["lv_epi"], grid), near)
 
-    given = np.minimum(np.minimum(lv, -epi), _below_rim(shells[1], grid))
+    given = np.minimum(np.minimum(lv, -epi), _below_rim(shells["lv_epi"], grid))
     if np.count_nonzero((lv < 0) & (epi > 0) & (grid.axis(2) < 0)) > 0.2 * np.count_nonzero(lv < 0):
         raise CardioformError("This is no heart: over a fifth of the LV's cavity lies outside its epicardium.")
     outside = np.minimum(epi, lv - thinnest_mm)
-    spaces = [outside, -lv]
-    for rv in others:
+    spaces, rv_extended_mm = [outside, -lv], 0.0
+    if "rv_endo" in shells:
+        rv = grid.distance(_extended(shells["rv_endo"], grid), thinnest_mm + near)
+        rv_extended_mm = max(-float(shells["rv_endo"][-1, :, 2].mean()), 0)
         _check_rv(rv, epi)
         spaces = [np.minimum(outside, rv - thinnest_mm), -lv, np.minimum(outside, -rv)]
         free_wall = np.minimum(np.minimum(rv, RV_WALL_MM - rv), epi + grid.step)
-        given = np.maximum(given, np.minimum(free_wall, _below_rim(shells[2], grid)))
+        given = np.maximum(given, np.minimum(free_wall, _below_rim(shells["rv_endo"], grid)))
 
     empty = spaces[0].copy()
     for space in spaces[1:]:
@@ -74,7 +77,7 @@ def build_wall(shells: np.ndarray, thinnest_mm: float, rounding_mm: float, lower
         "wall_ml": volume,
         "repair_added_ml": max(volume - grid.volume_ml(given[..., :below]), 0),
         "cut_removed_ml": grid.volume_ml(given[..., below:]),
-        "rv_extended_mm": max(-float(shells[-1, -1, :, 2].mean()), 0),
+        "rv_extended_mm": rv_extended_mm,
     }
     return Wall(frame, grid, depth, spaces, measures)
 

@@ -1,5 +1,6 @@
 """Finding a stored model, and making its network. PyTorch is imported only for the network."""
 
+import importlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
@@ -11,19 +12,27 @@ from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import StoredModel, read_model
 
 if TYPE_CHECKING:
-    from cardioform.reconstruction.completion import CompletionNetwork
-    from cardioform.segmentation.network import Segmenter
-    from cardioform.shape.vae import PointVAE
+    from cardioform.shape.point_vae import PointVAE
 
 
 ShapeModel = StoredModel | Path | str
 """A stored Point VAE, its folder, or the name of a bundled one. A predictor or survival model stands for its own."""
 RISK_KINDS = ("predictor", "survival")
+_NETWORKS = {
+    "vae": ("cardioform.shape.point_vae", "PointVAE", "VAEConfig"),
+    "completion": ("cardioform.reconstruction.completion", "CompletionNetwork", "CompletionConfig"),
+    "segmenter": ("cardioform.segmentation.network", "Segmenter", "Architecture"),
+}
+"""For each kind of model: the module, and in it the classes of the network and of its architecture."""
+_BUNDLED_SEGMENTERS = {"sa": "segmenter-sa", "2ch": "segmenter-la", "4ch": "segmenter-la"}
 
 
 def stored_vae(model: ShapeModel) -> StoredModel:
-    """The record of a shape model: its hash, architecture, training, scores and licence."""
-    stored = model if isinstance(model, StoredModel) else read_model(model, "vae", *RISK_KINDS)
+    """The record of a shape `model`: a `StoredModel`, its folder, or the name of a bundled one.
+
+    A predictor or survival model stands for the shape model inside it.
+    """
+    stored = read_model(model, "vae", *RISK_KINDS)
     if stored.kind == "vae":
         return stored
     weights = {name.removeprefix("vae/"): array for name, array in stored.weights.items() if name.startswith("vae/")}
@@ -31,22 +40,28 @@ def stored_vae(model: ShapeModel) -> StoredModel:
     return StoredModel("vae", stored.architecture["vae"], weights, licence=stored.licence, seen=seen)
 
 
-def load_vae(model: ShapeModel = "vae", device: str | None = None) -> "PointVAE":
-    """The network of a shape model."""
+def load_network(stored: StoredModel, device: str | None = None) -> Any:
+    """The network of a `vae`, `completion` or `segmenter` model, with its weights."""
     from cardioform.nets.device import best_device
     from cardioform.nets.weights import config_from, load_arrays
-    from cardioform.shape.vae import PointVAE, VAEConfig
 
-    stored = stored_vae(model)
-    network = PointVAE(config_from(VAEConfig, stored.architecture))
+    module, *names = _NETWORKS[stored.kind]
+    network_class, config_class = (getattr(importlib.import_module(module), name) for name in names)
+    network = network_class(config_from(config_class, stored.architecture))
     load_arrays(network, stored.weights)
     return network.to(best_device(device))
 
 
-@lru_cache(maxsize=2)
-def shared_vae(model: StoredModel, device: str | None) -> "PointVAE":
-    """`load_vae`, once for all the subjects of a worker. The network must not be changed."""
-    return load_vae(model, device)
+@lru_cache(maxsize=8)
+def shared_network(stored: StoredModel, device: str | None) -> Any:
+    """`load_network`, ready to predict, once for all the subjects of a worker. It must not be changed."""
+    network = load_network(stored, device)
+    return network.fused() if stored.kind == "segmenter" else network
+
+
+def load_vae(model: ShapeModel = "vae", device: str | None = None) -> "PointVAE":
+    """The network of a shape `model` (as for `stored_vae`) on a `device`, to give `encode` and `decode`."""
+    return load_network(stored_vae(model), device)
 
 
 def store_vae(network: "PointVAE", **details: Any) -> StoredModel:
@@ -58,8 +73,9 @@ def store_vae(network: "PointVAE", **details: Any) -> StoredModel:
 def model_for(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel:
     """The model, refused if it needs what the cohort's hearts lack. With no ES, `vae` means the bundled ED model."""
     phases, surfaces = cohort.layout()
-    stored = stored_vae("vae-ed" if model == "vae" and "ES" not in phases else model)
-    if missing := {*stored.architecture["phases"], *stored.architecture["surfaces"]} - {*phases, *surfaces}:
+    present = {*surfaces, *(name for phase in phases for name in phase.names)}
+    stored = stored_vae("vae-ed" if model == "vae" and "ES" not in present else model)
+    if missing := {*stored.architecture["phases"], *stored.architecture["surfaces"]} - present:
         raise CardioformError(
             f"The shape model needs {', '.join(sorted(missing))}, which these hearts lack. "
             "Train one on them with `cardioform train vae`, and give it as --model."
@@ -77,30 +93,6 @@ def suited_model(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel | Non
         return None
 
 
-def load_completion(model: StoredModel | Path | str = "completion") -> "CompletionNetwork":
-    from cardioform.nets.weights import config_from, load_arrays
-    from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
-
-    stored = model if isinstance(model, StoredModel) else read_model(model, "completion")
-    network = CompletionNetwork(config_from(CompletionConfig, stored.architecture))
-    load_arrays(network, stored.weights)
-    return network
-
-
-def shared_completion(model: Path | str) -> "CompletionNetwork":
-    """`load_completion`, once for all the subjects of a worker. The network must not be changed."""
-    weights = Path(model, "weights.safetensors")
-    return _shared(model, weights.stat().st_mtime_ns if weights.exists() else 0)
-
-
-@lru_cache(maxsize=2)
-def _shared(model: Path | str, written: int) -> "CompletionNetwork":
-    return load_completion(model)
-
-
-BUNDLED = {"sa": "segmenter-sa", "2ch": "segmenter-la", "4ch": "segmenter-la"}
-
-
 def stored_segmenters(models: Sequence[Path | str] = ()) -> dict[str, StoredModel]:
     """For each view, the one of `models` that was trained for it, else the bundled one."""
     given: dict[str, StoredModel] = {}
@@ -109,25 +101,5 @@ def stored_segmenters(models: Sequence[Path | str] = ()) -> dict[str, StoredMode
         for view in ("2ch", "4ch") if trained_for == "la" else (trained_for,):
             if given.setdefault(view, stored) is not stored:
                 raise CardioformError(f"Two of the segmenters are for the {view} view. Give one.")
-    bundled = {name: read_model(name, "segmenter") for name in set(BUNDLED.values())}
-    return {view: given.get(view, bundled[name]) for view, name in BUNDLED.items()}
-
-
-def load_segmenter(stored: StoredModel, device: str | None = None) -> "Segmenter":
-    from cardioform.nets.device import best_device
-    from cardioform.nets.weights import config_from, load_arrays
-    from cardioform.segmentation.network import Architecture, Segmenter
-
-    network = Segmenter(config_from(Architecture, stored.architecture))
-    load_arrays(network, stored.weights)
-    return network.to(best_device(device))
-
-
-def ready_segmenters(models: Sequence[Path | str] = (), device: str | None = None) -> dict[str, "Segmenter"]:
-    """The network of each view, ready to predict. A worker shares them among its subjects."""
-    return {view: _ready(stored, device) for view, stored in stored_segmenters(models).items()}
-
-
-@lru_cache(maxsize=6)
-def _ready(stored: StoredModel, device: str | None) -> "Segmenter":
-    return load_segmenter(stored, device).fused()
+    bundled = {name: read_model(name, "segmenter") for name in set(_BUNDLED_SEGMENTERS.values())}
+    return {view: given.get(view, bundled[name]) for view, name in _BUNDLED_SEGMENTERS.items()}

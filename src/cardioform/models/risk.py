@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from cardioform.formats.folders.model import StoredModel
-from cardioform.models.loader import RISK_KINDS, stored_vae
+from cardioform.models.loader import stored_vae
 from cardioform.nets.weights import config_from, load_arrays, part, to_arrays
 from cardioform.outcomes.multi_objective import BranchConfig, Branches
-from cardioform.outcomes.novelty import Novelty
 from cardioform.outcomes.regions import Typical
-from cardioform.outcomes.risk import Predictor, Survival
+from cardioform.outcomes.risk import Novelty, Predictor, Survival
 from cardioform.outcomes.stats.regression import Linear
 
 
@@ -38,7 +37,7 @@ def store_risk_model(
         parts |= {"cox": _arrays(head.linear), "survival": _arrays(head)}
     weights = {f"{owner}/{name}": array for owner, arrays in parts.items() for name, array in arrays.items()}
     training = training | {"shape_model_seen": sorted(model.vae.seen)}
-    kind = RISK_KINDS[isinstance(head, Survival)]
+    kind = "survival" if isinstance(head, Survival) else "predictor"
     return StoredModel(kind, architecture, weights, training, scores, model.vae.licence, tuple(seen))
 
 

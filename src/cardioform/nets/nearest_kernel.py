@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-_QUERIES, _POINTS = 128, 32
+_QUERIES, _POINTS = 128, 32  # in a tile
 
 
 def nearest_index_triton(points: Tensor, queries: Tensor) -> Tensor:

@@ -1,16 +1,17 @@
-"""A network's weights and settings as plain data, for storage."""
+"""A network's layers, and its weights and settings as plain data, for storage."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cardioform.errors import CardioformError
 
 Config = TypeVar("Config")
-_HALF_FROM = 4096
+_HALF_FROM = 4096  # values in a parameter that is stored in float16
 
 
 def to_arrays(model: nn.Module) -> dict[str, np.ndarray]:
@@ -43,3 +44,15 @@ def config_from(kind: type[Config], content: Mapping[str, Any]) -> Config:
         return tuple(value) if isinstance(value, list) else value
 
     return kind(**{name: restored(name, value) for name, value in content.items()})
+
+
+def mlp(widths: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
+@torch.no_grad()
+def rebase_layer(layer: Any, offset: Tensor, basis: Tensor) -> None:
+    by_code = layer.weight[:, : len(offset)]
+    layer.bias += by_code @ offset
+    by_code.copy_(by_code @ basis.T)

@@ -65,8 +65,8 @@ def derive(history: pd.DataFrame, study_end: pd.Timestamp) -> pd.DataFrame:
     """
     scan, mi = history["scan"], history["mi"]
     end = history[["death", "lost"]].assign(study=study_end).min(axis=1)
-    undated = mi.isna() & (history["mi_recorded"] | history["told_mi_later"])
-    prevalent = (mi <= scan) | history["told_mi"]
+    undated = mi.isna() & (history["mi_recorded"] | history["reported_mi_later"])
+    prevalent = (mi <= scan) | history["reported_mi"]
     no_prevalent = _first_reason(
         {
             "no date of the imaging visit": scan.isna(),
@@ -79,13 +79,13 @@ def derive(history: pd.DataFrame, study_end: pd.Timestamp) -> pd.DataFrame:
         _first_reason(
             {
                 "infarction before the scan": mi <= scan,
-                "self-reported infarction by the scan": history["told_mi"],
+                "self-reported infarction by the scan": history["reported_mi"],
                 "death or loss to follow-up of unknown date": history["end_unknown"],
                 "no follow-up after the scan": end <= scan,
             }
         ),
     )
-    ill = prevalent | undated | history["told_illness"] | (mi <= study_end)
+    ill = prevalent | undated | history["reported_illness"] | (mi <= study_end)
     return pd.DataFrame(
         {
             "prevalent_mi": prevalent.astype(float).where(no_prevalent == ""),

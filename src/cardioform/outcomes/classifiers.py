@@ -13,17 +13,18 @@ from torch import Tensor, nn
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, Slice
 from cardioform.errors import CardioformError
 from cardioform.nets.device import best_device
-from cardioform.nets.encoder import EncoderConfig, PointEncoder, mlp
 from cardioform.nets.training import Schedule
-from cardioform.outcomes.hearts import Hearts
+from cardioform.nets.weights import mlp
+from cardioform.outcomes.features import Hearts
 from cardioform.outcomes.stats.folds import INNER_SHARE
-from cardioform.outcomes.stats.labels import Learner, Scorer, Truth
+from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
 from cardioform.outcomes.supervised import cloud_source, cross_entropy, in_chunks, inner_split, supervise
+from cardioform.shape.point_vae import EncoderConfig, PointEncoder
 
 FEWEST_STEPS = 300
 _FEATURES, _POINTS = 32, 128
-_LEVELS = (0.25, 0.5, 0.75)
-_PIXELS, _PIXEL_MM, _CENTRE_MM = 48, 3.0, (15, 0)
+_LEVELS = (0.25, 0.5, 0.75)  # the slices that the CNN reads, as shares of the stack from the apex
+_PIXELS, _PIXEL_MM, _CENTRE_MM = 48, 3.0, (15, 0)  # its window, centred between the ventricles
 
 
 def mask_stack(slices: Sequence[Slice], phases: Sequence[str]) -> np.ndarray:
@@ -77,7 +78,7 @@ def classifier_learner(
     if name == "pointnet":
         source = cloud_source(hearts, hearts.phases, hearts.surfaces, _POINTS)
 
-    def learn(features: pd.DataFrame, truth: Truth, seed: int) -> Scorer:
+    def learn(features: pd.DataFrame, labels: Labels, seed: int) -> Scorer:
         torch.manual_seed(seed)
         body = _cnn(3 * len(_LEVELS) * len(hearts.phases)) if name == "cnn" else _pointnet(hearts)
         head = nn.Sequential(nn.Dropout(0.2), mlp([_FEATURES + len(covariates), _FEATURES, 1]))
@@ -93,11 +94,11 @@ def classifier_learner(
 
             return logits
 
-        own, steps = logits_of(features), int(np.clip(4 * len(truth), FEWEST_STEPS, 20_000))
+        own, steps = logits_of(features), int(np.clip(4 * len(labels), FEWEST_STEPS, 20_000))
         schedule = Schedule(steps, 3e-3, warmup_steps=20, validate_every=steps // 10, patience=4, seed=seed)
-        held = inner_split(truth, inner_share, seed)
+        held = inner_split(labels, inner_share, seed)
         fit = supervise(
-            network, own, lambda rows, _: cross_entropy(own(rows), truth.event[rows]), truth, held, schedule
+            network, own, lambda rows, _: cross_entropy(own(rows), labels.event[rows]), labels, held, schedule
         )
         return lambda table: fit.slope * in_chunks(logits_of(table), np.arange(len(table))) + fit.shift
 

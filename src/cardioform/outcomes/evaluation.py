@@ -38,22 +38,29 @@ class Explanation:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Tables that do not apply are None. docs/outcomes.md lists the columns of each."""
+    """What `evaluate` gives. Tables that do not apply are None, and docs/outcomes.md lists the columns of each.
+
+    Attributes:
+        outcome, protocol, notes, warnings, settings: What was asked and done.
+        scores: A row for each method: every metric, with its 95% interval.
+        subjects: A row for each subject: its outcome, and its held-out score by each method or why it was excluded.
+        differences: Each pair of methods' difference in the main score.
+        unseen: `scores`, of only the subjects that the shape model was not trained on, where it was trained on
+            some.
+        curves: ROC curves, or Kaplan-Meier curves by risk group, on a fixed grid.
+        hazards, calibration, explanation: Cox's hazard ratios; risks against events; the regions behind the scores.
+    """
 
     outcome: str
     protocol: str
     scores: pd.DataFrame
-    """A row for each method: every metric, with its 95% interval."""
     subjects: pd.DataFrame
-    """A row for each subject: its outcome, and its held-out score by each method or why it was excluded."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     differences: pd.DataFrame | None = None
     unseen: pd.DataFrame | None = None
-    """`scores`, of only the subjects that the shape model was not trained on, where it was trained on some."""
     curves: pd.DataFrame | None = None
-    """ROC curves, or Kaplan-Meier curves by risk group, on a fixed grid."""
     hazards: pd.DataFrame | None = None
     calibration: pd.DataFrame | None = None
     explanation: Explanation | None = None

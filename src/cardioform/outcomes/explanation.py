@@ -9,15 +9,14 @@ import pandas as pd
 
 from cardioform.errors import CardioformError
 from cardioform.outcomes.evaluation import Explanation
-from cardioform.outcomes.features import code_columns
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import Hearts, code_columns
 from cardioform.outcomes.regions import code_effects
 from cardioform.outcomes.stats.eigenmap import FEWEST, Eigenmap, salient
 from cardioform.shape.codes import decode_shells
-from cardioform.shape.vae import PointVAE
+from cardioform.shape.point_vae import PointVAE
 
 log = logging.getLogger(__name__)
-_HIGHEST, _STOPS = 6, 5
+_HIGHEST, _STOPS = 6, 5  # hearts drawn for their scores; steps of the morph
 _SCORE_WEIGHT = 0.7
 """How far one SD of the score parts two subjects on the map, against one SD of the whole shape."""
 
@@ -27,7 +26,7 @@ def effects_of(vae: PointVAE) -> np.ndarray | None:
     if "lv_endo" not in vae.config.surfaces:
         return None
     try:
-        return code_effects(partial(decode_shells, vae), vae.config.latent, vae.config.surfaces)
+        return code_effects(partial(decode_shells, vae), vae.config.latent)
     except CardioformError:
         log.warning("The shape model's hearts are not yet surfaces, so its code cannot be explained by region.")
         return None

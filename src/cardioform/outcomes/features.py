@@ -1,16 +1,38 @@
-"""The columns that describe a heart, and summaries of them."""
+"""What the methods read of a heart: columns, summaries of them, and its bulkier data."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.aha import SEGMENT_NAMES
-from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.slices import Slice
+
+if TYPE_CHECKING:
+    from cardioform.shape.point_vae import PointVAE
 
 THICKNESS = [f"thickness_{phase}_{segment:02}_mm" for phase in ("ed", "es") for segment in SEGMENT_NAMES]
 _THINNEST_MM = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Hearts:
+    """Fetches each subject's data when asked, so that a cohort need not fit in memory."""
+
+    phases: tuple[str, ...]
+    surfaces: tuple[str, ...]
+    heart: Callable[[str], Heart]
+    shells: Callable[[str], Shells]
+    slices: Callable[[str], list[Slice]]
+    vae: Callable[[], "PointVAE"]
+    """The shape model whose codes are among the features. It must not be changed."""
+    device: str | None = None
 
 
 def code_columns(columns: Iterable[str]) -> list[str]:
@@ -24,7 +46,7 @@ def log_thickness(features: pd.DataFrame) -> np.ndarray:
 
 def departures(features: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
     """How far each volume and fraction lies from the training mean, since disease can move it either way."""
-    columns = training.columns.intersection(MEASURES)
+    columns = training.columns.intersection(list(MEASURES))
     return (features[columns] - training[columns].mean()).abs().add_suffix("_departure")
 
 

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.shell import area_shares
-from cardioform.outcomes.features import THICKNESS, departures, wall_summary
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import THICKNESS, Hearts, departures, wall_summary
 from cardioform.outcomes.stats.folds import PAPER_INNER_SHARE
-from cardioform.outcomes.stats.labels import Learner, Scorer, Truth
+from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
 from cardioform.outcomes.stats.regression import regress
 
 EJECTION = {"lv-ef": ["lv_ef_pct"], "rv-ef": ["rv_ef_pct"], "ef": ["lv_ef_pct", "rv_ef_pct"]}
@@ -44,6 +43,11 @@ DESCRIPTIONS = {
     "no-joint": "the prediction branch alone, on a code that the outcome did not shape",
     "no-wall": "the multi-objective model without measured volumes and wall thickness",
 }
+_MODES = 16
+_AT_ONCE = 2000
+"""The most hearts that are held as one matrix. The modes come from no more, evenly spaced through the training set."""
+_COARSE = np.s_[:, :, 3::4, ::4]
+"""Every fourth ring and spoke."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +62,9 @@ class Regression:
         derived = self.derive(training)
         return lambda rows: derived(rows).join(rows.drop(columns=THICKNESS, errors="ignore"))
 
-    def __call__(self, features: pd.DataFrame, truth: Truth, seed: int) -> Scorer:
+    def __call__(self, features: pd.DataFrame, labels: Labels, seed: int) -> Scorer:
         design = self.design(features)
-        model = regress(design(features), truth)[0]
+        model = regress(design(features), labels)
         return lambda rows: model(design(rows))
 
 
@@ -86,18 +90,14 @@ def _wall(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
     return lambda rows: wall_summary(rows).join(departures(rows, training))
 
 
-_MODES = 16
-_AT_ONCE = 2000
-"""The most hearts that are held as one matrix. The modes come from no more, evenly spaced through the training set."""
-_COARSE = np.s_[:, :, 3::4, ::4]
-
-
 def principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]]:
     """From the training subjects' rows to a function that gives any subjects' scores."""
 
+    from sklearn.decomposition import PCA
+
     @cache
     def coarse(subject: str) -> np.ndarray:
-        return hearts.shells(subject)[_COARSE].astype(np.float16).ravel()
+        return hearts.shells(subject).vertices[_COARSE].astype(np.float16).ravel()
 
     def stack(subjects: pd.Index) -> np.ndarray:
         return np.array(list(map(coarse, subjects)), np.float32)
@@ -107,8 +107,8 @@ def principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[p
         shares = area_shares(typical)[_COARSE]
         weight = np.sqrt(shares / shares.sum(axis=(2, 3), keepdims=True)).repeat(3)
         sample = stack(training.index[:: -(-len(training) // _AT_ONCE)])
-        sample = (sample - sample.mean(axis=0)) * weight
-        modes = _modes(sample, min(_MODES, len(sample) - 1)) * weight
+        pca = PCA(min(_MODES, len(sample) - 1), svd_solver="randomized", iterated_power=3, random_state=0)
+        modes = pca.fit(sample * weight).components_ * weight
         names = [f"pc{number:02}" for number in range(1, len(modes) + 1)]
 
         def scores(rows: pd.DataFrame) -> pd.DataFrame:
@@ -118,11 +118,3 @@ def principal_components(hearts: Hearts) -> Callable[[pd.DataFrame], Callable[[p
         return scores
 
     return fit
-
-
-def _modes(centred: np.ndarray, count: int) -> np.ndarray:
-    """By subspace iteration from a random start (Halko et al., SIAM Review 53(2), 2011)."""
-    basis = np.random.default_rng(0).standard_normal((centred.shape[1], min(count + 10, len(centred))), np.float32)
-    for _ in range(3):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    return np.linalg.svd(centred @ basis, full_matrices=False)[2][:count] @ basis.T

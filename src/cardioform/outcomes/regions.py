@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.aha import SEGMENT_NAMES, aha_segments
-from cardioform.anatomy.shell import normals, vertex_areas
+from cardioform.anatomy.shell import Shells, normals, vertex_areas
 from cardioform.outcomes.features import THICKNESS, code_columns, log_thickness
-from cardioform.outcomes.stats.labels import Scorer, Truth
+from cardioform.outcomes.stats.labels import Labels, Scorer
 
 REGIONS = {f"segment_{number:02}": name for number, name in SEGMENT_NAMES.items()} | {"rv": "right ventricle"}
 """The column of each region, and its name."""
@@ -24,11 +24,14 @@ def vertex_regions(shells: np.ndarray, surfaces: Sequence[str]) -> np.ndarray:
     return np.where(of_lv[:, None, None], aha_segments(shells, lv_endo) - 1, len(REGIONS) - 1)
 
 
-def code_effects(decode: Callable[[np.ndarray], np.ndarray], latent: int, surfaces: Sequence[str]) -> np.ndarray:
+def code_effects(decode: Callable[[np.ndarray], Shells], latent: int) -> np.ndarray:
     """Quadratic forms (region, latent, latent): how far a change of code moves each region, squared and by area."""
-    shells = decode(np.zeros(latent))
+    middle = decode(np.zeros(latent))
+    shells, surfaces = middle.vertices, middle.surfaces
     outward = normals(shells)
-    moves = np.stack([((decode(step) - decode(-step)) * outward).sum(axis=-1).ravel() for step in np.eye(latent) / 2])
+    moves = np.stack(
+        [(np.subtract(decode(step), decode(-step)) * outward).sum(axis=-1).ravel() for step in np.eye(latent) / 2]
+    )
     area = vertex_areas(shells).ravel()
     region = np.stack([vertex_regions(phase, surfaces) for phase in shells]).ravel()
     return np.stack([(moves * area)[:, region == r] @ moves[:, region == r].T for r in range(len(REGIONS))])
@@ -42,8 +45,8 @@ class Typical:
     thickness: np.ndarray
 
     @classmethod
-    def of(cls, features: pd.DataFrame, truth: Truth) -> "Typical":
-        controls = features[~truth.event] if truth.time is None else features
+    def of(cls, features: pd.DataFrame, labels: Labels) -> "Typical":
+        controls = features[~labels.event] if labels.time is None else features
         thickness = log_thickness(controls).mean(axis=0) if set(THICKNESS) <= set(controls) else np.empty(0)
         return cls(controls[code_columns(controls)].to_numpy(float).mean(axis=0), thickness)
 

@@ -1,4 +1,4 @@
-"""Frozen models that take a subject's features to a risk."""
+"""Frozen models that take a subject's features to a risk, and whether a heart is unlike those that they learnt."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,11 +10,14 @@ from scipy.special import expit, logit
 from cardioform.errors import CardioformError
 from cardioform.outcomes.features import code_columns
 from cardioform.outcomes.stats.curves import time_grid
-from cardioform.outcomes.stats.labels import Truth
-from cardioform.outcomes.stats.regression import Cox, Linear, regress
+from cardioform.outcomes.stats.labels import Labels
+from cardioform.outcomes.stats.regression import Linear, regress
+from cardioform.outcomes.stats.survival import baseline_hazard
 
 if TYPE_CHECKING:
     from cardioform.outcomes.multi_objective import Branches
+
+_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +40,11 @@ class Survival:
     """Years, and the cumulative hazard by then: shape (2, steps). Even steps keep any subject's own time out of it."""
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, truth: Truth) -> "Survival":
+    def fit(cls, features: pd.DataFrame, labels: Labels) -> "Survival":
         """On the code, with times in years."""
-        assert truth.time is not None
-        linear, years = regress(features[code_columns(features)], truth)[0], time_grid(truth.time, 41)
-        cox = Cox(linear.standardise(features), truth.event, truth.time)
-        return cls(linear, np.stack([years, cox.cumulative_hazard(linear.coefficients, years)]))
+        assert labels.time is not None
+        linear, years = regress(features[code_columns(features)], labels), time_grid(labels.time, 41)
+        return cls(linear, np.stack([years, baseline_hazard(linear(features), labels, years)]))
 
     def read(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return features[code_columns(features)].to_numpy(float), self.linear(features)
@@ -58,3 +60,33 @@ def check_prevalence(prevalence: float) -> float:
     if not 0 < prevalence < 1:
         raise CardioformError(f"Expected a prevalence between 0 and 1, such as 0.03 for 3%, got {prevalence:g}.")
     return prevalence
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    mean: np.ndarray
+    precision: np.ndarray
+    limits: np.ndarray
+    """Of the code's Mahalanobis distance, and of the reconstruction error in millimetres."""
+
+    @classmethod
+    def of(cls, features: pd.DataFrame) -> "Novelty":
+        """The limit is a fifth beyond the distance within which 98% of held-out training hearts lie."""
+        codes, fold = features[code_columns(features)].to_numpy(float), np.arange(len(features)) % _FOLDS
+        held = np.concatenate([_distance(codes[fold == k], *_gaussian(codes[fold != k])) for k in range(_FOLDS)])
+        return cls(*_gaussian(codes), np.array([1.2 * np.quantile(held, 0.98), 2 * features["chamfer_mm"].mean()]))
+
+    def unlike(self, features: pd.DataFrame) -> np.ndarray:
+        distance = _distance(features[code_columns(features)].to_numpy(float), self.mean, self.precision)
+        return (distance > self.limits[0]) | (features["chamfer_mm"].to_numpy() > self.limits[1])
+
+
+def _gaussian(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drawn towards a sphere, so that few subjects and unused components leave it invertible."""
+    covariance, latent = np.atleast_2d(np.cov(codes.T)), codes.shape[1]
+    shrinkage = (0.01 + latent / len(codes)) * np.trace(covariance) / latent + 1e-12
+    return codes.mean(axis=0), np.linalg.inv(covariance + shrinkage * np.eye(latent))
+
+
+def _distance(codes: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    return np.sqrt((((codes - mean) @ precision) * (codes - mean)).sum(axis=1))

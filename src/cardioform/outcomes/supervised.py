@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from cardioform.nets.training import Hooks, Schedule, Trained, train
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import Hearts
 from cardioform.outcomes.stats.folds import hold_out
-from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.labels import Labels
 from cardioform.outcomes.stats.regression import recalibrate
 from cardioform.shape.codes import subsets
 
 BATCH = 8
-_MOST_HELD = 1000
+_MOST_HELD = 1000  # of each class, in the inner split
 _CALIBRATION_RIDGE = 4.0
 """Keeps a handful of subjects from moving the calibration far. Hundreds outweigh it."""
 _CACHED_POINTS = 2**23
@@ -30,24 +30,24 @@ class Fit:
     """With `slope`, takes the network's logit to a log odds ratio."""
 
 
-def inner_split(truth: Truth, share: float, seed: int) -> np.ndarray:
+def inner_split(labels: Labels, share: float, seed: int) -> np.ndarray:
     """A mask of the subjects kept back to stop and calibrate on."""
-    return hold_out(truth, min(share, _MOST_HELD / min(truth.people)), np.random.default_rng(seed))
+    return hold_out(labels, min(share, _MOST_HELD / min(labels.people)), np.random.default_rng(seed))
 
 
 def supervise(
     network: nn.Module,
     logits: Callable[[np.ndarray], Tensor],
     loss: Callable[[np.ndarray, int], Tensor],
-    truth: Truth,
+    labels: Labels,
     held: np.ndarray,
     schedule: Schedule,
     hooks: Hooks | None = None,
 ) -> Fit:
     """Train on batches of row numbers, half of them cases, so that logits do not depend on the prevalence."""
-    classes = [np.flatnonzero(~held & side) for side in (truth.event, ~truth.event)]
-    inner = np.concatenate([np.flatnonzero(held & side)[:_MOST_HELD] for side in (truth.event, ~truth.event)])
-    event = truth.event[inner]
+    classes = [np.flatnonzero(~held & side) for side in (labels.event, ~labels.event)]
+    inner = np.concatenate([np.flatnonzero(held & side)[:_MOST_HELD] for side in (labels.event, ~labels.event)])
+    event = labels.event[inner]
 
     def batches(rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(np.concatenate([rng.choice(rows, BATCH // 2) for rows in classes]))
@@ -57,7 +57,7 @@ def supervise(
         return float(errors[event].mean() + errors[~event].mean()) / 2
 
     trained = train(network, batches, loss, schedule, validate, hooks)
-    slope, shift = recalibrate(in_chunks(logits, inner), truth[inner], _CALIBRATION_RIDGE)
+    slope, shift = recalibrate(in_chunks(logits, inner), labels[inner], _CALIBRATION_RIDGE)
     return Fit(trained, max(slope, 0.05), shift)
 
 

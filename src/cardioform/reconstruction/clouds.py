@@ -6,34 +6,36 @@ from scipy.interpolate import griddata
 from skimage.measure import points_in_poly
 
 from cardioform.anatomy.frame import frame_from_landmarks, rim_plane, transform
-from cardioform.anatomy.heart import POINTS, SURFACES
-from cardioform.anatomy.measures import Named, clearance_mm, offsets
+from cardioform.anatomy.heart import POINTS, SURFACES, Clouds
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.rim import highest
-from cardioform.anatomy.shell import RINGS, SPOKES, normals, sample
+from cardioform.anatomy.shell import RINGS, SPOKES, Shells, normals, sample
 from cardioform.anatomy.surface import MIN_POINTS, fit_shell
+from cardioform.anatomy.thickness import clearance_mm, offsets
 from cardioform.errors import CardioformError
 from cardioform.reconstruction.fitting import Reconstruction, framed
 from cardioform.reconstruction.valves import ended
 
 _CUTS = (0, 0.015, 0.03, 0.06, 0.09, 0.12, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4)
+"""The shares of its length that are cut from a closed surface in turn, until a cup is left."""
 _MOST_POINTS = 20_000
 
 
-def heart_from_clouds(clouds: Named, to_source: np.ndarray, points: int = POINTS) -> Reconstruction:
+def heart_from_clouds(clouds: Clouds, to_source: np.ndarray, points: int = POINTS) -> Reconstruction:
     """The heart on the surfaces through clouds in right-handed millimetres."""
-    shells, phases, surfaces, cut_mm = shells_from_clouds(clouds)
-    if "lv_epi" in surfaces and np.median(clearance_mm(shells[0, 1], shells[0, 0])) > 0:
+    shells, cut_mm = shells_from_clouds(clouds)
+    first = shells.at(shells.phases[0])
+    if "lv_epi" in first and np.median(clearance_mm(first["lv_epi"], first["lv_endo"])) > 0:
         raise CardioformError("lv_endo lies outside lv_epi. Expected the labels 1 lv_endo, 2 lv_epi and 3 rv_endo.")
-    warnings = [f"There is no {name}, so the heart has none." for name in SURFACES if name not in surfaces]
+    warnings = [f"There is no {name}, so the heart has none." for name in SURFACES if name not in first]
     if cut_mm > 10:
         warnings.append(f"The top {cut_mm:.0f} mm held valves or a roof, and were replaced by a level, open base.")
     values: dict[str, float | str] = {"base": "levelled" if cut_mm else "as given", "views": "", "method": "surface"}
-    return framed(shells, phases, surfaces, to_source, np.empty((0, 4, 4)), values, warnings, points)
+    return framed(shells, to_source, np.empty((0, 4, 4)), values, warnings, points)
 
 
-def shells_from_clouds(clouds: Named) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...], float]:
-    """Shells where the clouds are, their phases and surfaces, and the most mm cut from a base to leave a cup."""
+def shells_from_clouds(clouds: Clouds) -> tuple[Shells, float]:
+    """Shells where the clouds are, and the most mm cut from a base to leave a cup."""
     phases = tuple(dict.fromkeys(phase for phase, _ in clouds))
     surfaces = tuple(name for name in SURFACES if any(surface == name for _, surface in clouds))
     for phase in phases:
@@ -56,7 +58,7 @@ def shells_from_clouds(clouds: Named) -> tuple[np.ndarray, tuple[str, ...], tupl
             fitted["lv_epi"] = ended(epi, rim_plane(endo)) if cut or endo_cut else epi, 0
         shells.append([fitted[name][0] for name in surfaces])
         cuts += [cut for _, cut in fitted.values()]
-    return transform(to_world, np.array(shells)), phases, surfaces, max(cuts)
+    return Shells(transform(to_world, np.array(shells)), phases, surfaces), max(cuts)
 
 
 def lv_epicardium(outer: np.ndarray, cavities: dict[str, np.ndarray]) -> np.ndarray:

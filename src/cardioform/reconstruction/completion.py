@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.shell import RINGS, SPOKES
-from cardioform.nets.decoder import DecoderConfig, ShellDecoder
-from cardioform.nets.encoder import EncoderConfig, PointEncoder
+from cardioform.nets.shell_decoder import ShellDecoder
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, PointEncoder
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class CompletionNetwork(nn.Module):
         super().__init__()
         self.config = config
         self.encoder = PointEncoder(config.encoder, range(1, len(SURFACES) + 1), config.latent)
-        self.decoder = ShellDecoder(config.decoder, config.latent, len(SURFACES))
+        self.decoder = ShellDecoder(config.decoder.modes, config.decoder.hidden, config.latent, len(SURFACES))
 
     def forward(self, clouds: Tensor) -> Tensor:
         """From contour points (batch, surface, n, 3) to the weights of the decoder's modes (batch, mode)."""

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from cardioform.anatomy.frame import transform
-from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.phases import PHASES
 from cardioform.errors import CardioformError
 from cardioform.nets.training import Hooks, Schedule, Trained, train
 from cardioform.reconstruction.completion import CompletionNetwork, contour_cloud
-from cardioform.reconstruction.shifts import slice_shifts
+from cardioform.reconstruction.motion import slice_shifts
 from cardioform.reconstruction.stack import stack_frame
 from cardioform.synthetic.population import Population
 from cardioform.synthetic.scanner import Protocol, scan
@@ -19,7 +20,7 @@ from cardioform.synthetic.scanner import Protocol, scan
 _HEARTS_A_BATCH, _NEW_HEARTS_A_STEP, _WINDOW = 12, 1, 400
 _VALIDATION_HEARTS = 100
 _ATTEMPTS = 50
-_CRUMPLED_MM = 6.0
+_CRUMPLED_MM = 6.0  # a third difference along a spoke that no smooth shell has
 
 
 def sound_population(shells: np.ndarray) -> Population:

@@ -9,14 +9,15 @@ from scipy import ndimage
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.frame import heart_frame, transform
 from cardioform.anatomy.heart import POINTS, SURFACES, Heart
-from cardioform.anatomy.measures import named, offsets
+from cardioform.anatomy.phases import by_frame, key_phases
 from cardioform.anatomy.separate import separate
-from cardioform.anatomy.shell import RINGS, SPOKES, heart_from_shells
+from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
 from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.anatomy.thickness import offsets
 from cardioform.reconstruction import quality
 from cardioform.reconstruction.loft import loft
+from cardioform.reconstruction.motion import slice_shifts
 from cardioform.reconstruction.refinement import Prior, refine
-from cardioform.reconstruction.shifts import slice_shifts
 from cardioform.reconstruction.stack import stack_frame, without_strays
 from cardioform.reconstruction.valves import bases, ended, has_valves
 
@@ -24,16 +25,18 @@ if TYPE_CHECKING:
     from cardioform.reconstruction.completion import CompletionNetwork
 
 _START_STIFFNESS_MM4 = 20_000.0
+"""A start that will be refined is made stiff, so that it does not follow the slices' misalignment."""
 _THINNEST_RV_MM = 3.5
 _FREE_WALL = np.sqrt(
     np.outer(np.minimum(np.arange(RINGS) / 4, 1), np.cos(np.arange(SPOKES) * 2 * np.pi / SPOKES).clip(0))
 )
+"""The share of each of the RV's vertices in its free wall: 1 opposite the septum, 0 on it and at the apex."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reconstruction:
     heart: Heart
-    shells: np.ndarray
+    shells: Shells
     """The surfaces that the heart's points lie on."""
     poses: np.ndarray
     """For each plane, the rigid matrix from the input's world to the heart frame, with its misalignment corrected."""
@@ -54,13 +57,13 @@ def fit_heart(
     to_world = stack_frame(contours)
     contours, warnings = quality.whole_views(without_strays(contours.moved(np.linalg.inv(to_world))))
     surfaces, doubts = quality.usable_surfaces(contours)
-    network, phases = network if surfaces == SURFACES else None, contours.phases
+    network = network if surfaces == SURFACES else None
     shells, poses = _fit(contours, surfaces, network)
-    while view := quality.stray_view(named(shells, phases, surfaces), contours, poses):
+    while view := quality.stray_view(shells, contours, poses):
         warnings.append(f"The {view} view was left out: it does not agree with the short axis.")
         contours = contours.without([view])
         shells, poses = _fit(contours, surfaces, network)
-    fit_mm = quality.fit_mm(named(shells, phases, surfaces), contours.moved(poses))
+    fit_mm = quality.fit_mm(shells, contours.moved(poses))
     values: dict[str, float | str] = {
         "base": "valve plane" if has_valves(contours, contours.key_phases[0]) else "last slice",
         "views": " ".join(sorted(contours.views, key=lambda view: (view != SHORT_AXIS, view))),
@@ -70,13 +73,11 @@ def fit_heart(
     }
     to_source = (np.eye(4) if to_source is None else to_source) @ to_world
     warnings += doubts + quality.check_fit(fit_mm)
-    return framed(shells, phases, surfaces, to_source, poses @ np.linalg.inv(to_world), values, warnings, points)
+    return framed(shells, to_source, poses @ np.linalg.inv(to_world), values, warnings, points)
 
 
 def framed(
-    shells: np.ndarray,
-    phases: tuple[str, ...],
-    surfaces: tuple[str, ...],
+    shells: Shells,
     to_source: np.ndarray,
     poses: np.ndarray,
     values: dict[str, float | str],
@@ -84,24 +85,26 @@ def framed(
     points: int,
 ) -> Reconstruction:
     """Move shells, and the matrices that lead from and to them, into the heart frame. Check and sample them there."""
-    ed, has_rv = phases.index("ED") if "ED" in phases else 0, "rv_endo" in surfaces
-    from_heart = heart_frame(shells[ed, 0], shells[ed, -1] if has_rv else None)
+    ed = key_phases(shells.phases)[0]
+    from_heart = heart_frame(shells[ed, "lv_endo"], shells.at(ed).get("rv_endo"))
     to_heart = np.linalg.inv(from_heart)
-    shells = transform(to_heart, shells)
-    doubts = quality.check_size(shells[ed, 0]) + quality.check_contraction(named(shells, phases, surfaces))
-    doubts += quality.check_handedness(shells[ed, -1]) if has_rv else []
-    heart = heart_from_shells(shells, np.random.default_rng(0), phases, surfaces, points, to_source @ from_heart)
+    shells = Shells(transform(to_heart, shells.vertices), by_frame(shells.phases), shells.surfaces)
+    doubts = quality.check_size(shells[ed, "lv_endo"]) + quality.check_contraction(shells)
+    if "rv_endo" in shells.surfaces:
+        doubts += quality.check_handedness(shells[ed, "rv_endo"])
+    heart = heart_from_shells(shells, np.random.default_rng(0), points, to_source @ from_heart)
     return Reconstruction(heart, shells, to_heart @ poses, values, (*warnings, *doubts))
 
 
 def _fit(
     contours: Contours, surfaces: tuple[str, ...], network: "CompletionNetwork | None"
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Shells, np.ndarray]:
     """Shells and poses in the stack's frame. ED and ES decide the poses, so other frames do not change them."""
     poses = slice_shifts(contours)
     if network is None and not contours.find(short=False):
         aligned = contours.moved(poses)
-        return _apart(np.stack([loft(aligned, phase, surfaces) for phase in contours.phases]), surfaces), poses
+        lofted = np.stack([loft(aligned, phase, surfaces) for phase in contours.phases])
+        return _apart(Shells(lofted, contours.phases, surfaces)), poses
     fitted: dict[str, np.ndarray] = {}
     modes = network.modes if network else None
     for phases in (contours.key_phases, *((p,) for p in contours.phases if p not in contours.key_phases)):
@@ -113,15 +116,16 @@ def _fit(
         starts = _ended(starts, aligned, phases, surfaces)
         shells, poses = refine(starts, contours, phases, surfaces, poses, modes, Prior(), hold_poses=bool(fitted))
         aligned = contours.moved(poses)
-        shells = _apart(_ended(shells, aligned, phases, surfaces), surfaces)
+        shells = _apart(Shells(_ended(shells, aligned, phases, surfaces), phases, surfaces)).vertices
         fitted |= zip(phases, _ended(shells, aligned, phases, surfaces), strict=True)
-    return np.stack([fitted[phase] for phase in contours.phases]), poses
+    return Shells(np.stack([fitted[phase] for phase in contours.phases]), contours.phases, surfaces), poses
 
 
-def _apart(shells: np.ndarray, surfaces: tuple[str, ...]) -> np.ndarray:
+def _apart(shells: Shells) -> Shells:
     """With no surface through another, and the RV's free wall off the septum, so that its cavity has no dead sheet."""
-    shells = separate(shells, surfaces)
-    for _, epi, rv in shells if surfaces == SURFACES else ():
+    shells = separate(shells)
+    for phase in shells.phases if shells.surfaces == SURFACES else ():
+        epi, rv = shells[phase, "lv_epi"], shells[phase, "rv_endo"]
         clearance, outward = offsets(epi, rv)
         push = np.maximum(_THINNEST_RV_MM * _FREE_WALL - clearance, 0)[..., None] * outward * [1, 1, 0]
         push = ndimage.gaussian_filter(push, (1, 1, 0), mode=("nearest", "wrap", "nearest"))

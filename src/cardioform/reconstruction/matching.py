@@ -11,8 +11,8 @@ from cardioform.anatomy.shell import RINGS, SPOKES, normals
 from cardioform.anatomy.slices import SHORT_AXIS
 
 _STEP_MM = 5.0
-_DRAWN_REACH_MM = 12.0
-_OUTLIER_MM = 12.0
+_DRAWN_REACH_MM = 12.0  # along a contour, over which its errors are alike
+_OUTLIER_MM = 12.0  # a gap at which a match is doubted
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,13 @@ from scipy import ndimage
 
 from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
 from cardioform.anatomy.frame import plane_normal, transform
-from cardioform.anatomy.outline import outline
-from cardioform.anatomy.rings import area_mm2
+from cardioform.anatomy.rings import area_mm2, outline
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 from cardioform.reconstruction.valves import opened
 
 _SMOOTHING_MM = 2.0
 _SMALLEST_MM2 = 8.0
-_TIE_BREAK_MM = np.array([0.001, 0.0023, 0.0037])
+_TIE_BREAK_MM = np.array([0.001, 0.0023, 0.0037])  # parts points that are equally far by symmetry
 
 
 def planes_of(slices: Sequence[Slice]) -> tuple[tuple[Plane, ...], list[int]]:

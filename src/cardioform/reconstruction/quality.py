@@ -1,14 +1,16 @@
 """Quality control: what makes a heart doubtful (a warning) or unusable (an error)."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.frame import rim_plane, transform
-from cardioform.anatomy.measures import Named, clearance_mm
-from cardioform.anatomy.shell import vertex_areas, volume_ml
+from cardioform.anatomy.phases import PHASES
+from cardioform.anatomy.shell import Shells, vertex_areas, volume_ml
 from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.anatomy.thickness import clearance_mm
 from cardioform.errors import CardioformError
 from cardioform.reconstruction.stack import column, height
 
@@ -60,7 +62,7 @@ def shifts_mm(contours: Contours, poses: np.ndarray) -> dict[int, float]:
     return {plane: float(np.linalg.norm(transform(poses[plane], at) - at)) for plane, at in centres.items()}
 
 
-def stray_view(shells: Named, contours: Contours, poses: np.ndarray) -> str | None:
+def stray_view(shells: Shells, contours: Contours, poses: np.ndarray) -> str | None:
     """The long-axis view that least agrees with the rest, if it is too far off to be of the same heart and phase."""
     aligned, shifts = contours.moved(poses), shifts_mm(contours, poses)
     excess = {
@@ -74,11 +76,12 @@ def stray_view(shells: Named, contours: Contours, poses: np.ndarray) -> str | No
     return max(excess, key=excess.__getitem__) if max(excess.values(), default=0) > 1 else None
 
 
-def fit_mm(shells: Named, contours: Contours) -> float:
+def fit_mm(shells: Shells, contours: Contours) -> float:
     """The mean distance from the contours at ED and ES, as far as they are below the base, to the surfaces."""
     distances = [np.zeros(1)]
-    for (phase, surface), shell in shells.items():
-        if phase in contours.key_phases and (curves := contours.find(phase, surface)):
+    for phase, surface in product(contours.key_phases, shells.surfaces):
+        if curves := contours.find(phase, surface):
+            shell = shells[phase, surface]
             points, (centre, up) = np.concatenate([curve.points for curve in curves]), rim_plane(shell)
             if len(below := points[(points - centre) @ up < 0]):
                 distances.append(np.abs(clearance_mm(shell, below)))
@@ -103,10 +106,8 @@ def check_size(lv_endo: np.ndarray) -> list[str]:
     return [] if 40 <= volume <= 550 and 0.85 <= length / width <= 3.2 else [f"{size}, which is unusual in an adult."]
 
 
-def check_contraction(shells: Named) -> list[str]:
-    if not {("ED", "lv_endo"), ("ES", "lv_endo")} <= shells.keys():
-        return []
-    ed, es = (volume_ml(shells[phase, "lv_endo"]) for phase in ("ED", "ES"))
+def check_contraction(shells: Shells) -> list[str]:
+    ed, es = (shells.volume_ml(phase, "lv_endo") for phase in PHASES)
     problem = f"The LV is larger at ES ({es:.0f} mL) than at ED ({ed:.0f} mL)."
     if es > 1.1 * ed:
         raise CardioformError(f"{problem} Check whether the phases are swapped.")

@@ -19,7 +19,7 @@ from cardioform.reconstruction.matching import Samples, match, sample_contours
 from cardioform.reconstruction.motion import Motion
 
 _BROAD_REACH_MM, _FINE_REACH_MM = 40.0, 14.0
-_ANCHORS = np.r_[0, (RINGS - 1) * SPOKES + np.arange(0, SPOKES, 4)]
+_ANCHORS = np.r_[0, (RINGS - 1) * SPOKES + np.arange(0, SPOKES, 4)]  # the apex, and every fourth vertex of the rim
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from cardioform.anatomy.slices import widening
 from cardioform.errors import CardioformError
 
 FEWEST_SLICES, MOST_SLICES = 3, 100
-_STRAY_MM2 = 150.0
+_STRAY_MM2 = 150.0  # a contour under this area may be a speck
 
 
 def height(curve: Contour) -> float:

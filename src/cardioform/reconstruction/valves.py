@@ -12,9 +12,9 @@ Curves = dict[str, np.ndarray]
 Base = tuple[np.ndarray, np.ndarray]
 """A point of a plane and its unit normal, which points away from the apex."""
 
-_NO_WALL_MM = 0.9
-_CORNER_MM = 2.5
-_TILT_LEVER_MM = 5.0
+_NO_WALL_MM = 0.9  # a wall this thin is the valve's edge
+_CORNER_MM = 2.5  # of outline beside the valve, which rounds off and is dropped
+_TILT_LEVER_MM = 5.0  # valve points must spread further than this to set a tilt
 
 
 def opened(loops: Curves, normal: np.ndarray) -> tuple[Curves, Curves]:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import matplotlib
 import numpy as np
-from plotly.graph_objects import Figure as Chart
-from plotly.graph_objects import Scatter
+from plotly.graph_objects import Figure as Chart, Scatter
 
 from cardioform.anatomy.aha import SEGMENT_NAMES, segment_centre
 from cardioform.report.section import Scale

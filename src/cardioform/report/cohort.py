@@ -5,19 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.measures import MEASURES
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.report import theme
 from cardioform.report.distributions import histograms, means
 from cardioform.report.section import Block, Figure, Section, Table
 
-TITLES = dict(
-    zip(
-        MEASURES,
-        ("LV EDV, mL", "LV ESV, mL", "LV EF, %", "RV EDV, mL", "RV ESV, mL", "RV EF, %", "LV mass, g"),
-        strict=True,
-    )
-)
+TITLES = {name: entry.title for name, entry in MEASURES.items()}
 _STATUSES = ("failed", "warning", "ok")
 _MOST_DOTS = 3000
 
@@ -47,7 +41,7 @@ def subjects_section(table: pd.DataFrame) -> Section:
 
 def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
     usable = cohort.usable
-    values = usable.filter(MEASURES).rename(columns=TITLES).dropna(axis=1, how="all")
+    values = usable.filter(list(MEASURES)).rename(columns=TITLES).dropna(axis=1, how="all")
     if values.empty:
         return []
     groups = _groups(usable)

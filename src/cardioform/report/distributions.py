@@ -18,9 +18,9 @@ def means(name: str, title: str, values: pd.DataFrame, groups: pd.Series, sharea
     columns |= {column: _cells(values[column], groups, least, "{mean:.1f} ± {std:.1f}") for column in values}
     order = [*sorted(set(groups) - {""}), ""]
     table = pd.DataFrame(columns).reindex(order).dropna(how="all").rename({"": "All"}).reset_index(names="Group")
-    caption = "Mean ± SD." + shareable * (
-        f" A group of under {SMALLEST_GROUP} is left out, with another if the total would give it away."
-    )
+    caption = "Mean ± SD."
+    if shareable:
+        caption += f" A group of under {SMALLEST_GROUP} is left out, with another if the total would give it away."
     return Table(name, title, caption, table, participant=not shareable)
 
 
@@ -37,7 +37,8 @@ def histograms(name: str, title: str, values: pd.DataFrame, shareable: bool, cap
         chart.add_bar(**bars, width=width, name="", showlegend=False, **cell)
         chart.update_xaxes(title=theme.plain(column), showgrid=False, **cell)
         tables.append(bins.assign(measure=column))
-    caption += shareable * f" Bars of under {SMALLEST_GROUP} subjects are left out."
+    if shareable:
+        caption += f" Bars of under {SMALLEST_GROUP} subjects are left out."
     data = pd.concat(tables)[["measure", "from", "to", "subjects"]]
     return Figure(name, title, caption.strip(), chart, data, participant=not shareable, wide=across > 1)
 

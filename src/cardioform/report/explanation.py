@@ -8,7 +8,8 @@ import pandas as pd
 from plotly.graph_objects import Scatter
 
 from cardioform.anatomy.aha import SEGMENT_NAMES
-from cardioform.anatomy.measures import named, volumes
+from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.shell import Shells
 from cardioform.outcomes.evaluation import Explanation
 from cardioform.outcomes.regions import REGIONS, vertex_regions
 from cardioform.report.bullseye import bullseyes
@@ -89,7 +90,7 @@ def _map(table: pd.DataFrame) -> Figure:
 def _salient(table: pd.DataFrame, shells: dict[str, np.ndarray], explanation: Explanation) -> Viewer:
     scenes, phases, surfaces = [], tuple(explanation.phases), tuple(explanation.surfaces)
     for subject, row in table[table["salient"] > 0].sort_values("salient").iterrows():
-        ef = volumes(named(shells[str(subject)], phases, surfaces))["lv_ef_pct"]
+        ef = measure_shells(Shells(shells[str(subject)], phases, surfaces))["lv_ef_pct"]
         note = {1: "With the outcome. ", 0: "Without the outcome. "}.get(row["event"], "")
         note += "" if np.isnan(ef) else f"LV EF {ef:.0f}%."
         scenes.append(Scene(f"{row['salient']}: {subject}", _phases(shells[str(subject)], phases, surfaces), note))
@@ -107,7 +108,9 @@ def _regions(shown: pd.DataFrame, shells: dict[str, np.ndarray], explanation: Ex
             values[[surface == "rv_endo" for surface in surfaces]] = np.nan  # It would hide the septum.
             panels.append(replace(panel, values=values))
         note = f"Score {row['score']:+.2f}. The RV adds {row['rv']:+.2f}."
-        scenes.append(Scene(str(subject), panels, note + f" Strongest region: {row['driver']}." * bool(row["driver"])))
+        if row["driver"]:
+            note += f" Strongest region: {row['driver']}."
+        scenes.append(Scene(str(subject), panels, note))
     meaning = "Red raised the score and blue lowered it, against that region being like the controls'."
     titles = {f"{s} ({shown['score'][s]:+.1f})": added.loc[s].to_numpy()[: len(SEGMENT_NAMES)] for s in shown.index}
     caption = (

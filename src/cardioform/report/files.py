@@ -9,12 +9,12 @@ from matplotlib.image import imsave
 
 from cardioform.anatomy.shell import volume_ml
 from cardioform.formats.atomic import atomic
-from cardioform.formats.folders.stage import claim, write_manifest
+from cardioform.formats.folders.stage import write_manifest
 from cardioform.formats.tables.write import write_table
-from cardioform.report.scenery import stops
+from cardioform.report.scenery import save_still, stops
 from cardioform.report.section import Block, Figure, Picture, Viewer
 from cardioform.report.static import save_chart
-from cardioform.report.still import save_still
+from cardioform.runner.outputs import claim
 
 
 def figures_folder(page: Path) -> Path:

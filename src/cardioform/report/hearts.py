@@ -8,6 +8,7 @@ import pandas as pd
 
 from cardioform.anatomy.contours import Contour
 from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.shell import Shells
 from cardioform.report.cohort import TITLES
 from cardioform.report.section import Panel, Scene, Section, Viewer
 
@@ -21,7 +22,7 @@ class Drawn:
 
     row: pd.Series
     heart: Heart
-    shells: np.ndarray
+    shells: Shells
     contours: Sequence[Contour]
 
 
@@ -44,10 +45,11 @@ def heart_sections(drawn: Sequence[Drawn], usable: int, unreadable: Sequence[str
 
 def _scene(subject: Drawn) -> Scene:
     row, panels = subject.row, []
-    for phase, shells in zip(subject.heart.phases, subject.shells, strict=True):
+    for phase, shells in zip(subject.shells.phases, subject.shells.vertices, strict=True):
         curves = [contour.points for contour in subject.contours if contour.phase == phase]
         panels.append(Panel(phase, shells, subject.heart.surfaces, dots=np.concatenate(curves) if curves else None))
     measures = [TITLES[name].replace(",", f" {row[name]:.0f}") for name in _NOTED if pd.notna(row.get(name))]
     group = f" ({row['group']})" if pd.notna(row.get("group")) else ""
     note = " · ".join(filter(None, [*measures, row.get("message")])).replace(" %", "%")
-    return Scene(row["subject"] + group + " ⚠" * (row["status"] == "warning"), panels, note)
+    mark = " ⚠" if row["status"] == "warning" else ""
+    return Scene(row["subject"] + group + mark, panels, note)

@@ -4,8 +4,7 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
-from plotly.graph_objects import Figure as Chart
-from plotly.graph_objects import Scatter
+from plotly.graph_objects import Figure as Chart, Scatter
 
 from cardioform.outcomes.evaluation import METRICS, Evaluation, with_interval
 from cardioform.outcomes.stats.curves import RISK_GROUPS

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import ndimage
 
 from cardioform.anatomy.frame import plane_normal, transform
-from cardioform.anatomy.heart import PHASES
+from cardioform.anatomy.phases import PHASES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 from cardioform.formats.folders.cohort import Cohort, read_slices, slices_path
 from cardioform.formats.folders.segmentation import read_record

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import key_phases
-from cardioform.anatomy.measures import clearance_mm
+from cardioform.anatomy.phases import key_phases
+from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.thickness import clearance_mm
 from cardioform.formats.folders.model import StoredModel
 from cardioform.report.distributions import histograms
 from cardioform.report.hearts import HANDLING
@@ -19,19 +20,19 @@ STOPS = np.linspace(-3, 3, 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Reconstruction:
-    """A subject's shells and the model's, both in the model's phases and surfaces."""
+class DecodedSubject:
+    """A subject's shells, and those that the model decodes from its code."""
 
     subject: str
-    given: np.ndarray
-    decoded: np.ndarray
+    given: Shells
+    decoded: Shells
     chamfer_mm: float
 
 
 def shape_section(
     model: StoredModel,
-    sweeps: dict[str, np.ndarray],
-    reconstructions: Sequence[Reconstruction],
+    sweeps: dict[str, list[Shells]],
+    reconstructions: Sequence[DecodedSubject],
     errors_mm: pd.Series | None,
     remarks: Sequence[str],
     shareable: bool,
@@ -48,11 +49,12 @@ def shape_section(
     return Section("Shape code", text, [*blocks, *_components(model, sweeps)])
 
 
-def _reconstructions(model: StoredModel, reconstructions: Sequence[Reconstruction]) -> Viewer:
+def _reconstructions(model: StoredModel, reconstructions: Sequence[DecodedSubject]) -> Viewer:
     surfaces, scenes = tuple(model.architecture["surfaces"]), []
     for each in reconstructions:
         panels = []
-        for phase, given, decoded in _ed_and_es(model, each.given, each.decoded):
+        for phase in key_phases(each.decoded.phases):
+            given, decoded = (shells.select([phase], surfaces).vertices[0] for shells in (each.given, each.decoded))
             distance = np.abs([clearance_mm(*pair) for pair in zip(given, decoded, strict=True)])
             panels += [Panel(f"Input, {phase}", given, surfaces), Panel(f"Model, {phase}", decoded, surfaces, distance)]
         scenes.append(Scene(each.subject, panels, f"Chamfer distance {each.chamfer_mm:.2f} mm"))
@@ -64,11 +66,13 @@ def _reconstructions(model: StoredModel, reconstructions: Sequence[Reconstructio
     return Viewer("shape_reconstructions", "Input against reconstruction", caption, scenes, scale, data=data)
 
 
-def _components(model: StoredModel, sweeps: dict[str, np.ndarray]) -> list[Block]:
+def _components(model: StoredModel, sweeps: dict[str, list[Shells]]) -> list[Block]:
     described = {entry["name"]: entry for entry in model.scores.get("components", ())}
     surfaces, scenes = tuple(model.architecture["surfaces"]), []
     for name, sweep in sweeps.items():
-        panels = [Panel(phase, shells, surfaces) for phase, shells in _ed_and_es(model, sweep.swapaxes(0, 1))]
+        phases = key_phases(sweep[0].phases)
+        stops = np.stack([shells.select(phases) for shells in sweep])
+        panels = [Panel(phase, stops[:, index], surfaces) for index, phase in enumerate(phases)]
         scenes.append(Scene(name, panels, f"One SD more of {name}: {_meaning(described[name])}." if described else ""))
     caption = (
         "The model's average heart, with one component moved by up to 3 SD of its training hearts. It is decoded at "
@@ -90,8 +94,3 @@ def _components(model: StoredModel, sweeps: dict[str, np.ndarray]) -> list[Block
 
 def _meaning(entry: dict) -> str:
     return entry["description"] if entry["used"] else "nothing, as the model does not use it"
-
-
-def _ed_and_es(model: StoredModel, *by_phase: np.ndarray) -> list[tuple]:
-    phases = model.architecture["phases"]
-    return [entry for entry in zip(phases, *by_phase, strict=True) if entry[0] in key_phases(phases)]

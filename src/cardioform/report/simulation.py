@@ -94,14 +94,12 @@ def _maps(folder: Path, rows: pd.DataFrame, cohort: Cohort) -> list[Viewer]:
         if not (path := folder / f"{row.subject}.vtu").is_file():
             continue
         nodes, activation_ms = read_activation(path)
-        shells = fit_shells(cohort.heart(row.subject).select(["ED"], SURFACES))[0]
-        reached = np.isfinite(activation_ms)
-        latest = max(latest, float(activation_ms[reached].max()))
-        values = activation_ms[nearest(nodes, shells.reshape(-1, 3))[1]].reshape(shells.shape[:-1])
-        panels = [
-            Panel("Endocardium", shells[::2], SURFACES[::2], values[::2]),
-            Panel("LV epicardium and septum", shells[1:2], SURFACES[1:2], values[1:2]),
-        ]
+        shells = fit_shells(cohort.heart(row.subject).select(["ED"], SURFACES))
+        latest, panels = max(latest, float(np.nanmax(activation_ms))), []
+        for title, surfaces in (("Endocardium", ("lv_endo", "rv_endo")), ("LV epicardium and septum", ("lv_epi",))):
+            (part,) = shells.select(surfaces=surfaces).vertices
+            values = activation_ms[nearest(nodes, part.reshape(-1, 3))[1]].reshape(part.shape[:-1])
+            panels.append(Panel(title, part, surfaces, values))
         scenes.append(Scene(row.subject, panels, f"QRS {row.qrs_ms:.0f} ms. Conduction: {row.conduction}."))
     if not scenes:
         return []

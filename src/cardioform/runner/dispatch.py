@@ -16,7 +16,7 @@ import psutil
 
 from cardioform.errors import CardioformError
 from cardioform.runner.execution import Execution, one_thread
-from cardioform.runner.tasks import Outcome, Task, Work, attempt, failure
+from cardioform.runner.tasks import Attempt, Task, Work, attempt_subject, failure
 from cardioform.runner.worker import Job, attempt_apart, idle_workers, stop_workers
 
 log = logging.getLogger(__name__)
@@ -25,13 +25,15 @@ log = logging.getLogger(__name__)
 _MANY = 60
 """So many subjects repay the start of workers, however quick each is."""
 _WORTH_WORKERS_S = 7
+"""Work of about twice a worker's time to start."""
 _BYTES_A_WORKER = 10**9
 _IN_FLIGHT = 4000
+"""The most tasks that a Dask scheduler holds at once."""
 _CONNECT_S = 20
 
 
-def dispatch(work: Work, tasks: Sequence[Task], staging: Path, execution: Execution) -> Generator[Outcome, None, None]:
-    """Each task's outcome, in any order. Its files wait under `staging` until the next outcome is asked for."""
+def dispatch(work: Work, tasks: Sequence[Task], staging: Path, execution: Execution) -> Generator[Attempt, None, None]:
+    """Each task's attempt, in any order. Its files wait under `staging` until the next attempt is asked for."""
     # If a subject took this very process down last time, it now gets a process of its own.
     marker = staging / "running"
     suspect = marker.read_bytes() if marker.exists() else None
@@ -57,17 +59,17 @@ def dispatch(work: Work, tasks: Sequence[Task], staging: Path, execution: Execut
         shutil.rmtree(own if marker.exists() else staging, ignore_errors=True)
 
 
-def _here(work: Work, left: deque[Task], staging: Path, marker: Path, stay: bool) -> Iterator[Outcome]:
+def _here(work: Work, left: deque[Task], staging: Path, marker: Path, stay: bool) -> Iterator[Attempt]:
     """Take tasks from `left` until, unless they are to `stay`, the rest would repay the start of workers."""
     times_s: list[float] = []
     with one_thread():
         while left and (stay or len(left) == 1 or not _worth_workers(times_s, len(left))):
             marker.write_bytes(left[0].subject.encode())
             started = time.monotonic()
-            outcome = attempt(work, left.popleft(), staging)
+            attempt = attempt_subject(work, left.popleft(), staging)
             times_s.append(time.monotonic() - started)
             marker.unlink()
-            yield outcome
+            yield attempt
 
 
 def _worth_workers(times_s: list[float], left: int) -> bool:
@@ -77,7 +79,7 @@ def _worth_workers(times_s: list[float], left: int) -> bool:
     return sum(times_s[1:]) / len(times_s[1:]) * left > _WORTH_WORKERS_S
 
 
-def _in_workers(job: Job, left: deque[Task], jobs: int) -> Iterator[Outcome]:
+def _in_workers(job: Job, left: deque[Task], jobs: int) -> Iterator[Attempt]:
     pool = ThreadPoolExecutor(jobs)
     try:
         for _, future in _completed(lambda task: pool.submit(attempt_apart, job, task), left, 2 * jobs):
@@ -88,7 +90,7 @@ def _in_workers(job: Job, left: deque[Task], jobs: int) -> Iterator[Outcome]:
         stop_workers(job.staging)
 
 
-def _on_cluster(job: Job, left: deque[Task], address: str) -> Iterator[Outcome]:
+def _on_cluster(job: Job, left: deque[Task], address: str) -> Iterator[Attempt]:
     try:
         import distributed
     except ImportError as error:
@@ -124,7 +126,7 @@ def _same(job: Job) -> Job:
     return job
 
 
-def _unpacked(job: Job, task: bytes) -> Outcome:
+def _unpacked(job: Job, task: bytes) -> Attempt:
     """The task travels as bytes, since Dask would search it for futures and rebuild its dataclasses."""
     return attempt_apart(job, cloudpickle.loads(task))
 

@@ -2,26 +2,21 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cardioform.errors import CardioformError
 
-if TYPE_CHECKING:
-    import pandas as pd
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")} | {"VECLIB_MAXIMUM_THREADS": "1"}
 
 
-Progress = Callable[[str, int, int, str], None]
-"""Receives what is being done, how many are done, their total, and a remark."""
-
-
-def _silent(label: str, done: int, total: int, remark: str) -> None:
-    """Show no progress."""
+def _ignore(*_: object) -> None:
+    """The callback that does nothing."""
 
 
 def _usual_timeout_s() -> float:
@@ -33,19 +28,31 @@ def _usual_timeout_s() -> float:
 
 @dataclass(frozen=True)
 class Execution:
+    """Where and how work is done.
+
+    Attributes:
+        jobs: Worker processes. 1 works in this process, and None uses every core where that repays their start.
+        scheduler: The address of a Dask scheduler, to work on its cluster.
+        overwrite: Replace finished work that had other settings or subjects.
+        exclude: Withdrawn subjects, under any spelling.
+        device: `cpu`, `cuda`, `cuda:1` and so on. None takes the best present.
+        progress: Receives what is being done, how many are done, their total, and a remark.
+        timeout_s: A subject that takes longer in a worker process is stopped, and fails.
+        inputs: Further files that no output may replace, such as the list of withdrawn subjects.
+        on_failure: Receives each subject that fails while the others go on.
+        on_withdrawal: Receives each subject that `exclude` leaves out, once for each stage.
+    """
+
     jobs: int | None = None
-    """Worker processes. 1 works in this process, and None uses every core where that is worth their start."""
     scheduler: str | None = None
-    """The address of a Dask scheduler."""
     overwrite: bool = False
-    exclude: frozenset[str] = frozenset()
-    """Withdrawn subjects. Test with `in`, which knows their other spellings."""
+    exclude: Collection[str] = frozenset()
     device: str | None = None
-    progress: Progress = _silent
+    progress: Callable[[str, int, int, str], None] = _ignore
     timeout_s: float = field(default_factory=_usual_timeout_s)
-    """A subject that takes longer in a worker process is stopped, and fails."""
     inputs: tuple[Path, ...] = ()
-    """Further files that no output may replace, such as the list of withdrawn subjects."""
+    on_failure: Callable[[str], None] = _ignore
+    on_withdrawal: Callable[[str], None] = _ignore
 
     def __post_init__(self) -> None:
         if (self.jobs is not None and self.jobs < 1) or self.timeout_s <= 0:
@@ -56,14 +63,16 @@ class Execution:
             names = [self.exclude] if isinstance(self.exclude, str) else self.exclude
             object.__setattr__(self, "exclude", Withdrawn(names))
 
-    def remaining(self, table: "pd.DataFrame") -> "pd.DataFrame":
-        """The rows whose `subject` is not withdrawn."""
-        from cardioform.formats.folders.stage import remaining
+    def report_failure(self, subject: str, cause: object) -> None:
+        logging.getLogger(__name__).warning("%s failed: %s", subject, cause)
+        self.on_failure(subject)
 
-        return remaining(table, self.exclude)
-
-
-ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")} | {"VECLIB_MAXIMUM_THREADS": "1"}
+    def report_withdrawn(self, subjects: Iterable[str]) -> set[str]:
+        """Those of `subjects` who have withdrawn, whom the caller must now leave out."""
+        withdrawn = {subject for subject in subjects if subject in self.exclude}
+        for subject in withdrawn:
+            self.on_withdrawal(subject)
+        return withdrawn
 
 
 @contextmanager

@@ -7,45 +7,63 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 from filelock import FileLock, Timeout
 
-from cardioform.digest import digest
+from cardioform.digest import digest, file_hash, fingerprint
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
 from cardioform.formats.folders.cohort import Cohort, heart_path
 from cardioform.formats.folders.stage import read_manifest
-from cardioform.runner.tasks import fingerprint
 
 log = logging.getLogger(__name__)
 
 
-_OWN = ("cohort.json", "subjects.csv", "hearts", "slices", "model.json", "weights.safetensors")
+Inputs = Iterable[object]
+"""What a command reads. Those that are not paths, such as a table in memory, cannot be lost."""
+_STORED_PARTS = ("cohort.json", "subjects.csv", "hearts", "slices", "model.json", "weights.safetensors")
 
 
-def check_output(path: Path, begins: str, inputs: Iterable[Path | str | None] = (), overwrite: bool = False) -> None:
-    """Refuse, before any work, a `path` whose writing would lose something.
+def check_output(path: Path, begins: str | None, inputs: Inputs = (), overwrite: bool = False) -> None:
+    """Refuse, before any work, a file whose writing would lose something.
 
-    `begins` is how this kind of output starts, such as `subject,z01`. A file that starts otherwise is replaced only
-    with `overwrite`. One of the `inputs`, or a part of a cohort or model among them, is never replaced.
+    `begins` is how this kind of output starts, such as `subject,z01`. Any other file is replaced only with `overwrite`.
     """
     if path.is_dir():
         raise CardioformError(f"{path} is a folder. Give --out the name of a file.")
-    for source in (Path(source).resolve() for source in inputs if source is not None):
-        parts = [source / name for name in _OWN] if source.is_dir() else [source]
-        if any(path.resolve().is_relative_to(part) or _same(path, part) for part in parts):
-            raise CardioformError(f"{path} is part of the input. Choose another --out.")
-    if path.exists() and path.stat().st_size and not (overwrite or begins_with(path, begins)):
-        raise CardioformError(f"{path} holds something else. Choose another --out, or add --overwrite.")
+    _spare_inputs(path, inputs)
+    if path.exists() and path.stat().st_size and not (begins and begins_with(path, begins)):
+        require_overwrite(path, "something else", overwrite)
     for partial in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
         writer = partial.name.split("-")[1]
         if writer.isdecimal() and not psutil.pid_exists(int(writer)):
             partial.unlink(missing_ok=True)  # A killed run left it.
 
 
-def _same(a: Path, b: Path) -> bool:
-    return a.exists() and b.exists() and a.samefile(b)
+def claim(folder: Path, kind: str, *needed: str, inputs: Inputs = ()) -> dict[str, Any] | None:
+    """The manifest of an earlier output in `folder`, or None if it is new or empty. Any other folder is refused."""
+    _spare_inputs(folder, inputs)
+    if (folder / f"{kind}.json").exists():
+        return read_manifest(folder, kind, *needed)
+    if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
+        raise CardioformError(f"{folder} exists and is not a {kind} folder. Choose a new or empty folder for --out.")
+    return None
+
+
+def require_overwrite(path: Path, content: str, overwrite: bool) -> None:
+    if not overwrite:
+        raise CardioformError(f"{path} holds {content}. Choose another --out, or add --overwrite.")
+
+
+def _spare_inputs(out: Path, inputs: Inputs) -> None:
+    """Refuse an output that is an input, holds one, or is a part of a cohort or model that is one."""
+    for source in (Path(source).resolve() for source in inputs if isinstance(source, Path | str)):
+        if source.exists() and (source.is_relative_to(out.resolve()) or (out.exists() and out.samefile(source))):
+            raise CardioformError(f"{out} holds part of the input. Choose another --out.")
+        if source.is_dir() and any(out.resolve().is_relative_to(source / name) for name in _STORED_PARTS):
+            raise CardioformError(f"{out} is part of the input. Choose another --out.")
 
 
 def begins_with(path: Path, text: str) -> bool:
@@ -75,10 +93,10 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
 
 def record_derived(cohort: Cohort, *paths: Path) -> None:
     """Note that these files were just made from `cohort`. Only those inside its folder are noted."""
-    folder, digest = cohort.folder.resolve(), _digest(cohort)
+    folder, state = cohort.folder.resolve(), _state(cohort)
     for path in (path.resolve() for path in paths):
         if path.is_relative_to(folder):
-            note = {"file": path.relative_to(folder).as_posix(), "cohort": digest, "content": _content(path)}
+            note = {"file": path.relative_to(folder).as_posix(), "cohort": state, "content": file_hash(path)}
             write_json(_note(folder, path), note)
 
 
@@ -86,7 +104,7 @@ def is_current(cohort: Cohort, path: Path) -> bool:
     """Whether a file in the cohort's folder was made from exactly these subjects, and is as it was made."""
     note = _note(cohort.folder.resolve(), path.resolve())
     noted = _read(note)
-    return path.is_file() and (noted.get("cohort"), noted.get("content")) == (_digest(cohort), _content(path))
+    return path.is_file() and (noted.get("cohort"), noted.get("content")) == (_state(cohort), file_hash(path))
 
 
 def remove_derived(folder: Path) -> None:
@@ -95,7 +113,7 @@ def remove_derived(folder: Path) -> None:
     for note in (folder / ".derived").glob("[!.]*.json"):
         noted = _read(note)
         path = (folder / noted.get("file", "")).resolve()
-        if path.is_relative_to(folder) and path.is_file() and _content(path) == noted["content"]:
+        if path.is_relative_to(folder) and path.is_file() and file_hash(path) == noted["content"]:
             path.unlink()
             removed.add(path.relative_to(folder).parts[0])
         note.unlink()
@@ -115,13 +133,8 @@ def _note(folder: Path, path: Path) -> Path:
     return folder / ".derived" / f"{digest(name)}.json"
 
 
-def _content(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _digest(cohort: Cohort) -> str:
-    table = _content(cohort.folder / "subjects.csv")
+def _state(cohort: Cohort) -> str:
+    table = file_hash(cohort.folder / "subjects.csv")
     return hashlib.sha256(json.dumps([cohort.settings, table, cohort.subjects], sort_keys=True).encode()).hexdigest()
 
 

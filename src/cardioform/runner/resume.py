@@ -10,12 +10,15 @@ from typing import Any
 
 import pandas as pd
 
+from cardioform.digest import file_hash
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.stage import read_cells
 from cardioform.formats.tables.write import write_table
 from cardioform.runner.execution import Execution
-from cardioform.runner.outputs import locked, remove_derived
-from cardioform.runner.tasks import Outcome, Record, checksum
+from cardioform.runner.outputs import locked, remove_derived, require_overwrite
+from cardioform.runner.tasks import Attempt, Record
+
+_ASIDE = ".added.csv"
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,21 @@ class Ledger:
         try:
             for name, (size, made) in record["files"].items():
                 found = (self.out / name).stat()
-                if found.st_size != size or (found.st_mtime_ns > recorded and checksum(self.out / name) != made):
+                if found.st_size != size or (found.st_mtime_ns > recorded and file_hash(self.out / name) != made):
                     return False
         except (OSError, TypeError):
             return False
         return True
 
-    def commit(self, outcome: Outcome) -> None:
+    def commit(self, attempt: Attempt) -> None:
         """Move a subject's files into place. The record goes first, so that no file is ever there without one."""
-        self._path(outcome.subject).parent.mkdir(exist_ok=True)
-        self._path(outcome.subject).write_text(json.dumps(outcome.record))
-        if outcome.folder:
-            for name in outcome.record["files"]:
+        self._path(attempt.subject).parent.mkdir(exist_ok=True)
+        self._path(attempt.subject).write_text(json.dumps(attempt.record))
+        if attempt.folder:
+            for name in attempt.record["files"]:
                 (self.out / name).parent.mkdir(parents=True, exist_ok=True)
-                (outcome.folder / name).replace(self.out / name)
-            shutil.rmtree(outcome.folder, ignore_errors=True)
+                (attempt.folder / name).replace(self.out / name)
+            shutil.rmtree(attempt.folder, ignore_errors=True)
 
     def forget(self, subject: str) -> None:
         """Delete a subject's files, the folders that this empties, and its record."""
@@ -72,14 +75,14 @@ def clear_outdated(
     ledger: Ledger,
     earlier: dict[str, Any] | None,
     inputs: dict[str, str],
-    said: set[str],
+    info_columns: set[str],
     settings: dict[str, Any],
     execution: Execution,
     cache: bool,
 ) -> set[str]:
     """Delete what an earlier run left that no longer holds, and return the subjects that need no more work.
 
-    `inputs` are the subjects' fingerprints, and `said` the columns that their input gives.
+    `inputs` are the subjects' fingerprints, and `info_columns` the columns that their input gives.
     """
     out, changed = ledger.out, earlier is not None and earlier["settings"] != settings
     recorded, finished, kept = set(ledger.subjects()), set(), set()
@@ -92,15 +95,15 @@ def clear_outdated(
                 kept.add(subject)
     if earlier and not recorded and (out / "subjects.csv").exists():
         finished = set(earlier["inputs"])  # The folder was copied without its hidden files.
-    withdrawn = {subject for subject in recorded | finished if subject in execution.exclude}
+    withdrawn = execution.report_withdrawn(recorded | finished)
     dropped = set() if cache else finished - set(inputs) - withdrawn
-    if ((changed and finished) or dropped) and not execution.overwrite:
+    if (changed and finished) or dropped:
         cause = "other settings" if changed else f"{len(dropped)} subjects that this input lacks"
-        raise CardioformError(f"{out} holds finished work with {cause}. Choose another folder, or add --overwrite.")
+        require_overwrite(out, f"finished work with {cause}", execution.overwrite)
     if not cache:
         # Under other settings, a synthetic subject is another heart with the same name.
         same = () if changed and settings.get("synthetic") else inputs
-        set_aside(out, same, {*columns, *said}, execution.overwrite)
+        set_aside(out, same, {*columns, *info_columns}, execution.overwrite)
     if finished - kept:
         (out / "subjects.csv").unlink(missing_ok=True)
     if changed or dropped or withdrawn:
@@ -120,9 +123,6 @@ def clear_outdated(
     ):
         partial.unlink(missing_ok=True)
     return kept
-
-
-_ASIDE = ".added.csv"
 
 
 def set_aside(out: Path, subjects: Collection[str], own: Collection[str], overwrite: bool) -> None:

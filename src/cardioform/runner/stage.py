@@ -18,19 +18,19 @@ import pandas as pd
 
 from cardioform import __version__
 from cardioform.digest import digest
-from cardioform.errors import CardioformError, tell_failure
+from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort, read_cohort
-from cardioform.formats.folders.stage import Stage, claim, write_manifest
+from cardioform.formats.folders.stage import Stage, write_manifest
 from cardioform.runner.dispatch import dispatch
 from cardioform.runner.execution import Execution
-from cardioform.runner.outputs import locked
+from cardioform.runner.outputs import claim, locked
 from cardioform.runner.resume import Ledger, clear_outdated, write_subjects
 from cardioform.runner.tasks import Payload, Task, Work, failure
 
 MOST_SUBJECTS = 1_000_000
 _LONGEST_NAME_BYTES = 200
 _UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f\ud800-\udfff]")
-_FAILURES_TOLD = 20
+_FAILURES_LOGGED = 20
 _ROWS_AT_ONCE = 2000
 
 
@@ -53,31 +53,40 @@ def run_stage(
     `revise` adds what only the whole table shows.
     """
     out = out.absolute()
-    tasks = [task for task in tasks if task.subject not in execution.exclude]
+    withdrawn = execution.report_withdrawn(task.subject for task in tasks)
+    tasks = [task for task in tasks if task.subject not in withdrawn]
     _check_names([task.subject for task in tasks])
     settings, ledger = json.loads(json.dumps(settings)), Ledger(out)
     claim(out, kind)
     with locked(out, wait=cache):
         inputs = {task.subject: task.fingerprint for task in tasks}
-        earlier, said = claim(out, kind, "settings", "inputs"), {name for task in tasks for name in task.info}
-        kept = clear_outdated(ledger, earlier, inputs, said, settings, execution, cache)
+        earlier = claim(out, kind, "settings", "inputs")
+        info_columns = {name for task in tasks for name in task.info}
+        kept = clear_outdated(ledger, earlier, inputs, info_columns, settings, execution, cache)
         write_manifest(out, kind, {"settings": settings, "inputs": {} if cache else inputs})
         todo, failures = {task.subject: task for task in tasks if task.subject not in kept}, 0
         if todo or not cache:
             execution.progress(f"Making {kind}", len(kept), len(tasks), "")
-        with closing(dispatch(work, list(todo.values()), out / ".staging", execution)) as outcomes:
-            for done, outcome in enumerate(outcomes, len(kept) + 1):
-                if {name.casefold() for name in outcome.record["files"]} & {"subjects.csv", f"{kind}.json"}:
-                    outcome = failure(todo[outcome.subject], "Its name is that of the folder's own table. Rename it.")
-                ledger.commit(outcome)
-                if outcome.record["status"] == "failed" and (failures := failures + 1) <= _FAILURES_TOLD:
-                    tell_failure(outcome.subject, outcome.record["message"])
+        with closing(dispatch(work, list(todo.values()), out / ".staging", execution)) as attempts:
+            for done, attempt in enumerate(attempts, len(kept) + 1):
+                if {name.casefold() for name in attempt.record["files"]} & {"subjects.csv", f"{kind}.json"}:
+                    attempt = failure(todo[attempt.subject], "Its name is that of the folder's own table. Rename it.")
+                ledger.commit(attempt)
+                if attempt.record["status"] == "failed" and (failures := failures + 1) <= _FAILURES_LOGGED:
+                    execution.report_failure(attempt.subject, attempt.record["message"])
                 execution.progress(f"Making {kind}", done, len(tasks), f"{failures} failed" if failures else "")
         table = _table(tasks, ledger)
         table = revise(table) if revise else table
         if not cache:
             write_subjects(table, out)
     return table
+
+
+def open_cohort(cohort: Cohort | Path | str, execution: Execution) -> Cohort:
+    """A cohort or its folder, without the withdrawn subjects."""
+    if not isinstance(cohort, Cohort):
+        cohort = Cohort.read(Path(cohort).absolute(), "cohort", execution.exclude)
+    return cohort.without(execution.report_withdrawn(cohort.table["subject"]))
 
 
 def _check_names(subjects: list[str]) -> None:

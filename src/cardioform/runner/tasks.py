@@ -1,18 +1,16 @@
 """What a stage asks of one subject, and one attempt at it, which gives a record whatever goes wrong."""
 
 import dataclasses
-import hashlib
 import json
 import logging
 import re
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from cardioform.digest import file_hash, fingerprint
 from cardioform.errors import CardioformError, full_disk
 from cardioform.formats.folders.cohort import Cohort, heart_path
 
@@ -20,6 +18,10 @@ log = logging.getLogger(__name__)
 
 
 Payload = TypeVar("Payload")
+Record = dict[str, Any]
+"""`fingerprint`, `status`, `message`, `values`, and `files`, which gives each file's size and hash."""
+_LONGEST_MESSAGE = 1000
+_REST_OF_PATH = r"""[^\s'"]*[^\s'".,:;)]"""
 
 
 @dataclass(frozen=True)
@@ -42,43 +44,21 @@ class Result:
 Work = Callable[[Task[Payload], Path], Result]
 
 
-def fingerprint(paths: Iterable[Path]) -> str:
-    """A hash of the files' content. For an .npz it is a hash of the checksums inside, which spares reading it."""
-    total = hashlib.sha256()
-    for path in paths:
-        try:
-            if path.suffix == ".npz":
-                with zipfile.ZipFile(path) as archive:
-                    total.update(repr([(e.filename, e.file_size, e.CRC) for e in archive.infolist()]).encode())
-            else:
-                with path.open("rb") as file:
-                    total.update(hashlib.file_digest(file, "sha256").digest())
-        except (OSError, zipfile.BadZipFile):
-            total.update(b"unreadable")
-    return total.hexdigest()[:16]
-
-
 def heart_tasks(cohort: Cohort) -> list[Task[Path]]:
     """A task for each usable subject, whose payload is the path to give `read_heart`."""
     paths = {subject: heart_path(cohort.folder, subject) for subject in cohort.subjects}
     return [Task(subject, fingerprint([path]), path) for subject, path in paths.items()]
 
 
-Record = dict[str, Any]
-"""`fingerprint`, `status`, `message`, `values`, and `files`, which gives each file's size and checksum."""
-
-_LONGEST_MESSAGE = 1000
-
-
 @dataclass(frozen=True)
-class Outcome:
+class Attempt:
     subject: str
     record: Record
     folder: Path | None = None
     """Where its files wait to be moved into place."""
 
 
-def attempt(work: Work, task: Task, staging: Path) -> Outcome:
+def attempt_subject(work: Work, task: Task, staging: Path) -> Attempt:
     """Do the work in a new folder under `staging`. Only a full disk raises, since it is no fault of the subject's."""
     folder = Path(tempfile.mkdtemp(dir=staging))
     try:
@@ -96,26 +76,15 @@ def attempt(work: Work, task: Task, staging: Path) -> Outcome:
         "status": "warning" if result.warnings else "ok",
         "message": without_paths(" ".join(result.warnings), task),
         "values": values,
-        "files": {path.relative_to(folder).as_posix(): [path.stat().st_size, checksum(path)] for path in files},
+        "files": {path.relative_to(folder).as_posix(): [path.stat().st_size, file_hash(path)] for path in files},
     }
-    return Outcome(task.subject, record, folder)
+    return Attempt(task.subject, record, folder)
 
 
-def failure(task: Task, message: str) -> Outcome:
+def failure(task: Task, message: str) -> Attempt:
     message = without_paths(message, task)[:_LONGEST_MESSAGE]
     record = {"fingerprint": task.fingerprint, "status": "failed", "message": message, "values": {}, "files": {}}
-    return Outcome(task.subject, record)
-
-
-def checksum(path: Path) -> int:
-    total = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            total = zlib.crc32(block, total)
-    return total
-
-
-_REST_OF_PATH = r"""[^\s'"]*[^\s'".,:;)]"""
+    return Attempt(task.subject, record)
 
 
 def without_paths(message: str, task: Task) -> str:

@@ -13,7 +13,7 @@ from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.segmentation.network import Architecture
 from cardioform.segmentation.window import SHAPE, Window, heart_pose, normalise, sample, with_neighbours
 
-_ANY_HEADING = 0.25
+_ANY_HEADING = 0.25  # the share of examples that are turned at random
 _ANYWHERE = 0.08
 """The shares of windows that ignore the heart's heading, and its place too. They teach the network to find it."""
 

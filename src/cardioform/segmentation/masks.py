@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 
-_TORN = 0.75
+_TORN = 0.75  # the expected Dice under which an end slice is dropped
 
 
 def clean(labels: np.ndarray) -> np.ndarray:

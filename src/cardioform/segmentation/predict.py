@@ -14,7 +14,7 @@ from cardioform.segmentation.window import SHAPE, Window, heart_pose, normalise,
 
 QUICK = ((0.0, 1, 1.0),)
 CAREFUL = ((-0.2, 1, 1.0), (0.2, -1, 1.0), (0.1, 1, 0.9), (-0.1, -1, 0.9), (0.0, 1, 1.1), (0.0, -1, 1.1))
-"""Looks to average, each a turn in radians, a mirroring and a scale."""
+"""Augmentations to average, each a turn in radians, a mirroring and a scale."""
 _SEARCH_SLICES = 4
 _SEARCH_MM = 450
 _MARGIN_MM = 14
@@ -60,23 +60,23 @@ def predict(
     images: np.ndarray,
     pixel_mm: np.ndarray,
     window: Window,
-    looks: tuple[tuple[float, int, float], ...] = QUICK,
+    augmentations: tuple[tuple[float, int, float], ...] = QUICK,
 ) -> Prediction:
-    """Label a stack (slice, i, j) on its own grid, as the mean of several looks through the window."""
+    """Label a stack (slice, i, j) on its own grid, as the mean of several augmentations through the window."""
     size = np.array(images.shape[1:])
     corners = window.points_mm()[[0, 0, -1, -1], [0, -1, 0, -1]].numpy() / pixel_mm + (size - 1) / 2
     low = np.clip(np.floor(corners.min(0)), 0, size - 1).astype(int)
     high = np.clip(np.ceil(corners.max(0)), low + 1, size).astype(int)
     pixels = Window((low + high - size) / 2 * pixel_mm, np.diag(pixel_mm), (high[0] - low[0], high[1] - low[1]))
-    lit, neighbours = normalise(images, pixel_mm), with_neighbours(len(images))
+    normalised, neighbours = normalise(images, pixel_mm), with_neighbours(len(images))
     total = torch.zeros(len(images) * 3, *pixels.shape)
-    for turn, mirror, scale in looks:
+    for turn, mirror, scale in augmentations:
         change = Window.turned(window.centre_mm, turn, scale, SHAPE).steps_mm * [[1], [mirror]]
-        look = Window(window.centre_mm, change @ window.steps_mm, window.shape)
-        chances = _chances(model, sample(lit, pixel_mm, look.points_mm())[neighbours[:, ::mirror].copy()])
-        back = (pixels.points_mm() - torch.from_numpy(look.centre_mm)) @ torch.from_numpy(np.linalg.inv(look.steps_mm))
+        view = Window(window.centre_mm, change @ window.steps_mm, window.shape)
+        chances = _chances(model, sample(normalised, pixel_mm, view.points_mm())[neighbours[:, ::mirror].copy()])
+        back = (pixels.points_mm() - torch.from_numpy(view.centre_mm)) @ torch.from_numpy(np.linalg.inv(view.steps_mm))
         total += sample(chances[:, 1:].flatten(0, 1), np.ones(2), back.float())
-    inside = total.unflatten(0, (-1, 3)) / len(looks)
+    inside = total.unflatten(0, (-1, 3)) / len(augmentations)
     every = torch.cat([1 - inside.sum(1, keepdim=True), inside], 1)
     kept = trim(clean(every.max(1).indices.byte().numpy()), every.numpy())
     labels = np.zeros(images.shape, np.uint8)

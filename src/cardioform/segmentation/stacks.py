@@ -46,7 +46,9 @@ def assemble(planes: Sequence[Cine]) -> Cine:
     timing = sorted(planes, key=lambda plane: len(plane.images))[len(planes) // 2]
     images, poses = zip(*(_on_grid(plane, middle) for plane in planes), strict=True)
     matched = [frames[plane.frames_at(timing.cycle)] for plane, frames in zip(planes, images, strict=True)]
-    stack = Cine(np.stack(matched, 1), np.stack(poses), timing.cycle, tuple(plane.names[0] for plane in planes))
+    names, beats_ms = tuple(plane.names[0] for plane in planes), [p.beat_ms for p in planes if p.beat_ms]
+    beat_ms = float(np.median(beats_ms)) if beats_ms else None
+    stack = Cine(np.stack(matched, 1), np.stack(poses), timing.cycle, names, beat_ms=beat_ms)
     gaps = np.diff(stack.centres_mm @ middle.normal)
     # Missing slices only widen gaps, so the lower quartile is the planned spacing.
     stack.poses[:, :3, 2] = middle.normal * np.sign(gaps[0]) * np.quantile(np.abs(gaps), 0.25, method="lower")

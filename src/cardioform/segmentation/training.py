@@ -1,4 +1,4 @@
-"""Training a segmenter."""
+"""Training a segmenter, with or without a critic of its masks."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,31 @@ from torch.nn import functional
 
 from cardioform.anatomy.cine import LabelledImages
 from cardioform.nets.training import Hooks, Schedule, Trained, train
-from cardioform.segmentation.adversary import Critic
 from cardioform.segmentation.examples import Examples
 from cardioform.segmentation.network import Segmenter
 
+_WEIGHT = 0.05  # of the critic's loss
 BATCH = 12
+
+
+class Critic(nn.Sequential):
+    """Scores patches of a mask over its image."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            *(nn.Conv2d(5, 16, 4, 2, 1), nn.LeakyReLU(0.2)),
+            *(nn.Conv2d(16, 32, 4, 2, 1), nn.LeakyReLU(0.2)),
+            *(nn.Conv2d(32, 48, 4, 2, 1), nn.LeakyReLU(0.2)),
+            nn.Conv2d(48, 1, 3),
+        )
+
+    def loss(self, images: Tensor, chances: Tensor, shares: Tensor) -> Tensor:
+        """Both players' losses in one sum. Each term's gradient reaches only its own player."""
+        found, true = (torch.cat([images[:, 1:2], masks], 1) for masks in (chances, shares))
+        frozen = {name: parameter.detach() for name, parameter in self.named_parameters()}
+        fooling = functional.softplus(-torch.func.functional_call(self, frozen, found)).mean()
+        telling = functional.softplus(self(found.detach())).mean() + functional.softplus(-self(true)).mean()
+        return _WEIGHT * (fooling + telling)
 
 
 def schedule(steps: int, learning_rate: float, seed: int) -> Schedule:

@@ -14,7 +14,7 @@ from cardioform.segmentation.masks import opening
 SHAPE = (112, 96)
 """The window that training uses, along and across the heading."""
 _LIGHT_MM = 40.0
-_BRIGHTEST = 4.0
+_BRIGHTEST = 4.0  # normalised intensities are clipped here
 
 
 def normalise(images: np.ndarray, pixel_mm: np.ndarray) -> Tensor:

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from cardioform.anatomy.frame import rim_plane
-from cardioform.anatomy.measures import clearance_mm, segment_thickness_mm
-from cardioform.anatomy.shell import normals, vertex_areas, volume_ml
+from cardioform.anatomy.phases import key_phases
+from cardioform.anatomy.shell import Shells, normals, vertex_areas, volume_ml
+from cardioform.anatomy.thickness import clearance_mm, segment_thickness_mm
 from cardioform.errors import CardioformError
-from cardioform.nets.decoder import ShellDecoder
+from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.shape.codes import code_names, decode_shells
-from cardioform.shape.vae import PointVAE
+from cardioform.shape.point_vae import PointVAE
 
 USED_MM = 0.05
 """A component is unused if one SD of it moves the surfaces by less than this."""
@@ -69,9 +70,12 @@ def _component(model: PointVAE, step: np.ndarray) -> dict[str, Any]:
     except CardioformError:  # the papers' decoder, early in its training
         return {"effect_mm": 0.0, "used": False, "description": "gives no surface yet", "changes": {}}
     moves = np.array(
-        [[np.abs(clearance_mm(a, b)) / 2 for a, b in zip(*pair, strict=True)] for pair in zip(low, high, strict=True)]
+        [
+            [np.abs(clearance_mm(a, b)) / 2 for a, b in zip(*pair, strict=True)]
+            for pair in zip(low.vertices, high.vertices, strict=True)
+        ]
     )
-    before, after = _traits(model, low), _traits(model, high)
+    before, after = _traits(low), _traits(high)
     changes = {trait: round((after[trait] - before[trait]) / 2, 2) for trait in before}
     used = bool(moves.mean() >= USED_MM)
     description = (_words(changes) or _place(model, moves)) if used else "unused"
@@ -85,8 +89,9 @@ def _place(model: PointVAE, moves: np.ndarray) -> str:
     return f"local shape, most in the {where} at {model.config.phases[phase]} ({thirds.max():.1f} mm)"
 
 
-def _traits(model: PointVAE, shells: np.ndarray) -> dict[str, float]:
-    phases, first = model.config.phases, dict(zip(model.config.surfaces, shells[0], strict=True))
+def _traits(shells: Shells) -> dict[str, float]:
+    phases = key_phases(shells.phases)
+    first = shells.at(phases[0])
     traits = {"rv_size": volume_ml(first["rv_endo"])} if "rv_endo" in first else {}
     if (endo := first.get("lv_endo")) is not None:
         normal = rim_plane(endo)[1]
@@ -96,8 +101,7 @@ def _traits(model: PointVAE, shells: np.ndarray) -> dict[str, float]:
         if "lv_epi" in first:
             traits["wall_thickness"] = segment_thickness_mm(endo, first["lv_epi"]).mean()
         if "ES" in phases[1:]:
-            contracted = shells[phases.index("ES"), model.config.surfaces.index("lv_endo")]
-            traits["contraction"] = 100 * (1 - volume_ml(contracted) / traits["size"])
+            traits["contraction"] = 100 * (1 - shells.volume_ml("ES", "lv_endo") / traits["size"])
     return {trait: float(value) for trait, value in traits.items()}
 
 

@@ -38,7 +38,7 @@ def parse_conditions(texts: Iterable[str]) -> list[Condition]:
     return conditions
 
 
-def census(measures: Sequence[Mapping[str, float]]) -> dict[str, dict[str, list[float]]]:
+def measure_histograms(measures: Sequence[Mapping[str, float]]) -> dict[str, dict[str, list[float]]]:
     """For each measure, a histogram with round edges, open ends and at least `SMALLEST_BIN` hearts in every bin.
 
     It lets a model say roughly how many of its training hearts met a condition, and holds no value of any one.
@@ -59,7 +59,7 @@ def census(measures: Sequence[Mapping[str, float]]) -> dict[str, dict[str, list[
 
 
 def count_bounds(histograms: Mapping[str, Any], conditions: Sequence[Condition]) -> tuple[int, int, int]:
-    """The fewest and the most hearts of a `census` that can meet all the conditions, and their total."""
+    """The fewest and the most hearts of a `measure_histograms` that can meet all the conditions, and their total."""
     fewest, most = [], []
     for name in {condition.measure for condition in conditions}:
         edges, counts = np.array([-np.inf, *histograms[name]["edges"], np.inf]), np.array(histograms[name]["counts"])

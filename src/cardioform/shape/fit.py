@@ -9,8 +9,8 @@ import torch
 from cardioform.nets.training import Hooks, Trained, train
 from cardioform.shape.components import describe, standardise
 from cardioform.shape.objectives import GuidedObjective, PaperObjective
+from cardioform.shape.point_vae import PointVAE
 from cardioform.shape.presets import Preset
-from cardioform.shape.vae import PointVAE
 
 _MOST_SCORED = 200
 _MOST_STANDARDISED = 5000

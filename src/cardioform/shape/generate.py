@@ -6,16 +6,20 @@ from itertools import islice
 
 import numpy as np
 
-from cardioform.anatomy.measures import clearance_mm, named, thicknesses, volumes
+from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.thickness import clearance_mm, thicknesses
 from cardioform.errors import CardioformError
 from cardioform.shape.codes import decode_shells
 from cardioform.shape.conditions import Condition
-from cardioform.shape.vae import PointVAE
+from cardioform.shape.point_vae import PointVAE
 
 LOWEST_RATE = 0.005
 """Hearts that are rarer than this lie outside what the model has learnt."""
 FEWEST_LIKE = 5
 _CROSSING_MM = 0.5
+"""How far the RV may dip into the LV's wall, which it lies against."""
+_HIGHEST_EF_PCT = 92
 
 
 @dataclass(frozen=True)
@@ -64,25 +68,25 @@ def _draws(
     model: PointVAE, distribution: CodeDistribution, rng: np.random.Generator, conditions: Sequence[Condition]
 ) -> Iterator[np.ndarray | None]:
     """Endless codes, with None for each that is rejected."""
-    config = model.config
     while True:
-        code = (distribution.mean + rng.standard_normal(config.latent) @ distribution.root).astype(np.float32)
-        shells = named(decode_shells(model, code), config.phases, config.surfaces)
-        measures = volumes(shells)
+        code = (distribution.mean + rng.standard_normal(model.config.latent) @ distribution.root).astype(np.float32)
+        shells = decode_shells(model, code)
+        measures = measure_shells(shells)
         if any(condition.measure not in measures for condition in conditions):
             measures |= thicknesses(shells)
         wanted = all(condition.holds(measures[condition.measure]) for condition in conditions)
         yield code if wanted and is_valid(shells) else None
 
 
-def is_valid(shells: dict[tuple[str, str], np.ndarray]) -> bool:
+def is_valid(shells: Shells) -> bool:
     """Whether both ventricles contract but keep a cavity, and no surface crosses the LV's outer one."""
-    measures = volumes(shells)
-    if any(measures[name] <= 0 or measures[name] >= 92 for name in ("lv_ef_pct", "rv_ef_pct")):
+    measures = measure_shells(shells)
+    if any(measures[name] <= 0 or measures[name] >= _HIGHEST_EF_PCT for name in ("lv_ef_pct", "rv_ef_pct")):
         return False
-    for (phase, surface), shell in shells.items():
-        if surface in ("lv_endo", "rv_endo") and (phase, "lv_epi") in shells:
-            outside = clearance_mm(shells[phase, "lv_epi"], shell)
-            if outside.max() > 0 if surface == "lv_endo" else outside.min() < -_CROSSING_MM:
-                return False
+    for phase in shells.phases if "lv_epi" in shells.surfaces else ():
+        own = shells.at(phase)
+        if "lv_endo" in own and clearance_mm(own["lv_epi"], own["lv_endo"]).max() > 0:
+            return False
+        if "rv_endo" in own and clearance_mm(own["lv_epi"], own["rv_endo"]).min() < -_CROSSING_MM:
+            return False
     return True

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cardioform.nets.encoder import mlp
+from cardioform.nets.weights import mlp
 
 
 class Guide(nn.Module):

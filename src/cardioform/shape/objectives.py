@@ -10,19 +10,18 @@ from torch import Tensor
 
 from cardioform.anatomy.shell import RINGS, SPOKES, sample
 from cardioform.nets.chamfer import chamfer
-from cardioform.nets.decoder import ShellDecoder
+from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.shell_distance import shell_distance
 from cardioform.shape.guide import Guide
-from cardioform.shape.paper_loss import Loss, paper_loss
+from cardioform.shape.point_vae import ALPHA, Loss, PointVAE, annealed, draw, kl, paper_loss
 from cardioform.shape.presets import Preset
-from cardioform.shape.vae import PointVAE, draw, kl
 from cardioform.synthetic.population import Population
 
-ALPHAS = (0.01, 0.1, 0.5, 1.0, 2.0)
-"""The weight of the dense loss, which steps up every tenth of the training."""
 PCA_HEARTS = 800
+"""The synthetic hearts whose PCA the decoder starts at."""
 _RESIDENT_BYTES = {"cpu": 2**31, "cuda": 2**33}
 _CODE_NOISE = 0.03
+"""The SD added to the guide's codes, so that near codes decode alike."""
 
 
 def training_population(shells: np.ndarray, surfaces: tuple[str, ...]) -> Population:
@@ -62,7 +61,7 @@ class PaperObjective:
         return self.clouds(self.shells[chosen], rng) if self._resident is None else self._resident[chosen]
 
     def loss(self, clouds: Any, step: int) -> Tensor:
-        alpha = ALPHAS[min(10 * step // self.preset.schedule.steps, len(ALPHAS) - 1)]
+        alpha = annealed(ALPHA, step, self.preset.schedule.steps)
         self._step = self._step or paper_loss(self.model, self.preset.beta, clouds)
         return self._step(clouds, torch.full((), alpha, device=self.device))
 

@@ -2,19 +2,26 @@
 
 from dataclasses import dataclass
 
-from cardioform.nets.decoder import DecoderConfig
-from cardioform.nets.encoder import EncoderConfig
 from cardioform.nets.training import Schedule
-from cardioform.shape.vae import VAEConfig
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, VAEConfig
 
 
 @dataclass(frozen=True)
 class Preset:
+    """A recipe for `train_vae`. `PRESETS` holds `default` and `paper`.
+
+    Attributes:
+        architecture, schedule: The network's sizes, and its optimiser's steps and rate.
+        batch: Hearts in a step.
+        beta: The weight of the KL divergence, against Chamfer distances in millimetres summed over surfaces and
+            phases.
+        validation_share, test_share: Of the people, held out to choose the weights and to score them.
+    """
+
     architecture: VAEConfig
     schedule: Schedule
     batch: int
     beta: float
-    """The weight of the KL divergence, against Chamfer distances in millimetres summed over surfaces and phases."""
     validation_share: float
     test_share: float = 0.0
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import key_phases
+from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.surface import fit_shells
-from cardioform.errors import CardioformError, tell_failure
+from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort, heart_path, read_cohort, read_heart, read_slices, slices_path
 from cardioform.formats.folders.model import StoredModel
-from cardioform.formats.folders.stage import claim
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.write import read_table
 from cardioform.models.loader import ShapeModel, load_vae, suited_model
@@ -26,17 +26,23 @@ from cardioform.report.hearts import Drawn, heart_sections
 from cardioform.report.page import write_page
 from cardioform.report.section import BEGINS, Section, spaced
 from cardioform.report.segmentation import segmentation_sections
-from cardioform.report.shape import STOPS, Reconstruction, shape_section
+from cardioform.report.shape import STOPS, DecodedSubject, shape_section
 from cardioform.runner.execution import Execution
-from cardioform.runner.outputs import check_output, is_current, locked, record_derived
-from cardioform.shape.codes import code_names, decode, decode_shells, encode, reconstruction_error_mm
-from cardioform.shape.vae import PointVAE
+from cardioform.runner.outputs import check_output, claim, current_subjects, is_current, locked, record_derived
+from cardioform.runner.stage import open_cohort
+
+if TYPE_CHECKING:
+    from cardioform.shape.point_vae import PointVAE
 
 log = logging.getLogger(__name__)
 
 
 HEARTS, MOST_HEARTS = 16, 500
 _RECONSTRUCTIONS, _WORST = 8, 2
+"""How many hearts are drawn beside their decoded ones, and how many of those are the worst."""
+_WARNINGS = 3
+"""The most hearts that are drawn for their warnings."""
+_MOST_SLIDERS = 32
 
 
 def write_report(
@@ -48,9 +54,14 @@ def write_report(
     hearts: int = HEARTS,
     show: Sequence[str] = (),
 ) -> Path:
-    """Write the page `out` and its figures beside it, and return its path.
+    """Write a page on all that a cohort's folder holds, with its figures beside it, and return its path.
 
-    About `hearts` subjects are drawn in 3D, with those in `show`. A `shareable` report holds aggregates only.
+    Args:
+        cohort, out: A `Cohort` or its folder, and the .html file.
+        shareable: Aggregates only, with nothing of any one participant.
+        model: A shape model, as for `stored_vae`.
+        execution: Workers, device, withdrawals and overwriting.
+        hearts, show: About how many subjects are drawn in 3D, and which others are too.
     """
     execution, out = execution or Execution(), Path(out)
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
@@ -89,7 +100,7 @@ def write_report(
 
 def _without_withdrawn(cohort: Cohort, execution: Execution) -> Cohort:
     """They also leave the messages of the others, which name a subject that is the same scan."""
-    table = execution.remaining(cohort.table)
+    table = open_cohort(cohort, execution).table
     if "message" in table and (names := set(cohort.table["subject"]) - set(table["subject"])):
         pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, sorted(names, reverse=True)))})(?=\.(?: |$))"
         table["message"] = table["message"].str.replace(pattern, "a withdrawn subject", regex=True)
@@ -133,7 +144,6 @@ def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Se
     for kind in ("simulation", "meshes"):
         for manifest in sorted(cohort.folder.glob(f"[!.]*/{kind}.json")):
             from cardioform.report.simulation import simulation_sections
-            from cardioform.runner.outputs import current_subjects
 
             try:
                 return simulation_sections(
@@ -143,9 +153,6 @@ def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Se
                 log.warning("%s", error)
                 notices.append(f"The {kind} folder is left out: it is unfinished or damaged. Make it again.")
     return []
-
-
-_WARNINGS = 3
 
 
 def choose_hearts(usable: pd.DataFrame, count: int, show: Sequence[str]) -> list[str]:
@@ -166,12 +173,9 @@ def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> t
             drawn[subject] = Drawn(rows.loc[subject], heart, fit_shells(heart), trace(slices).curves if slices else ())
         except CardioformError as error:
             unreadable.append(f"{subject}: {error}")
-            tell_failure(subject, error)
+            execution.report_failure(subject, error)
         execution.progress("Drawing hearts", done, len(subjects), "")
     return drawn, unreadable
-
-
-_MOST_SLIDERS = 32
 
 
 def model_section(
@@ -183,32 +187,33 @@ def model_section(
     device: str | None,
 ) -> Section:
     """`codes` are this model's, by subject, if the cohort has been encoded. If not, the hearts drawn are encoded."""
+    from cardioform.shape.codes import code_names, decode_shells
+
     network, latent = load_vae(model, device), model.architecture["latent"]
     sweeps = {}
     for name, direction in list(zip(code_names(latent), np.eye(latent), strict=True))[:_MOST_SLIDERS]:
         # The papers' decoder may give no surface so far from its average.
         with suppress(CardioformError):
-            sweeps[name] = np.stack([decode_shells(network, value * direction) for value in STOPS])
+            sweeps[name] = [decode_shells(network, value * direction) for value in STOPS]
     reconstructions = []
     for subject in drawn:
         with suppress(CardioformError):
             reconstructions.append(_reconstruct(network, subject, codes))
     reconstructions.sort(key=lambda each: -each.chamfer_mm)
     seen = cohort.usable.get("content_hash", pd.Series()).isin(model.seen).sum()
-    remarks = [f"It was trained on {seen:,} of these hearts, and will fit those better than new ones."] * bool(seen)
+    remarks = [f"It was trained on {seen:,} of these hearts, and will fit those better than new ones."] if seen else []
     errors_mm = None if codes is None else codes["chamfer_mm"]
     return shape_section(model, sweeps, reconstructions, errors_mm, remarks, shareable)
 
 
-def _reconstruct(network: PointVAE, subject: Drawn, codes: pd.DataFrame | None) -> Reconstruction:
+def _reconstruct(network: "PointVAE", subject: Drawn, codes: pd.DataFrame | None) -> DecodedSubject:
+    from cardioform.shape.codes import code_names, decode, decode_shells, encode, reconstruction_error_mm
+
     config, name, heart = network.config, subject.row["subject"], subject.heart
-    heart.select(config.phases, config.surfaces)
-    given = subject.shells[
-        np.ix_([*map(heart.phases.index, config.phases)], [*map(heart.surfaces.index, config.surfaces)])
-    ]
+    given = subject.shells.select(config.phases, config.surfaces)
     if codes is not None and name in codes.index:
         code, error = codes.loc[name, code_names(config.latent)].to_numpy(float), codes.loc[name, "chamfer_mm"]
     else:
         code = encode(network, heart, shells=given)
         error = reconstruction_error_mm(heart, decode(network, code)).mean()
-    return Reconstruction(name, given, decode_shells(network, code), float(error))
+    return DecodedSubject(name, given, decode_shells(network, code), float(error))

@@ -10,16 +10,14 @@ import pandas as pd
 
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort, read_cohort
-from cardioform.formats.folders.stage import claim
 from cardioform.formats.tables.read import open_table
 from cardioform.models.loader import stored_vae, suited_model
 from cardioform.outcomes.evaluation import Evaluation
 from cardioform.runner.execution import Execution
-from cardioform.runner.outputs import locked
+from cardioform.runner.outputs import claim, locked
 from cardioform.study.ecg.mesh import load_settings
 from cardioform.study.hearts.encode import encode_cohort
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
-from cardioform.study.hearts.synthetic import write_example_scans
 from cardioform.study.report import write_report
 from cardioform.study.risk.evaluate import evaluate, evaluation_path, save_evaluation
 from cardioform.study.risk.options import EvaluationOptions
@@ -29,18 +27,30 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Simulating:
-    """How `run` simulates."""
+    """How `run` simulates.
+
+    Attributes:
+        settings: A TOML file of speeds, roots, scar and electrodes.
+        first: Only this many subjects.
+    """
 
     settings: Path | None = None
     first: int | None = None
-    """Only this many subjects."""
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """What `run` gives.
+
+    Attributes:
+        cohort: The hearts.
+        statuses: Each subject's `status`, which is `failed` if any stage failed it.
+        codes, evaluation: As from `cohort_codes` and `evaluate`, or None where that stage did not run.
+        report: The page's path.
+    """
+
     cohort: Cohort
     statuses: pd.DataFrame
-    """Each subject's `status`, which is `failed` if any stage failed it."""
     codes: pd.DataFrame | None
     evaluation: Evaluation | None
     report: Path
@@ -56,7 +66,20 @@ def run(
     series: Path | None = None,
     remarks: dict[str, Any] | None = None,
 ) -> Study:
-    """Reconstruct, encode, evaluate if `question` names an outcome, simulate if asked, and report, all into `out`."""
+    """The main job: reconstruct, encode, evaluate, simulate and report, all into one folder.
+
+    Args:
+        source, out: One subject's file or folder, a tree of them, or a manifest; and the cohort's folder.
+        question: If it names an outcome, that is evaluated.
+        reconstruction: How hearts are made.
+        simulating: If given, ECGs are simulated.
+        execution: Workers, device, withdrawals and overwriting.
+        series, remarks: As for `reconstruct_cohort`.
+
+    >>> outcomes = cf.write_example_scans("scans", count=2)
+    >>> cf.run("scans", "study").report.name
+    'report.html'
+    """
     question, execution, out = question or EvaluationOptions(), execution or Execution(), Path(out)
     _check(question, simulating)
     reconstruct_cohort(source, out, reconstruction, execution, question.key, series, remarks)
@@ -85,8 +108,7 @@ def _analyse(
         stages.append(simulate_all(chosen, folder, execution, settings=simulating.settings))
     try:
         if question.asked:
-            table = question.outcomes if isinstance(question.outcomes, Path | str) else None
-            path = evaluation_path(out, [table, question.key, *execution.inputs], execution.overwrite)
+            path = evaluation_path(out, [question.outcomes, question.key, *execution.inputs], execution.overwrite)
             joined = question if question.key and question.key.exists() else replace(question, key=None)
             evaluation = evaluate(cohort, joined, execution)
             save_evaluation(evaluation, path, cohort, execution.overwrite)
@@ -116,7 +138,12 @@ def _check(question: EvaluationOptions, simulating: Simulating | None) -> None:
 
 
 def demo(out: Path | str, count: int = 40, seed: int = 0, execution: Execution | None = None) -> Study:
-    """`run` on `count` synthetic scans, with ECGs for the first three."""
+    """`run`, into the folder `out`, on `count` synthetic scans from this `seed`, with ECGs for the first three.
+
+    `execution` says where the work is done.
+    """
+    from cardioform.study.hearts.synthetic import write_example_scans
+
     claim(Path(out), "cohort")
     log.info("The hearts and the outcomes in this demonstration are synthetic. Its scores say nothing of patients.")
     with TemporaryDirectory() as scans:

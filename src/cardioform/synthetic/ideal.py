@@ -4,7 +4,7 @@ import numpy as np
 
 from cardioform.anatomy.frame import heart_frame, transform
 from cardioform.anatomy.rings import ring, shell_from_rings
-from cardioform.anatomy.shell import SPOKES
+from cardioform.anatomy.shell import SPOKES, Shells
 
 _LEVELS = 48
 
@@ -36,7 +36,8 @@ def ideal_shells(rng: np.random.Generator, lv_ef_pct: float | None = None, sprea
             _phase(es_radius, es_length, es_outer, es_apex_wall, es_depth, rv_length),
         ]
     )
-    return transform(np.linalg.inv(heart_frame(shells[0, 0], shells[0, 2])), shells)
+    ed = Shells(shells).at("ED")
+    return transform(np.linalg.inv(heart_frame(ed["lv_endo"], ed["rv_endo"])), shells)
 
 
 def _phase(

@@ -15,7 +15,7 @@ from cardioform.errors import CardioformError
 from cardioform.synthetic.population import Population
 from cardioform.synthetic.sections import PIXEL_MM, SIDE, Section, X, Z, cut
 
-_RESLICED = 0.12
+_RESLICED = 0.12  # the share of images that are cut from real stacks
 _RAYS = np.linspace(-np.pi, np.pi, 73)
 _RADII = np.arange(0, 110, 0.5)
 

@@ -5,9 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.measures import named, volumes
-from cardioform.anatomy.shell import volume_ml
+from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.shell import Shells, volume_ml
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.population import Population, thin_segment
 
@@ -15,13 +14,13 @@ SEGMENTS = 16
 EVENTS_PER_YEAR = 0.035
 """At a log hazard of 0."""
 FOLLOW_UP_YEARS = (5, 10)
-_ANCESTORS = 48
+_ANCESTORS = 48  # idealised hearts that a population is blended from
 
 
 @dataclass(frozen=True, eq=False)
 class Planted:
     shells: np.ndarray
-    truth: dict[str, float]
+    values: dict[str, float]
     """`lesion` (1 or 0), `lesion_segment` (0 for none), `true_log_hazard`, `followup_years` and `event`."""
 
 
@@ -36,8 +35,8 @@ def plant(seed: int, index: int, thinning: float = 0.3) -> Planted:
         shells = thin_at_same_ef(shells, segment, thinning)
     risk = log_hazard(shells)
     due, censored = rng.exponential(1 / (EVENTS_PER_YEAR * np.exp(risk))), rng.uniform(*FOLLOW_UP_YEARS)
-    truth = {"lesion": index % 2, "lesion_segment": segment, "true_log_hazard": risk}
-    return Planted(shells, truth | {"followup_years": float(min(due, censored)), "event": int(due <= censored)})
+    values = {"lesion": index % 2, "lesion_segment": segment, "true_log_hazard": risk}
+    return Planted(shells, values | {"followup_years": float(min(due, censored)), "event": int(due <= censored)})
 
 
 def thin_at_same_ef(shells: np.ndarray, segment: int, fraction: float) -> np.ndarray:
@@ -50,7 +49,7 @@ def thin_at_same_ef(shells: np.ndarray, segment: int, fraction: float) -> np.nda
 
 def log_hazard(shells: np.ndarray) -> float:
     """Higher for an LV that is heavy, round, or ejects little."""
-    measures, lv = volumes(named(shells, PHASES, SURFACES)), shells[0, 0]
+    measures, lv = measure_shells(Shells(shells)), Shells(shells)["ED", "lv_endo"]
     ball_ml = np.pi / 6000 * np.linalg.norm(lv[-1].mean(axis=0) - lv[0, 0]) ** 3
     heavy, sphericity = np.log(measures["lv_mass_g"] / 110), np.log(measures["lv_edv_ml"] / ball_ml / 0.4)
     return float(3.5 * heavy + 3.5 * sphericity - 0.06 * (measures["lv_ef_pct"] - 58))

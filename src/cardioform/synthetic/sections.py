@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.draw import polygon
 
+from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.synthetic.scanner import section
 
@@ -29,7 +30,9 @@ def cut(shells: np.ndarray, view: str, rng: np.random.Generator) -> Section | No
     normal = np.array([-np.sin(angle), np.cos(angle), rng.normal(0, 0.04)])
     origin = rng.normal(0, 2, 3)
     curves = []
-    for shell in shells[: 3 if view == "4ch" else 2]:
+    for surface, shell in zip(SURFACES, shells, strict=True):
+        if surface == "rv_endo" and view != "4ch":
+            continue
         points, closed = section(np.asarray(shell, np.float64), origin, normal)
         if closed or len(points) < 12:
             return None

@@ -5,8 +5,8 @@ from pydicom.uid import RLELossless
 
 from cardioform.anatomy.frame import transform
 from cardioform.errors import CardioformError
-from cardioform.formats.scans.dicom import find_dicom
 from cardioform.formats.scans.dicom_cines import read_cines
+from cardioform.formats.scans.discovery import find_sources
 from cardioform.segmentation.stacks import assemble, gap_warnings, latest_at_each_place, parallel_sets
 
 
@@ -98,7 +98,7 @@ def test_linked_folders_are_followed_once(phantom, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "linked").symlink_to(tmp_path / "archive")
     (tmp_path / "in" / "loop").symlink_to(tmp_path / "in")
-    assert [len(source.files) for source in find_dicom(tmp_path / "in")] == [8]
+    assert [len(source.files) for source in find_sources(tmp_path / "in")] == [8]
 
 
 def test_an_anonymiser_that_gives_each_file_its_own_frame_of_reference_does_no_harm(phantom, clean, tmp_path):
@@ -156,7 +156,7 @@ def test_a_file_cut_short_costs_one_frame_and_is_reported(phantom, clean, tmp_pa
     path = phantom.save(phantom.stack(), tmp_path)[12]
     path.with_suffix(".dcm").write_bytes(path.read_bytes()[:kept])
     path.unlink()
-    (source,) = find_dicom(tmp_path)
+    (source,) = find_sources(tmp_path)
     cines, incomplete, warnings = read_cines(source.files.values())
     assert warnings == ["1 of the 48 DICOM files are corrupt or cut short. Copy them again."]
     assert "lacks 1 of its 8 frames" in incomplete["2"]
@@ -174,7 +174,7 @@ def test_studies_in_one_folder_are_told_apart_under_stable_pseudonyms(phantom, t
         phantom.save(phantom.series(1, ("sa", 0), study=study), tmp_path / "mixed")
     (tmp_path / "mixed" / "notes.txt").write_text("not an image")
     phantom.save(phantom.series(1, ("sa", 0)), tmp_path / "alone")
-    mixed, (alone,) = find_dicom(tmp_path / "mixed"), find_dicom(tmp_path / "alone")
+    mixed, (alone,) = find_sources(tmp_path / "mixed"), find_sources(tmp_path / "alone")
     assert [len(source.files) for source in mixed] == [8, 8]
     assert alone.subject == "sc47f5b18b8a430"
     assert len({alone.subject, *(source.subject for source in mixed)}) == 2

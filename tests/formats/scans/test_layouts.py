@@ -8,8 +8,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.masks import read_masks, write_masks
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_subject
-from cardioform.synthetic.masks import rasterised
-from cardioform.synthetic.scanner import Protocol, scan
+from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 GEOMETRIC = ReconstructionOptions("geometric", points=500)
 
@@ -51,7 +50,8 @@ def test_ed_is_the_largest_or_the_first_and_all_frames_can_be_kept(volumes, save
     save(tmp_path / "seg_sa.nii.gz", *cine(volumes, "sa", "ed", "ES", "ED"))
     assert lv_pixels(scan_of(tmp_path, ed_first=True), "sa", "ED") < lv_pixels(scan_of(tmp_path), "sa", "ED")
     every = reconstruct_subject(tmp_path, ReconstructionOptions(phases="all", points=500)).heart
-    assert every.phases == ("frame001", "ES", "ED")
+    assert every.phases == ("frame001", "frame002", "frame003")
+    assert (every.phase("ED").frame, every.phase("ES").frame) == (3, 2)
     two = reconstruct_subject(tmp_path, ReconstructionOptions(points=500)).heart
     np.testing.assert_allclose(every.to_source, two.to_source)
 
@@ -89,8 +89,8 @@ def test_tree_is_searched_but_not_outputs_or_hidden_files(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    found = [(source.subject, source.layout) for source in find_sources(tmp_path)]
-    assert found == [("007", "masks"), ("h1", "clouds"), ("x", "images"), ("y", "masks")]
+    found = [(source.subject, sorted(source.files)) for source in find_sources(tmp_path)]
+    assert found == [("007", ["sa"]), ("h1", ["lv_endo:ED", "lv_epi:ED"]), ("x", ["image_sa"]), ("y", ["sa"])]
     with pytest.raises(CardioformError, match="manifest"):
         find_sources(tmp_path / "out")
 
@@ -103,30 +103,12 @@ def test_manifest_names_any_layout_and_keeps_no_names(stack, clean, tmp_path):
         encoding="cp1252",
     )
     first, second = find_sources(tmp_path / "list.csv")
-    assert (first.subject, first.info, second.layout) == ("007", {"height_cm": 170.5}, "unusable")
+    assert (first.subject, first.info, type(second.reader).__name__) == ("007", {"height_cm": 170.5}, "Unusable")
     assert read_masks(first).content_hash() == clean.values["content_hash"]
 
 
-def test_guide_points_in_any_order_give_the_heart(truth, place, distance_mm, tmp_path):
-    rng = np.random.default_rng(0)
-    contours = scan(truth, rng, Protocol()).moved(place)
-    kinds = {"lv_endo": "LV_ENDOCARDIAL", "lv_epi": "LV_EPICARDIAL", "rv_endo": "RV_FREEWALL"}
-    for frame, phase in ((4, "ED"), (1, "ES")):
-        named = [
-            (c, f"{'SAX' if contours.planes[c.plane].view == 'sa' else 'LAX'}_{kinds[c.surface]}")
-            for c in contours.curves
-        ]
-        named += [(c, "MITRAL_VALVE" if c.surface == "lv_endo" else "TRICUSPID_VALVE") for c in contours.valves]
-        rows = [
-            f"{x}\t{y}\t{z}\t{kind}\t{curve.plane}\t1.0\t{frame}"
-            for curve, kind in named
-            for x, y, z in (
-                rng.permutation(curve.points[:: 1 + (len(curve.points) > 30)]) if curve.phase == phase else ()
-            )
-        ]
-        (tmp_path / f"GPFile_{frame:03}.txt").write_text(
-            "\n".join(["x\ty\tz\tcontour type\tframeID\tweight\ttime frame", *rows])
-        )
+def test_guide_points_in_any_order_give_the_heart(guide_points, truth, place, distance_mm, tmp_path):
+    guide_points(tmp_path)
     subject = reconstruct_subject(tmp_path)
     assert subject.values["base"] == "valve plane"
     assert distance_mm(subject.heart, truth, np.linalg.inv(place) @ subject.heart.to_source) < 0.7

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cardioform.errors import CardioformError
-from cardioform.formats.tables.cells import dates, labels, numbers
+from cardioform.formats.tables.cells import categories, dates, numbers
 from cardioform.formats.tables.read import open_table
 from cardioform.formats.tables.subject_ids import join, read_exclusions
 
@@ -79,7 +79,7 @@ def test_doubtful_numbers_are_refused(given, cause):
 
 def test_labels_ignore_spelling_and_keep_missing_apart():
     given = pd.Series(["Yes", "TRUE", "1.0", " no", "0", "Minf ", "", "Unknown", None])
-    assert list(labels(given).fillna("missing")) == ["1", "1", "1", "0", "0", "minf", *["missing"] * 3]
+    assert list(categories(given).fillna("missing")) == ["1", "1", "1", "0", "0", "minf", *["missing"] * 3]
 
 
 @pytest.mark.parametrize(

@@ -10,20 +10,19 @@ from sklearn import metrics as peer
 from sklearn.linear_model import LogisticRegression
 
 from cardioform.outcomes.risk import Survival
-from cardioform.outcomes.stats.calibration import calibration_scores, calibration_table
 from cardioform.outcomes.stats.comparison import cross_validate, difference_table
-from cardioform.outcomes.stats.curves import curve_table
+from cardioform.outcomes.stats.curves import calibration_scores, calibration_table, curve_table
 from cardioform.outcomes.stats.eigenmap import Eigenmap, salient
 from cardioform.outcomes.stats.estimates import concordance, metrics
 from cardioform.outcomes.stats.folds import balance, folds, hold_out, link
-from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.labels import Labels
 from cardioform.outcomes.stats.regression import regress
 from cardioform.outcomes.stats.survival import hazard_ratios, kaplan_meier
 
 
 def truth_of(event, time=None, person=None):
     person = np.arange(len(event)) if person is None else person
-    return Truth(np.asarray(event, bool), person, None if time is None else np.asarray(time, float))
+    return Labels(np.asarray(event, bool), person, None if time is None else np.asarray(time, float))
 
 
 def survivors(rng, count):
@@ -100,7 +99,7 @@ def test_logistic_regression_equals_scikit_learns():
     truth, features = truth_of(rng.random(200) < expit(x[:, 0] - 4)), pd.DataFrame(x, columns=list("abc"))
     standard = (x - x.mean(axis=0)) / x.std(axis=0)
     theirs = LogisticRegression(tol=1e-10).fit(standard, truth.event).decision_function(standard)
-    assert regress(features, truth)[0](features) + truth.log_odds == pytest.approx(theirs, abs=1e-4)
+    assert regress(features, truth)(features) + truth.log_odds == pytest.approx(theirs, abs=1e-4)
 
 
 def test_cox_gives_the_published_coefficients_for_rossis_data():

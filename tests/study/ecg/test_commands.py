@@ -9,7 +9,7 @@ import wfdb
 
 from cardioform.anatomy.ecg import ECG, ELECTRODES, LEADS
 from cardioform.anatomy.heart import Heart
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.electrophysiology.torso import REFERENCE_MM
 from cardioform.formats.ecg.records import write_ecg
 from cardioform.formats.folders.cohort import heart_path, read_cohort, write_heart
@@ -37,7 +37,7 @@ def make_cohort(folder, hearts, **columns):
 @pytest.fixture(scope="module")
 def heart():
     rng = np.random.default_rng(0)
-    return heart_from_shells(ideal_shells(rng, spread=0), rng, count=2000)
+    return heart_from_shells(Shells(ideal_shells(rng, spread=0)), rng, count=2000)
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from cardioform.anatomy.measures import clearance_mm
 from cardioform.anatomy.surface import fit_shell
+from cardioform.anatomy.thickness import clearance_mm
 from cardioform.formats.folders.cohort import read_cohort, read_slices, slices_path
 from cardioform.formats.folders.model import read_model
 from cardioform.formats.scans.masks import write_masks
@@ -13,8 +13,7 @@ from cardioform.reconstruction.outlines import trace
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort, reconstruct_subject
 from cardioform.synthetic.ideal import ideal_shells
-from cardioform.synthetic.masks import rasterised
-from cardioform.synthetic.scanner import Protocol, scan
+from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 QUICK = ("--method", "geometric", "--points", "3000", "--jobs", "1")
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from cardioform.errors import CardioformError
+from cardioform.runner.execution import Execution
 from cardioform.study.risk.labels import label
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.subjects import open_roster
@@ -64,7 +65,7 @@ def export(subject="eid"):
 
 def ledger(outcomes, names=NAMES, **question):
     outcome = Outcome(outcomes=outcomes, **{"study_end": "2021-01-01"} | question)
-    return label(open_roster(pd.DataFrame({"subject": names}), None, frozenset()), outcome).ledger()
+    return label(open_roster(pd.DataFrame({"subject": names}), None, Execution()), outcome).ledger()
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

@@ -9,13 +9,11 @@ from cardioform.errors import CardioformError
 from cardioform.formats.folders.model import BUNDLED, read_model
 from cardioform.formats.folders.packed import read_packed
 from cardioform.models.loader import load_vae
-from cardioform.nets.decoder import DecoderConfig
-from cardioform.nets.encoder import EncoderConfig
 from cardioform.runner.execution import Execution
 from cardioform.shape import objectives
 from cardioform.shape.codes import decode, encode, reconstruction_error_mm
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, VAEConfig
 from cardioform.shape.presets import PRESETS
-from cardioform.shape.vae import VAEConfig
 from cardioform.study.hearts.surfaces import pack_cohort
 from cardioform.study.train.vae import VAEOptions, train_vae
 

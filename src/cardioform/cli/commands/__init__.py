@@ -1,1 +1,1 @@
-"""One module per command, or per small family of commands."""
+"""One module for each family of commands, as in `study/`."""

@@ -1,59 +1,68 @@
-"""`cardioform run` and `demo`."""
+"""`cardioform run`, `demo` and `report`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from cardioform.cli.app import app
-from cardioform.cli.bundles import Bundle
+import cardioform as cf
+from cardioform.cli.app import Bundle, app
 from cardioform.cli.console import finish
 from cardioform.cli.input_options import Fitting, Input, Key, Series
-from cardioform.cli.options import (
-    How,
-    Out,
-    Seed,
-    Settings,
-)
+from cardioform.cli.options import AnyExecution, CohortFolder, Model, Out, Seed, SerialExecution, Settings
 from cardioform.cli.outcome_options import OPTIONS
 from cardioform.study.risk.options import EvaluationOptions
 
-if TYPE_CHECKING:
-    from cardioform.study.run import Study
 
-
-@app.command()
+@app.command(place=5)
 def run(
     source: Input,
     out: Out,
     options: Annotated[EvaluationOptions, Bundle(EvaluationOptions, OPTIONS | {"key": Key})],
     fitting: Fitting,
-    how: How,
+    execution: AnyExecution,
     simulate: Annotated[bool, Option("--simulate", help="Also make meshes and ECGs.")] = False,
     settings: Settings = None,
     series: Series = None,
 ) -> None:
     """The main job: reconstruct, encode, evaluate where outcomes are known, and report."""
-    from cardioform.study.run import Simulating, run
+    _conclude(
+        cf.run(
+            source, out, options, fitting, cf.Simulating(settings) if simulate or settings else None, execution, series
+        )
+    )
 
-    _conclude(run(source, out, options, fitting, Simulating(settings) if simulate or settings else None, how, series))
 
-
-@app.command()
+@app.command(place=0)
 def demo(
-    how: How,
+    execution: AnyExecution,
     out: Out = Path("demo"),
     count: Annotated[int, Option("-n", "--count", min=12, max=1000, help="How many subjects.")] = 40,
     seed: Seed = 0,
 ) -> None:
     """The whole flow on synthetic scans, with no data and no network."""
-    from cardioform.study.run import demo
-
-    _conclude(demo(out, count, seed, how))
+    _conclude(cf.demo(out, count, seed, execution))
 
 
-def _conclude(study: "Study") -> None:
+def _conclude(study: "cf.Study") -> None:
     if study.evaluation:
         print(study.evaluation.summary())
     print(f"Report: {study.report}")
     finish(study.statuses)
+
+
+@app.command(place=65)
+def report(
+    cohort: CohortFolder,
+    execution: SerialExecution,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="An HTML file.", show_default="COHORT/report.html, or shareable.html")
+    ] = None,
+    shareable: Annotated[bool, Option("--shareable", help="Aggregates only: nothing of any one participant.")] = False,
+    hearts: Annotated[int, Option(min=0, help="How many hearts to draw in 3D.")] = 16,
+    show: Annotated[list[str] | None, Option(metavar="SUBJECT", help="Also draw this subject. Repeatable.")] = None,
+    model: Model = "vae",
+) -> None:
+    """Write one self-contained HTML page on all that a cohort's folder holds."""
+    out = out or cohort / ("shareable.html" if shareable else "report.html")
+    print(cf.write_report(cohort, out, shareable, model, execution, hearts, show or ()))

@@ -43,18 +43,15 @@ def read_ecg(path: Path) -> ECG:
 
 def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = ()) -> None:
     """Write `.hea` and `.dat`, in format 16 with a microvolt a unit. WFDB allows few characters in a name."""
+    import wfdb
+
     record = re.sub(r"[^A-Za-z0-9_-]", "_", subject)
     if record != subject:
         record += "_" + digest(subject)[:6]
     gain = min(_UNITS_PER_MV, int(32767 / max(np.abs(ecg.leads_mv).max(), 1)))
-    digital = np.rint(ecg.leads_mv * gain).astype("<i2")
-    lines = [f"{record} {len(LEADS)} 1000 {digital.shape[1]}"]
-    for lead, samples in zip(LEADS, digital, strict=True):
-        lines.append(f"{record}.dat 16 {gain}(0)/mV 16 0 {samples[0]} {samples.sum(dtype=np.int16)} 0 {lead}")
-    with atomic(folder / f"{record}.dat") as partial:
-        partial.write_bytes(digital.T.tobytes())
-    with atomic(folder / f"{record}.hea") as partial:
-        partial.write_text("".join(f"{line}\n" for line in lines + [f"# {comment}" for comment in comments]), "ascii")
+    digital, each = np.rint(ecg.leads_mv.T * gain).astype(np.int16), len(LEADS)
+    form = {"fmt": ["16"] * each, "adc_gain": [gain] * each, "baseline": [0] * each, "comments": list(comments)}
+    wfdb.wrsamp(record, 1000, ["mV"] * each, list(LEADS), d_signal=digital, write_dir=str(folder), **form)
 
 
 def _columns(path: Path, names: Sequence[str]) -> np.ndarray:

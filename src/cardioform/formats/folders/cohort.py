@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.phases import Phase
 from cardioform.anatomy.slices import Slice
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
-from cardioform.formats.folders.stage import Stage, read_stage
+from cardioform.formats.folders.stage import Stage
+from cardioform.formats.tables.subject_ids import Withdrawn
 
 
 def heart_path(folder: Path, subject: str) -> Path:
@@ -23,13 +25,29 @@ def heart_path(folder: Path, subject: str) -> Path:
 
 
 def write_heart(heart: Heart, path: Path) -> None:
+    phases = [heart.phase(name) for name in heart.phases]
     with atomic(path) as partial:
-        np.savez(partial, points=heart.points, phases=heart.phases, surfaces=heart.surfaces, to_source=heart.to_source)
+        np.savez(
+            partial,
+            points=heart.points,
+            phases=heart.phases,
+            surfaces=heart.surfaces,
+            to_source=heart.to_source,
+            events=[phase.event or "" for phase in phases],
+            frames=[phase.frame or 0 for phase in phases],
+            times_ms=np.array([phase.time_ms for phase in phases], float),
+        )
 
 
 def read_heart(path: Path) -> Heart:
     with stored_arrays(path) as arrays:
-        return Heart(arrays["points"], arrays["phases"], arrays["surfaces"], arrays["to_source"])
+        phases = arrays["phases"].tolist()
+        if "frames" in arrays:  # Releases up to 0.2.0 stored names alone.
+            known = zip(phases, *(arrays[name].tolist() for name in ("frames", "times_ms", "events")), strict=True)
+            phases = [
+                Phase(name, n or None, None if np.isnan(ms) else ms, event or None) for name, n, ms, event in known
+            ]
+        return Heart(arrays["points"], phases, arrays["surfaces"], arrays["to_source"])
 
 
 @contextmanager
@@ -44,7 +62,10 @@ def stored_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
 
 @dataclass(frozen=True, eq=False)
 class Cohort(Stage):
-    """A cohort on disk. `table` is its subjects.csv, which defines it; hearts are read when asked for."""
+    """The cohort in a `folder`, with the `settings` that made it.
+
+    `table` is its subjects.csv, which defines it. Hearts are read one at a time, when asked for.
+    """
 
     def only(self, subjects: Iterable[str]) -> "Cohort":
         """The cohort with just these subjects."""
@@ -61,21 +82,23 @@ class Cohort(Stage):
             return self.usable.set_index("subject")["content_hash"]
         return pd.Series({subject: self.heart(subject).content_hash() for subject in self.subjects})
 
-    def layout(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def layout(self) -> tuple[tuple[Phase, ...], tuple[str, ...]]:
         """The phases and surfaces that most of the first few readable hearts have."""
-        layouts: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
+        layouts: Counter[tuple[tuple[Phase, ...], tuple[str, ...]]] = Counter()
         for subject in self.subjects[:9]:
             with suppress(CardioformError):
                 heart = self.heart(subject)
-                layouts[heart.phases, heart.surfaces] += 1
+                layouts[tuple(map(Phase.of, heart.phases)), heart.surfaces] += 1
         if not layouts:
             raise CardioformError(f"The cohort {self.folder.name} has no usable hearts. See its subjects.csv.")
         return layouts.most_common(1)[0][0]
 
 
 def read_cohort(folder: Path | str, exclude: Collection[str] = ()) -> Cohort:
-    """Open a cohort, without the subjects in `exclude`."""
-    return Cohort(**vars(read_stage(Path(folder).absolute(), "cohort", exclude)))
+    """Open the cohort in a `folder`, without the subjects in `exclude`."""
+    withdrawn = Withdrawn(exclude)
+    cohort = Cohort.read(Path(folder).absolute(), "cohort", withdrawn)
+    return cohort.without([subject for subject in cohort.table["subject"] if subject in withdrawn])
 
 
 def slices_path(folder: Path, subject: str) -> Path:

@@ -15,13 +15,20 @@ from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.stage import read_manifest, write_manifest
 
-BUNDLED = Path(__file__).parents[1] / "models"
+BUNDLED = Path(__file__).parents[2] / "models"
 OWN_LICENCE = "Set by the terms of the training data"
 
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
-    """A model of any kind, as its folder holds it. Nothing in it may be a name or a value of one subject."""
+    """A model of any kind, as its folder holds it. Nothing in it may be a name or a value of one subject.
+
+    Attributes:
+        kind: `vae`, `predictor`, `survival`, `completion` or `segmenter`.
+        architecture, weights: The network's settings, and its arrays by name.
+        training, scores, licence: How it was trained, how well it did, and its terms of use.
+        seen: The `content_hash` of each heart or scan that it was trained on.
+    """
 
     kind: str
     architecture: dict[str, Any]
@@ -30,7 +37,6 @@ class StoredModel:
     scores: dict[str, Any] = field(default_factory=dict)
     licence: str = OWN_LICENCE
     seen: tuple[str, ...] = ()
-    """The `content_hash` of each heart or scan that it was trained on."""
 
     @cached_property
     def hash(self) -> str:
@@ -58,8 +64,10 @@ def write_model(model: StoredModel, folder: Path) -> None:
     )
 
 
-def read_model(model: Path | str, *kinds: str) -> StoredModel:
+def read_model(model: StoredModel | Path | str, *kinds: str) -> StoredModel:
     """Open a model folder, or the bundled model of that name, refusing any that is not of one of `kinds`."""
+    if isinstance(model, StoredModel):
+        return model
     folder = Path(model)
     if not (folder / "model.json").exists() and (BUNDLED / folder / "model.json").exists():
         folder = BUNDLED / folder

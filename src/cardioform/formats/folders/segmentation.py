@@ -63,13 +63,14 @@ def write_segmentation(
             _write(masks.cine.images[frames], grid, folder / f"{name}.nii.gz")
     if SHORT_AXIS not in grids:
         write_json(folder / "poses.json", {SHORT_AXIS: _poses(short).tolist()})
-    said = {field: info[name] for field, name in _INFO_FIELDS.items() if name in info}
+    fields = {field: info[name] for field, name in _INFO_FIELDS.items() if name in info}
     if all_frames and short.cine.whole:
-        said |= {phase: frame + 1 for phase, frame in short.phases.items()}
-    if said:
-        (folder / "Info.cfg").write_text("".join(f"{field}: {value}\n" for field, value in said.items()), "utf-8")
+        fields |= {phase: frame + 1 for phase, frame in short.phases.items()}
+    if fields:
+        (folder / "Info.cfg").write_text("".join(f"{field}: {value}\n" for field, value in fields.items()), "utf-8")
     curve = dict(zip(("lv_ml", "myocardium_ml", "rv_ml"), found.volumes_ml.T.round(2).tolist(), strict=True))
-    write_json(folder / "cine.json", found.values | curve | {"cycle": short.cine.cycle.round(4).tolist()})
+    timing = {"cycle": short.cine.cycle.round(4).tolist(), "beat_ms": short.cine.beat_ms}
+    write_json(folder / "cine.json", found.values | curve | timing)
 
 
 def read_record(path: Path) -> dict[str, Any]:

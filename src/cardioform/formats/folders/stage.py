@@ -6,14 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from cardioform import __version__
-from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.measures import MEASURES
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
 from cardioform.formats.tables.cells import numbers, typed
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 FORMAT_VERSION = 1
+_STATUSES = ("ok", "warning", "failed")
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
@@ -60,21 +61,24 @@ def provenance(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: settings[key] for key in ("synthetic", "licence") if key in settings}
 
 
-def claim(folder: Path, kind: str, *needed: str) -> dict[str, Any] | None:
-    """The manifest of an earlier output in `folder`, or None if it is new or empty. Any other folder is refused."""
-    if (folder / f"{kind}.json").exists():
-        return read_manifest(folder, kind, *needed)
-    if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
-        raise CardioformError(f"{folder} exists and is not a {kind} folder. Choose a new or empty folder for --out.")
-    return None
-
-
 @dataclass(frozen=True, eq=False)
 class Stage:
     folder: Path
     table: pd.DataFrame
     """Its subjects.csv, which says whose files count."""
     settings: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path, kind: str, withdrawn: Collection[str] = ()) -> Self:
+        """The folder's table and settings. A row that is gone earns a warning, unless its subject has `withdrawn`."""
+        manifest, path = read_manifest(folder, kind, "settings"), folder / "subjects.csv"
+        if not path.is_file():
+            raise CardioformError(f"The {kind} folder {folder} is unfinished. Repeat the command that was making it.")
+        table = read_subjects(path, made := manifest.get("inputs", ()))
+        if absent := sum(subject not in withdrawn for subject in set(made) - set(table["subject"])):
+            advice = "Unless you removed them, repeat the command that made it."
+            log.warning("%s lacks %d of the %d subjects. %s", Path(folder.name, path.name), absent, len(made), advice)
+        return cls(folder, table, manifest["settings"])
 
     @property
     def usable(self) -> pd.DataFrame:
@@ -86,34 +90,18 @@ class Stage:
         """The usable subjects."""
         return list(self.usable["subject"])
 
+    def without(self, subjects: Collection[str]) -> Self:
+        """With the rows of these subjects gone."""
+        return replace(self, table=self.table[~self.table["subject"].isin(subjects)].reset_index(drop=True))
+
 
 def usable(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["status"] != "failed"].reset_index(drop=True)
 
 
-def remaining(table: pd.DataFrame, withdrawn: Collection[str]) -> pd.DataFrame:
-    """The rows whose `subject` is not withdrawn."""
-    return table.loc[[subject not in withdrawn for subject in table["subject"]]].reset_index(drop=True)
-
-
-def read_stage(folder: Path, kind: str, exclude: Collection[str] = ()) -> Stage:
-    """The folder's table, without the subjects in `exclude`, and its settings."""
-    manifest, path = read_manifest(folder, kind, "settings"), folder / "subjects.csv"
-    if not path.is_file():
-        raise CardioformError(f"The {kind} folder {folder} is unfinished. Repeat the command that was making it.")
-    table = read_subjects(path, made := manifest.get("inputs", ()))
-    if absent := sum(subject not in exclude for subject in set(made) - set(table["subject"])):
-        advice = "Unless you removed them, repeat the command that made it."
-        log.warning("%s lacks %d of the %d subjects. %s", Path(folder.name, path.name), absent, len(made), advice)
-    return Stage(folder, remaining(table, exclude), manifest["settings"])
-
-
-def find_stage(folder: Path, *kinds: str, exclude: Collection[str] = ()) -> Stage | None:
-    """`read_stage`, or None if the folder is of none of these kinds."""
-    return next((read_stage(folder, kind, exclude) for kind in kinds if (folder / f"{kind}.json").is_file()), None)
-
-
-_STATUSES = ("ok", "warning", "failed")
+def find_stage(folder: Path, *kinds: str) -> Stage | None:
+    """The stage, or None if the folder is of none of these kinds."""
+    return next((Stage.read(folder, kind) for kind in kinds if (folder / f"{kind}.json").is_file()), None)
 
 
 def read_cells(path: Path, subjects: Collection[str], without: Collection[str] = ()) -> pd.DataFrame:

@@ -13,6 +13,12 @@ from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 
+_TRIANGLE, _TETRA = 5, 10  # VTK's cell types
+_OF_NODES = ("surface", "apex_base", "transmural", "rotation_deg", "ventricle")
+_OF_ELEMENTS = ("region", "aha", "fibre", "sheet")
+_MATRICES = ("frame", "to_source")
+_TAGS, _FIBRES, _SHEETS = ("surface", "class"), ("fibre", "fiber", "fibres", "fibers"), ("sheet", "sheets")
+
 
 def read_vtk(path: Path) -> Any:
     """The file's data set, which has points."""
@@ -64,7 +70,7 @@ def _write_ply(points: np.ndarray, faces: np.ndarray | None, path: Path, ras: bo
     triangles = np.zeros(0 if faces is None else len(faces), [("count", "u1"), ("corners", "<i4", 3)])
     triangles["count"], triangles["corners"] = 3, 0 if faces is None else faces
     header = [
-        *("ply", "format binary_little_endian 1.0", *["comment SPACE=RAS"] * ras),
+        *("ply", "format binary_little_endian 1.0", *(["comment SPACE=RAS"] if ras else [])),
         *(f"element vertex {len(points)}", "property float x", "property float y", "property float z"),
         *(f"element face {len(triangles)}", "property list uchar int vertex_indices", "end_header\n"),
     ]
@@ -90,13 +96,6 @@ def _write_vtp(points: np.ndarray, faces: np.ndarray | None, path: Path, ras: bo
         space.InsertNextValue("RAS")
         data.GetFieldData().AddArray(space)
     write_vtk(vtkXMLPolyDataWriter(), data, path)
-
-
-_TRIANGLE, _TETRA = 5, 10
-_OF_NODES = ("surface", "apex_base", "transmural", "rotation_deg", "ventricle")
-_OF_ELEMENTS = ("region", "aha", "fibre", "sheet")
-_MATRICES = ("frame", "to_source")
-_TAGS, _FIBRES, _SHEETS = ("surface", "class"), ("fibre", "fiber", "fibres", "fibers"), ("sheet", "sheets")
 
 
 def write_vtu(

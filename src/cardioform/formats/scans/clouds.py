@@ -1,19 +1,21 @@
 """Surfaces and labelled clouds: VTK, VTP, PLY, STL, OBJ, CSV and NumPy."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import ConvexHull, QhullError
 
-from cardioform.anatomy.heart import PHASES, SURFACES
-from cardioform.anatomy.measures import Named
+from cardioform.anatomy.heart import SURFACES, Clouds
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.phases import given_frames, name_frames
+from cardioform.anatomy.phases import PHASES, given_frames, name_frames
 from cardioform.errors import CardioformError
 from cardioform.formats.meshes.vtk import read_vtk
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.reader import Frames, Reader, SubjectFiles, unusable
 from cardioform.formats.tables.cells import numbers, squeeze
 from cardioform.formats.tables.read import read_sheets
 
@@ -21,7 +23,75 @@ MAX_BYTES = 500_000_000
 _MESHES = (".vtk", ".vtp", ".ply", ".stl", ".obj")
 _LABEL_NAMES = ("surface", "class", "label", "labels", "part", "tag")
 _SAMPLES = 60_000
+"""Points taken from a file of triangles."""
 _COBIVECO = {2: "lv_epi", 3: "lv_endo", 4: "rv_endo"}
+
+
+_WORD = r"(?<![a-z0-9])({})(?![a-z0-9])"
+
+
+_SURFACE_WORDS = {
+    "lv_endo": r"lv[ _-]?endo(cardi(al|um))?",
+    "rv_endo": r"rv[ _-]?endo(cardi(al|um))?",
+    "lv_epi": r"(?<!rv[ _-])(lv[ _-]?)?epi(cardi(al|um))?",
+}
+
+
+class CloudReader(Reader):
+    """Roles are `<surface or cloud>:<phase, frame or nothing>`."""
+
+    columns: ClassVar = {
+        f"{name}_{when}".rstrip("_"): f"{name}:{when}" for name in (*SURFACES, "cloud") for when in ("", *PHASES)
+    }
+    accompanies_masks = True
+
+    def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
+        groups: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+        for path in filter(is_cloud_file, (folder / name for name in names)):
+            stem, surface, when = path.stem, "cloud", ""
+            for name, words in _SURFACE_WORDS.items():
+                if match := re.search(_WORD.format(words) + r"(_(?P<frame>\d+)$)?", stem, re.IGNORECASE):
+                    stem, surface, when = stem.replace(match[0], ""), name, match["frame"] or ""
+                    break
+            if match := re.search(_WORD.format(r"E[DS]|frame(?P<frame>\d+)"), stem, re.IGNORECASE):
+                stem, when = (
+                    stem.replace(match[0], ""),
+                    str(int(match["frame"]) - 1) if match["frame"] else match[0].upper(),
+                )
+            groups[stem.strip(" _-.")][f"{surface}:{when}"].append(path)
+        return [
+            SubjectFiles(prefix or folder.name, self, {role: paths[0] for role, paths in roles.items()})
+            if all(len(paths) == 1 for paths in roles.values())
+            else unusable(prefix or folder.name, "A surface is there in more than one file. Keep one format.")
+            for prefix, roles in groups.items()
+        ]
+
+    def read(self, source: SubjectFiles, frames: Frames) -> Clouds:
+        clouds: Clouds = {}
+        for role, path in source.files.items():
+            surface, _, when = role.partition(":")
+            points, labels, phases = _read(path, f"The file of {surface.replace('cloud', 'points')} {when}".strip())
+            names = np.full(len(points), surface) if surface != "cloud" else _surfaces(labels)
+            if when or phases is None:
+                phases = np.full(len(points), when) if when else _halves(points, names)
+            for phase in dict.fromkeys(phases.tolist()):
+                for name in SURFACES:
+                    if (chosen := (phases == phase) & (names == name)).any():
+                        clouds[phase, name] = points[chosen]
+        found = list(dict.fromkeys(phase for phase, _ in clouds))
+        if "ED" in found:
+            kept = {phase: phase for phase in (found if frames.all_phases else PHASES) if phase in found}
+        elif found and all(map(str.isdigit, found)):
+            by_index = {int(phase): phase for phase in found}
+            sizes = np.zeros(max(by_index) + 1)
+            sizes[list(by_index)] = [_hull_volume(clouds.get((phase, "lv_endo"))) for phase in found]
+            kept = {
+                n: by_index[i]
+                for n, i in name_frames(sizes, given_frames(source.info), frames.ed_first, frames.all_phases).items()
+            }
+        else:
+            raise CardioformError(f"The points are at the phases {found}. Expected ED among them, or numbered frames.")
+        return {(phase, s): clouds[own, s] for phase, own in kept.items() for s in SURFACES if (own, s) in clouds}
 
 
 def is_cloud_file(path: Path) -> bool:
@@ -36,32 +106,6 @@ def is_cloud_file(path: Path) -> bool:
     headers = ({squeeze(cell).removesuffix("mm") for cell in re.split(r"[,;\t|]", line)} for line in start.splitlines())
     named = any({*"xyz"} <= header for header in headers)
     return bool(named or re.match(r"(-?\d+[.,]\d+(e[+-]?\d+)?[,;\t] ?){3}\d", start))
-
-
-def read_clouds(source: Source, ed_first: bool = False, all_phases: bool = False) -> Named:
-    """Points by phase and surface, from files whose roles are `<surface or cloud>:<phase, frame or nothing>`."""
-    clouds: Named = {}
-    for role, path in source.files.items():
-        surface, _, when = role.partition(":")
-        points, labels, phases = _read(path, f"The file of {surface.replace('cloud', 'points')} {when}".strip())
-        names = np.full(len(points), surface) if surface != "cloud" else _surfaces(labels)
-        if when or phases is None:
-            phases = np.full(len(points), when) if when else _halves(points, names)
-        for phase in dict.fromkeys(phases.tolist()):
-            for name in SURFACES:
-                if (chosen := (phases == phase) & (names == name)).any():
-                    clouds[phase, name] = points[chosen]
-    found = list(dict.fromkeys(phase for phase, _ in clouds))
-    if "ED" in found:
-        kept = {phase: phase for phase in (found if all_phases else PHASES) if phase in found}
-    elif found and all(map(str.isdigit, found)):
-        by_index = {int(phase): phase for phase in found}
-        sizes = np.zeros(max(by_index) + 1)
-        sizes[list(by_index)] = [_hull_volume(clouds.get((phase, "lv_endo"))) for phase in found]
-        kept = {n: by_index[i] for n, i in name_frames(sizes, given_frames(source.info), ed_first, all_phases).items()}
-    else:
-        raise CardioformError(f"The points are at the phases {found}. Expected ED among them, or numbered frames.")
-    return {(phase, s): clouds[own, s] for phase, own in kept.items() for s in SURFACES if (own, s) in clouds}
 
 
 def _read(path: Path, role: str) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:

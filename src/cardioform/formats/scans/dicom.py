@@ -1,33 +1,30 @@
 """DICOM studies: finding them, their key to the patients, and a user's choice of series."""
 
-import os
-import warnings
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cardioform.anatomy.cine import Cine
+from cardioform.anatomy.slices import SEGMENTED_VIEWS, SHORT_AXIS
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.dicom_cines import quiet, read_cines
+from cardioform.formats.scans.reader import Frames, Images, Reader, SubjectFiles
 from cardioform.formats.scans.volumes import nifti_stem
 from cardioform.formats.tables.read import open_table
 from cardioform.formats.tables.write import write_table
+from cardioform.segmentation.stacks import assemble, latest_at_each_place, parallel_sets
 
 _SUFFIXES = (".dcm", ".dicom", ".ima")
-_STUDY_TAG = 0x0020000D
+_STUDY_TAG = 0x0020000D  # StudyInstanceUID
 _DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Silence pydicom's remarks on malformed tags, which quote their values."""
-    with warnings.catch_warnings(action="ignore"):
-        yield
+KEY_COLUMNS = ["subject", "patient_id", "study_date", "folder"]
+SERIES_COLUMNS = ("series_sa", "series_2ch", "series_4ch")
 
 
 def read_identity(path: Path) -> Any:
@@ -40,41 +37,53 @@ def read_identity(path: Path) -> Any:
         return read_partial(file, lambda tag, vr, length: int(tag) > _STUDY_TAG, specific_tags=wanted)
 
 
-def find_dicom(root: Path) -> list[Source]:
-    """A source for each study below `root`, named by a hash of its StudyInstanceUID, whatever the files are called.
+class DicomReader(Reader):
+    """A subject is a study, named by a hash of its StudyInstanceUID, whatever its files are called."""
 
-    A file too damaged to name its study goes to the studies in its folder, which then report it.
-    """
-    studies: dict[str, list[Path]] = defaultdict(list)
-    beside: dict[Path, set[str]] = defaultdict(set)
-    damaged = []
-    with quiet():
-        for path in _files_below(root) if root.is_dir() else [root]:
-            uid = None if nifti_stem(path) or not path.is_file() else _study_of(path)
-            if uid:
-                studies[uid].append(path)
-                beside[path.parent].add(uid)
-            elif uid is not None:
-                damaged.append(path)
-    for path in damaged:
-        # With no study beside it, a folder of damaged files is a subject of its own, which fails.
-        for uid in beside[path.parent] or [path.parent.relative_to(root if root.is_dir() else root.parent).as_posix()]:
-            studies[uid].append(path)
-    sources = [
-        Source(pseudonym(uid), "dicom", {str(number): path for number, path in enumerate(paths)})
-        for uid, paths in studies.items()
-    ]
-    return sorted(sources, key=lambda source: source.subject)
+    spans_folders = accompanies_masks = True
+
+    def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
+        """A file too damaged to name its study goes to the studies in its folder, which then report it."""
+        studies: dict[str, list[Path]] = defaultdict(list)
+        with quiet():
+            for path in (folder / name for name in names):
+                if path.is_file() and not nifti_stem(path) and (uid := _study_of(path)) is not None:
+                    studies[uid].append(path)
+        if damaged := studies.pop("", []):
+            # With no study beside it, a folder of damaged files is a subject of its own, which fails.
+            studies = studies or {"/".join(folder.parts[-2:]): []}
+        return [
+            SubjectFiles(pseudonym(uid), self, {str(number): path for number, path in enumerate(paths + damaged)})
+            for uid, paths in studies.items()
+        ]
+
+    def read(self, source: SubjectFiles, frames: Frames) -> Images:
+        planes, incomplete, warnings = read_cines(source.files.values())
+        cells = {view: source.info.get(f"series_{view}") for view in (SHORT_AXIS, *SEGMENTED_VIEWS)}
+        chosen = {view: _chosen(planes, cell) for view, cell in cells.items() if cell}
+        stack = None
+        if (short := chosen.pop(SHORT_AXIS, None)) is not None:
+            if len(parallel_sets([replace(plane, protocol="") for plane in short])) != 1:
+                raise CardioformError("The series chosen for the short axis are not one stack of parallel slices.")
+            stack = assemble(latest_at_each_place(short))
+        if any(len(found) > 1 for found in chosen.values()):
+            raise CardioformError("A long-axis view is one slice. Choose one series, or one slice of it such as 14p2.")
+        named = {view: next(iter(found), None) for view, found in chosen.items()}
+        return Images(stack, planes, named, {}, warnings, incomplete)
+
+    def images(self, source: SubjectFiles) -> SubjectFiles:
+        return source
 
 
-def _files_below(root: Path) -> Iterator[Path]:
-    """Through links too, but each folder once, and nothing hidden."""
-    seen = set()
-    for folder, folders, files in os.walk(root, followlinks=True):
-        again = (real := Path(folder).resolve()) in seen
-        seen.add(real)
-        folders[:] = [] if again else sorted(name for name in folders if name[0] != ".")
-        yield from () if again else (Path(folder, name) for name in sorted(files) if name[0] != ".")
+def _chosen(planes: Sequence[Cine], cell: str) -> list[Cine]:
+    """The planes that a cell of the series table names. A series' number stands for all its slices."""
+    found: list[Cine] = []
+    for name in re.findall(r"[^\s,;]+", re.sub(r"\.0\b", "", cell.lower().replace("none", ""))):
+        if not (matches := [plane for plane in planes if name in (plane.names[0], plane.names[0].partition("p")[0])]):
+            listed = " ".join(plane.names[0] for plane in planes)
+            raise CardioformError(f"The study has no cine series {name}. Its cines are {listed}.")
+        found += matches
+    return [plane for plane in planes if plane in found]
 
 
 def pseudonym(study_uid: str) -> str:
@@ -97,21 +106,18 @@ def _study_of(path: Path) -> str | None:
         return ""
 
 
-KEY_COLUMNS = ["subject", "patient_id", "study_date", "folder"]
-
-
-def identities(sources: Sequence[Source]) -> pd.DataFrame:
+def identities(sources: Sequence[SubjectFiles]) -> pd.DataFrame:
     """Who each DICOM subject is. This reaches no output but the key."""
     rows = []
     with quiet():
-        for source in (source for source in sources if source.layout == "dicom"):
+        for source in (source for source in sources if isinstance(source.reader, DicomReader)):
             path = next(iter(source.files.values()))
             try:
                 header = read_identity(path)
-                said = [str(header.get(name) or "") for name in ("PatientID", "StudyDate")]
+                tags = [str(header.get(name) or "") for name in ("PatientID", "StudyDate")]
             except Exception:  # A folder of damaged files names no one.
-                said = ["", ""]
-            rows.append([source.subject, *said, str(path.parent.absolute())])
+                tags = ["", ""]
+            rows.append([source.subject, *tags, str(path.parent.absolute())])
     return pd.DataFrame(rows, columns=KEY_COLUMNS)
 
 
@@ -129,10 +135,7 @@ def write_key(table: pd.DataFrame, path: Path, out: Path) -> None:
     path.chmod(0o600)
 
 
-SERIES_COLUMNS = ("series_sa", "series_2ch", "series_4ch")
-
-
-def with_series(sources: Sequence[Source], path: Path) -> list[Source]:
+def with_series(sources: Sequence[SubjectFiles], path: Path) -> list[SubjectFiles]:
     """The sources, with the series that a table chooses for them in their `info`. An empty cell chooses nothing."""
     table = open_table(path)
     columns = {found: name for name in SERIES_COLUMNS if (found := table.find(name))}

@@ -1,26 +1,30 @@
 """The cines in a DICOM study's files, classic or enhanced: one for each slice that was acquired."""
 
 import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cardioform.anatomy.cine import Cine
+from cardioform.anatomy.cine import BEAT_MS, Cine
 from cardioform.errors import CardioformError
-from cardioform.formats.scans.dicom import quiet
 from cardioform.formats.scans.volumes import MAX_SIDE, MAX_VOXELS
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY MAP", "FLOW_ENCODED", "PERFUSION"}
-_BALANCED_FROM_DEG = 25
+_BALANCED_FROM_DEG = 25  # the least flip angle of a balanced cine
+MIN_FRAMES = 8
+_MAX_FRAMES_LOST = 2
+"""In a row. Neighbours stand in for so many."""
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class DicomFrame:
     file: Any
     """The pydicom dataset. Its pixels are decoded only if they belong to a cine."""
     index: int
@@ -43,7 +47,7 @@ class Frame:
         return image.max() - image if self.file.PhotometricInterpretation == "MONOCHROME1" else image
 
 
-def read_frames(path: Path) -> tuple[Any, list[Frame]]:
+def read_frames(path: Path) -> tuple[Any, list[DicomFrame]]:
     """The dataset, and its frames that could be part of a cine. A damaged file raises whatever pydicom does."""
     import pydicom
 
@@ -68,7 +72,7 @@ def _items(group: Any) -> list[Any]:
     return [element.value[0] for element in group if element.VR == "SQ" and element.value and not element.is_private]
 
 
-def _frame(file: Any, index: int, places: list[Any]) -> Frame | None:
+def _frame(file: Any, index: int, places: list[Any]) -> DicomFrame | None:
     def tag(*names: str, default: Any = None) -> Any:
         values = (place.get(name) for name in names for place in places)
         return next((value for value in values if value is not None and value != ""), default)
@@ -89,7 +93,7 @@ def _frame(file: Any, index: int, places: list[Any]) -> Frame | None:
     time = tag("NominalCardiacTriggerDelayTime", "TriggerTime")
     # Tagged and flow cines have low flip angles, and are often planned on the very slices of the stack.
     balanced = float(tag("FlipAngle", default=90)) >= _BALANCED_FROM_DEG
-    return Frame(
+    return DicomFrame(
         file,
         index,
         series=int(tag("SeriesNumber", default=0)),
@@ -101,12 +105,6 @@ def _frame(file: Any, index: int, places: list[Any]) -> Frame | None:
         protocol="balanced" if balanced else "spoiled",
         derived=kind[0] == "DERIVED",
     )
-
-
-MIN_FRAMES = 8
-_CYCLE_MS = (250, 2500)
-_MAX_FRAMES_LOST = 2
-"""In a row. Neighbours stand in for so many."""
 
 
 def read_cines(paths: Iterable[Path]) -> tuple[list[Cine], dict[str, str], list[str]]:
@@ -122,7 +120,7 @@ def read_cines(paths: Iterable[Path]) -> tuple[list[Cine], dict[str, str], list[
         for name, run in zip(_names(runs), runs, strict=True):
             whole = [(frame, image) for frame in run if (image := _decode(frame)) is not None]
             damaged |= {id(frame.file) for frame in run} - {id(frame.file) for frame, _ in whole}
-            fractions, count = _fractions(run)
+            fractions, count, beat_ms = _fractions(run)
             fractions = fractions[[run.index(frame) for frame, _ in whole]]
             if not whole or np.diff(fractions, append=fractions[0] + 1).max() * count > _MAX_FRAMES_LOST + 1.5:
                 warnings.append(f"Series {name} was left out: only {len(whole)} of its {count} frames can be read.")
@@ -132,7 +130,7 @@ def read_cines(paths: Iterable[Path]) -> tuple[list[Cine], dict[str, str], list[
                     f"Series {name} lacks {count - len(whole)} of its {count} frames; the nearest stood in."
                 )
             images = np.stack([image for _, image in whole])[:, None]
-            cines.append(Cine(images, run[0].pose[None], fractions, (name,), run[0].protocol))
+            cines.append(Cine(images, run[0].pose[None], fractions, (name,), run[0].protocol, beat_ms=beat_ms))
     if damaged:
         warnings.insert(0, f"{len(damaged)} of the {total} DICOM files are corrupt or cut short. Copy them again.")
     if not cines:
@@ -143,9 +141,9 @@ def read_cines(paths: Iterable[Path]) -> tuple[list[Cine], dict[str, str], list[
     return cines, incomplete, warnings
 
 
-def _read_all(paths: Iterable[Path]) -> tuple[list[Frame], int, set[object]]:
+def _read_all(paths: Iterable[Path]) -> tuple[list[DicomFrame], int, set[object]]:
     """Frames, without those of files that were copied twice; the number of files; and the damaged ones."""
-    files: dict[object, list[Frame]] = {}
+    files: dict[object, list[DicomFrame]] = {}
     patients, total = set(), 0
     damaged: set[object] = set()
     for path in paths:
@@ -166,9 +164,9 @@ def _read_all(paths: Iterable[Path]) -> tuple[list[Frame], int, set[object]]:
     return [frame for frames in files.values() for frame in frames], total, damaged
 
 
-def _planes(frames: list[Frame]) -> Iterator[list[Frame]]:
+def _planes(frames: list[DicomFrame]) -> Iterator[list[DicomFrame]]:
     """Frames of one series that lie in one place."""
-    series: dict[tuple[str, ...], list[list[Frame]]] = defaultdict(list)
+    series: dict[tuple[str, ...], list[list[DicomFrame]]] = defaultdict(list)
     for frame in sorted(frames, key=lambda frame: frame.order):
         planes = series[frame.acquisition]
         same = (plane for plane in reversed(planes) if np.abs(plane[0].pose - frame.pose).max() < 0.05)
@@ -179,13 +177,13 @@ def _planes(frames: list[Frame]) -> Iterator[list[Frame]]:
     return (plane for planes in series.values() for plane in planes)
 
 
-def _coplanar(first: Frame, second: Frame) -> bool:
+def _coplanar(first: DicomFrame, second: DicomFrame) -> bool:
     """Whether the second's axes and origin lie within a tenth of a slice of the first's plane."""
     across = np.linalg.solve(first.pose, second.pose)[2]
     return bool(np.abs(across[[0, 1, 3]] * [100, 100, 1]).max() < 0.1)
 
 
-def _repeats(plane: list[Frame]) -> list[list[Frame]]:
+def _repeats(plane: list[DicomFrame]) -> list[list[DicomFrame]]:
     """Each pass through the cycle, in order of time. One series may hold a slice twice."""
     if any(frame.time_ms is None for frame in plane):
         return [plane]
@@ -196,7 +194,7 @@ def _repeats(plane: list[Frame]) -> list[list[Frame]]:
     return [[plane[index] for index in indices[times[indices].argsort()]] for indices in passes]
 
 
-def _spans_a_cycle(run: list[Frame]) -> bool:
+def _spans_a_cycle(run: list[DicomFrame]) -> bool:
     """Maps and perfusion also repeat one slice, but at one trigger time, or over many beats."""
     count = max(len(run), run[0].expected)
     if count < MIN_FRAMES or len(run) < 2:
@@ -205,34 +203,41 @@ def _spans_a_cycle(run: list[Frame]) -> bool:
         return len(run) == run[0].expected
     times = np.array([frame.time_ms for frame in run])
     step = np.median(np.diff(times))
-    return bool(step * count > max(_CYCLE_MS[0], np.ptp(times) / 2) and np.ptp(times) < _CYCLE_MS[1])
+    return bool(step * count > max(BEAT_MS[0], np.ptp(times) / 2) and np.ptp(times) < BEAT_MS[1])
 
 
-def _fractions(run: list[Frame]) -> tuple[np.ndarray, int]:
-    """Each frame's place in this slice's own heartbeat, and how many frames that beat should have."""
+def _fractions(run: list[DicomFrame]) -> tuple[np.ndarray, int, float | None]:
+    """Each frame's place in this slice's own heartbeat, how many frames that beat should have, and its ms."""
     if any(frame.time_ms is None for frame in run):
-        return np.arange(len(run)) / len(run), len(run)
+        return np.arange(len(run)) / len(run), len(run), None
     times = np.array([frame.time_ms for frame in run])
     gaps = np.diff(times)
     step = np.ptp(times) / np.rint(gaps / np.median(gaps)).sum()
     lost_first = 0 if len(run) >= run[0].expected else np.floor(times[0] / step + 0.25)
     times += lost_first * step - times[0]
     count = round(times[-1] / step) + 1
-    count = run[0].expected if count < run[0].expected < _CYCLE_MS[1] / step else count
-    return times / (step * count), count
+    count = run[0].expected if count < run[0].expected < BEAT_MS[1] / step else count
+    return times / (step * count), count, float(step * count)
 
 
-def _decode(frame: Frame) -> np.ndarray | None:
+def _decode(frame: DicomFrame) -> np.ndarray | None:
     try:
         return frame.pixels()
     except Exception:  # Each decoder has errors of its own.
         return None
 
 
-def _names(runs: list[list[Frame]]) -> Iterator[str]:
+def _names(runs: list[list[DicomFrame]]) -> Iterator[str]:
     """The series' number, followed by `p` and a count where the series holds several slices."""
     sizes = Counter(run[0].series for run in runs)
     seen: Counter[int] = Counter()
     for series in (run[0].series for run in runs):
         seen[series] += 1
         yield f"{series}p{seen[series]}" if sizes[series] > 1 else str(series)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence pydicom's remarks on malformed tags, which quote their values."""
+    with warnings.catch_warnings(action="ignore"):
+        yield

@@ -1,5 +1,7 @@
 """biv-me's guide points: a GPFile_<frame>.txt of labelled contour points for each frame."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from cardioform.anatomy.rings import area_mm2
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.clouds import MAX_BYTES
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.reader import Frames, Reader, SubjectFiles
 
 _PARTS = {
     "lv_endo": ("LV_ENDOCARDIAL",),
@@ -19,37 +21,47 @@ _PARTS = {
     "rv_endo": ("RV_FREEWALL", "RV_SEPTUM"),
 }
 _VALVES = {"lv_endo": "MITRAL_VALVE", "rv_endo": "TRICUSPID_VALVE"}
-_MOST_POINTS = 400
-Frame = dict[int, dict[str, np.ndarray]]
+_MOST_POINTS = 400  # of one contour, since ordering them takes cubic time
+GuidePoints = dict[int, dict[str, np.ndarray]]
 """Points by slice and kind."""
 
 
-def read_guidepoints(source: Source, ed_first: bool = False, all_phases: bool = False) -> Contours:
-    """Read the files whose roles are `frame_<number>`. The planes come from the points themselves."""
-    frames = {int(role.removeprefix("frame_")): _read(path) for role, path in source.files.items()}
-    sizes = np.zeros(max(frames) + 1)
-    for index, frame in frames.items():
-        loops = (kinds["SAX_LV_ENDOCARDIAL"] for kinds in frame.values() if "SAX_LV_ENDOCARDIAL" in kinds)
-        sizes[index] = sum(np.sqrt(np.prod(np.linalg.eigvalsh(np.cov(loop.T))[1:])) for loop in loops if len(loop) > 5)
-    if not sizes.any():
-        raise CardioformError("The guide points have no SAX_LV_ENDOCARDIAL contours.")
-    chosen = {p: frames[i] for p, i in name_frames(sizes, given_frames(source.info), ed_first, all_phases).items()}
-    numbers, planes = _planes(list(chosen.values()))
-    curves, valves = [], []
-    for phase, frame in chosen.items():
-        for index, number in enumerate(numbers):
-            kinds, short = frame.get(number, {}), planes[index].view == SHORT_AXIS
-            for surface, parts in _PARTS.items():
-                names = [f"{'SAX' if short else 'LAX'}_{part}" for part in parts]
-                if len(kinds.get(names[0], ())) > 5:
-                    curve = _ordered(np.concatenate([kinds[name] for name in names if name in kinds]))
-                    if not short or area_mm2(curve) > 5:
-                        curves.append(Contour(evenly(curve, short), surface, phase, index))
-            valves += [Contour(kinds[kind], name, phase, index) for name, kind in _VALVES.items() if kind in kinds]
-    return Contours(planes, tuple(curves), tuple(valves))
+class GuidePointReader(Reader):
+    """Roles are `frame_<number>`. The planes come from the points themselves."""
+
+    def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
+        matches = (re.fullmatch(r"GPFile_(\d+)\.txt", name, re.IGNORECASE) for name in names)
+        files = {f"frame_{int(match[1])}": folder / match[0] for match in matches if match}
+        return [SubjectFiles(folder.name, self, files)] if files else []
+
+    def read(self, source: SubjectFiles, frames: Frames) -> Contours:
+        cine = {int(role.removeprefix("frame_")): _read(path) for role, path in source.files.items()}
+        sizes = np.zeros(max(cine) + 1)
+        for index, frame in cine.items():
+            loops = (kinds["SAX_LV_ENDOCARDIAL"] for kinds in frame.values() if "SAX_LV_ENDOCARDIAL" in kinds)
+            sizes[index] = sum(
+                np.sqrt(np.prod(np.linalg.eigvalsh(np.cov(loop.T))[1:])) for loop in loops if len(loop) > 5
+            )
+        if not sizes.any():
+            raise CardioformError("The guide points have no SAX_LV_ENDOCARDIAL contours.")
+        indices = name_frames(sizes, given_frames(source.info), frames.ed_first, frames.all_phases)
+        chosen = {phase: cine[index] for phase, index in indices.items()}
+        numbers, planes = _planes(list(chosen.values()))
+        curves, valves = [], []
+        for phase, frame in chosen.items():
+            for index, number in enumerate(numbers):
+                kinds, short = frame.get(number, {}), planes[index].view == SHORT_AXIS
+                for surface, parts in _PARTS.items():
+                    names = [f"{'SAX' if short else 'LAX'}_{part}" for part in parts]
+                    if len(kinds.get(names[0], ())) > 5:
+                        curve = _ordered(np.concatenate([kinds[name] for name in names if name in kinds]))
+                        if not short or area_mm2(curve) > 5:
+                            curves.append(Contour(evenly(curve, short), surface, phase, index))
+                valves += [Contour(kinds[kind], name, phase, index) for name, kind in _VALVES.items() if kind in kinds]
+        return Contours(planes, tuple(curves), tuple(valves))
 
 
-def _read(path: Path) -> Frame:
+def _read(path: Path) -> GuidePoints:
     try:
         if path.stat().st_size > MAX_BYTES // 50:
             raise ValueError("too large")
@@ -66,7 +78,7 @@ def _read(path: Path) -> Frame:
     }
 
 
-def _planes(frames: list[Frame]) -> tuple[list[int], tuple[Plane, ...]]:
+def _planes(frames: list[GuidePoints]) -> tuple[list[int], tuple[Plane, ...]]:
     found = {}
     for number in sorted({number for frame in frames for number in frame}):
         kinds = [item for frame in frames for item in frame.get(number, {}).items()]

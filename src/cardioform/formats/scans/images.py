@@ -1,23 +1,49 @@
 """Cine images, alone to segment or with their masks to train on."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cardioform.anatomy.cine import Cine, LabelledImages
-from cardioform.anatomy.heart import PHASES
-from cardioform.anatomy.phases import given_frames, name_frames
-from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS
+from cardioform.anatomy.phases import PHASES, given_frames, name_frames
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SEGMENTED_VIEWS, SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.segmentation import Grid
 from cardioform.formats.scans.labels import convention, whole_numbers
 from cardioform.formats.scans.mask_frames import VIEWS
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.reader import Images, SubjectFiles
 from cardioform.formats.scans.volumes import check_spacing, read_volume, slice_poses
 
 
-def read_images(source: Source, view: str) -> tuple[Cine, Grid, bool] | None:
+def read_images(source: SubjectFiles) -> Images:
+    """The files whose roles are a view after `image_`, for a cine, or such as `image_sa_ED` for one phase."""
+    source = replace(source, files={role.removeprefix("image_"): path for role, path in source.files.items()})
+    if (short := _read_view(source, SHORT_AXIS)) is None:
+        raise CardioformError("There is no short-axis image. Long-axis views alone are not enough.")
+    stack, grid, placed = short
+    if stack.images.shape[1] < 3:
+        raise CardioformError(f"The short-axis image has {stack.images.shape[1]} slices. Expected 3 or more.")
+    grids, named, warnings = {SHORT_AXIS: grid}, {}, []
+    for view in SEGMENTED_VIEWS:
+        try:
+            if not (long := _read_view(source, view)):
+                continue
+            cine, grid, also_placed = long
+            if not (placed and also_placed):
+                raise CardioformError("The headers do not place it against the stack.")
+            if cine.images.shape[1] > 1:
+                raise CardioformError(f"It has {cine.images.shape[1]} slices. Expected one.")
+            if not (cine.phases or (stack.whole and cine.whole)):
+                raise CardioformError("Its frames cannot be matched to those of the stack.")
+            named[view], grids[view] = cine, grid
+        except CardioformError as error:
+            warnings.append(f"The {view} view was left out. {error}")
+    return Images(stack, (), named, grids, warnings)
+
+
+def _read_view(source: SubjectFiles, view: str) -> tuple[Cine, Grid, bool] | None:
     """A view's cine, or else its ED and ES; its grid; and whether its header places it in the scanner."""
     import nibabel
 
@@ -41,20 +67,20 @@ def read_images(source: Source, view: str) -> tuple[Cine, Grid, bool] | None:
         raise CardioformError(f"{name} at ED is missing.")
     poses = slice_poses(first.to_world, images.shape[1])
     loaded: Any = nibabel.load(source.files[roles[0]])
-    return Cine(images, poses, phases=phases), Grid(loaded.header, first.axes, np.arange(len(poses))), first.placed
+    cine = Cine(images, poses, phases=phases, beat_ms=first.beat_ms)
+    return cine, Grid(loaded.header, first.axes, np.arange(len(poses))), first.placed
 
 
-def labelled_files(source: Source, view: str) -> list[tuple[Path, Path]]:
+def labelled_files(source: SubjectFiles, view: str) -> list[tuple[Path, Path]]:
     """The view's pairs of image and mask: those of ED and ES, or else that of the cine."""
-    prefixes = ("", "mask_") if source.layout == "images" else ("image_", "")
     for roles in ([f"{view}_{phase}" for phase in PHASES], [view]):
-        pairs = [[source.files.get(prefix + role) for prefix in prefixes] for role in roles]
+        pairs = [(source.files.get(f"image_{role}"), source.files.get(role)) for role in roles]
         if found := [(image, mask) for image, mask in pairs if image and mask]:
             return found
     return []
 
 
-def read_labelled(source: Source, view: str) -> list[LabelledImages]:
+def read_labelled(source: SubjectFiles, view: str) -> list[LabelledImages]:
     """The view at ED and ES, whichever numbers its masks use. Each long-axis slice stands alone."""
     scans = []
     for image_path, mask_path in labelled_files(source, view):

@@ -1,15 +1,20 @@
-"""The file names of each layout, and the subjects that one folder's files make up."""
+"""Masks and images as volumes: the file names of each layout, and the subjects that one folder's files make up."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from cardioform.anatomy.heart import PHASES
-from cardioform.formats.scans.clouds import is_cloud_file
-from cardioform.formats.scans.reader import Source
-from cardioform.formats.scans.volumes import nifti_stem
+from cardioform.anatomy.phases import PHASES
+from cardioform.anatomy.slices import SHORT_AXIS, Scan
+from cardioform.formats.scans.images import read_images
+from cardioform.formats.scans.labels import is_mask
+from cardioform.formats.scans.mask_frames import LONG_VIEWS, VIEWS
+from cardioform.formats.scans.masks import read_masks
+from cardioform.formats.scans.reader import Frames, Images, Reader, SubjectFiles, unusable
+from cardioform.formats.scans.volumes import nifti_stem, read_volume
 
 _NIFTI = [
     re.compile(pattern, re.IGNORECASE)
@@ -22,43 +27,42 @@ _NIFTI = [
         r"((?P<name>.+)_)?(?P<phase>E[DS])(?P<mask>_gt|_seg|_mask)?",
     )
 ]
-_WORD = r"(?<![a-z0-9])({})(?![a-z0-9])"
-_SURFACE_WORDS = {
-    "lv_endo": r"lv[ _-]?endo(cardi(al|um))?",
-    "rv_endo": r"rv[ _-]?endo(cardi(al|um))?",
-    "lv_epi": r"(?<!rv[ _-])(lv[ _-]?)?epi(cardi(al|um))?",
-}
-_GUIDE_POINTS = re.compile(r"GPFile_(\d+)\.txt", re.IGNORECASE)
 _INFO_FIELDS = {"group": "group", "height": "height_cm", "weight": "weight_kg", "ed": "ed_frame", "es": "es_frame"}
 
 
-def unusable(subject: str, message: str) -> Source:
-    """A subject that will fail, with this cause, while the others go on."""
-    return Source(subject, "unusable", {}, {"message": message})
+class VolumeReader(Reader):
+    """Masks under the roles of `read_masks`, with their images under the same roles after `image_`."""
+
+    columns: ClassVar = {
+        role: role
+        for kind in ("", "image_")
+        for view in VIEWS
+        for role in (kind + view, *(f"{kind}{view}_{p}" for p in PHASES))
+    }
+
+    def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
+        return _nifti_sources(folder, names)
+
+    def read(self, source: SubjectFiles, frames: Frames) -> Scan | Images:
+        images = self.images(source)
+        if images and not any(role.startswith(SHORT_AXIS) for role in source.files):
+            if not _holds_masks(images):
+                return read_images(images)
+            source = replace(source, files={role.removeprefix("image_"): path for role, path in images.files.items()})
+        return read_masks(source, frames.ed_first, frames.all_phases)
+
+    def images(self, source: SubjectFiles) -> SubjectFiles | None:
+        files = {role: path for role, path in source.files.items() if role.startswith("image_")}
+        return replace(source, files=files) if files else None
 
 
-def sources_in(folder: Path, names: Sequence[str], images_only: bool) -> list[Source]:
-    """The subjects among these files of a folder: masks or images if there are any, else guide points or surfaces."""
-    found = _nifti_sources(folder, names, images_only)
-    if found or images_only:
-        return found
-    guide_points = {f"frame_{int(m[1])}": folder / name for name in names if (m := _GUIDE_POINTS.fullmatch(name))}
-    return [Source(folder.name, "guidepoints", guide_points)] if guide_points else _cloud_sources(folder, names)
+def _holds_masks(source: SubjectFiles) -> bool:
+    """Whether files that are named as images are masks, as a segmenter's predictions often are."""
+    path = source.files.get("image_sa_ED") or source.files.get("image_sa")
+    return path is not None and is_mask(read_volume(path, "The short-axis file").data)
 
 
-def masks_or_images(subject: str, files: dict[str, Path], info: dict[str, Any], images_only: bool) -> Source | None:
-    """Masks, with their `image_` files beside them, where there are any of the short axis. Else the images."""
-    images = {role.removeprefix("image_"): path for role, path in files.items() if role.startswith("image_")}
-    masked = any(role.startswith("sa") for role in files)
-    if masked and not images_only:
-        return Source(subject, "masks", files, info)
-    if images:
-        long_axis = {f"mask_{role}": path for role, path in files.items() if role[0] in "234"}
-        return Source(subject, "images", images | long_axis, info)
-    return None if images_only else Source(subject, "masks", files, info)
-
-
-def _nifti_sources(folder: Path, names: Sequence[str], images_only: bool) -> list[Source]:
+def _nifti_sources(folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
     groups: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for name in names:
         stem = nifti_stem(Path(name))
@@ -84,8 +88,7 @@ def _nifti_sources(folder: Path, names: Sequence[str], images_only: bool) -> lis
             sources.append(unusable(subject, "Info.cfg is unreadable, or its ED, ES, Height or Weight is no number."))
             continue
         files = _with_phases({role: paths[0] for role, paths in roles.items()}, info)
-        if source := masks_or_images(subject, files | extras, info, images_only):
-            sources.append(source)
+        sources.append(SubjectFiles(subject, VolumeReader(), files | extras, info))
     return sources
 
 
@@ -108,24 +111,6 @@ def _read_info(path: Path) -> dict[str, Any]:
     return {key: info[key] for key in _INFO_FIELDS.values() if key in info}
 
 
-def _cloud_sources(folder: Path, names: Sequence[str]) -> list[Source]:
-    """Roles are `<surface or cloud>:<phase, frame or nothing>`."""
-    groups: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for path in filter(is_cloud_file, (folder / name for name in names)):
-        stem, surface, when = path.stem, "cloud", ""
-        for name, words in _SURFACE_WORDS.items():
-            if match := re.search(_WORD.format(words) + r"(_(?P<frame>\d+)$)?", stem, re.IGNORECASE):
-                stem, surface, when = stem.replace(match[0], ""), name, match["frame"] or ""
-                break
-        if match := re.search(_WORD.format(r"E[DS]|frame(?P<frame>\d+)"), stem, re.IGNORECASE):
-            stem, when = (
-                stem.replace(match[0], ""),
-                str(int(match["frame"]) - 1) if match["frame"] else match[0].upper(),
-            )
-        groups[stem.strip(" _-.")][f"{surface}:{when}"].append(path)
-    return [
-        Source(prefix or folder.name, "clouds", {role: paths[0] for role, paths in roles.items()})
-        if all(len(paths) == 1 for paths in roles.values())
-        else unusable(prefix or folder.name, "A surface is there in more than one file. Keep one format.")
-        for prefix, roles in groups.items()
-    ]
+def short_axis_only(source: SubjectFiles) -> SubjectFiles:
+    files = {role: path for role, path in source.files.items() if not any(view in role for view in LONG_VIEWS)}
+    return replace(source, files=files)

@@ -1,24 +1,18 @@
 """The manifest: a table with a row for each subject and a column for each file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from cardioform.anatomy.heart import PHASES, SURFACES
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.clouds import is_cloud_file
-from cardioform.formats.scans.layouts import masks_or_images, unusable
-from cardioform.formats.scans.mask_frames import VIEWS
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.reader import Reader, SubjectFiles, unusable
 from cardioform.formats.tables.cells import numbers, texts
 from cardioform.formats.tables.read import open_table
 
-_WHEN = ("", *PHASES)
-_NIFTI = [f"{kind}{view}_{when}".rstrip("_") for kind in ("", "image_") for view in VIEWS for when in _WHEN]
-_CLOUDS = {f"{name}_{when}".rstrip("_"): f"{name}:{when}" for name in (*SURFACES, "cloud") for when in _WHEN}
-_FILES = (*_NIFTI, *_CLOUDS, "folder")
+Finder = Callable[[Path], list[SubjectFiles]]
 _TEXTS, _NUMBERS = ("group", "sex"), ("age", "height_cm", "weight_kg", "ed_frame", "es_frame")
 """All else in a manifest stays out of the cohort, since it may be a name or a date."""
 
@@ -30,13 +24,13 @@ def is_manifest(path: Path) -> bool:
     return not (is_cloud_file(path) or path.name.lower().startswith("gpfile"))
 
 
-def read_input_manifest(path: Path, images_only: bool, find: Callable[[Path, bool], list[Source]]) -> list[Source]:
+def read_input_manifest(path: Path, readers: Sequence[Reader], find: Finder) -> list[SubjectFiles]:
     """Paths are absolute, or relative to the manifest. `find` reads the layout of a row's `folder`."""
-    table = open_table(path)
+    table, of_files = open_table(path), [*(name for reader in readers for name in reader.columns), "folder"]
     if (names := table.subject_column) is None:
         raise CardioformError(f"{path.name} has neither a subject column, as a manifest does, nor x, y and z.")
-    columns = {found: name for name in (*_FILES, *_TEXTS, *_NUMBERS) if (found := table.find(name))}
-    if not set(columns.values()) & set(_FILES):
+    columns = {found: name for name in (*of_files, *_TEXTS, *_NUMBERS) if (found := table.find(name))}
+    if not set(columns.values()) & set(of_files):
         raise CardioformError(f"{path.name} has no column of files. Expected such as sa, sa_ED, image_sa or folder.")
     rows = table.read([names, *columns]).astype(object)
     rows = rows.rename(columns=columns | {names: "subject"})
@@ -45,28 +39,25 @@ def read_input_manifest(path: Path, images_only: bool, find: Callable[[Path, boo
     sources = []
     for row in rows.to_dict("records"):
         given = {str(name): value for name, value in row.items() if pd.notna(value)}
-        files = {name: path.parent / given[name].replace("\\", "/") for name in _FILES if name in given}
+        files = {name: path.parent / given[name].replace("\\", "/") for name in of_files if name in given}
         info = {name: given[name] for name in (*_TEXTS, *_NUMBERS) if name in given}
         if not given["subject"]:
             if files:
                 raise CardioformError(f"A row of {path.name} has files but no subject. Name it.")
             continue
-        source = _source(given["subject"], files, images_only, find)
+        source = _source(given["subject"], files, readers, find)
         sources.append(replace(source, subject=given["subject"], info=source.info | info))
     return sources
 
 
-def _source(
-    subject: str, files: dict[str, Path], images_only: bool, find: Callable[[Path, bool], list[Source]]
-) -> Source:
+def _source(subject: str, files: dict[str, Path], readers: Sequence[Reader], find: Finder) -> SubjectFiles:
     if "folder" in files:
         try:
-            found = find(files["folder"], images_only) if files["folder"].is_dir() else []
+            found = find(files["folder"]) if files["folder"].is_dir() else []
         except CardioformError:
             found = []
         return found[0] if len(found) == 1 else unusable(subject, f"Its folder holds {len(found)} subjects, not one.")
-    if nifti := {role: path for role, path in files.items() if role in _NIFTI}:
-        return masks_or_images(subject, nifti, {}, images_only) or unusable(subject, "Its row names no image.")
-    if files and not images_only:
-        return Source(subject, "clouds", {_CLOUDS[name]: path for name, path in files.items()})
+    for reader in readers:
+        if own := {reader.columns[name]: path for name, path in files.items() if name in reader.columns}:
+            return SubjectFiles(subject, reader, own)
     return unusable(subject, "Its row names no file.")

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cardioform.anatomy.heart import PHASES
-from cardioform.anatomy.phases import given_frames, name_frames
+from cardioform.anatomy.phases import PHASES, given_frames, name_frames
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.labels import convention, whole_numbers
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.scans.volumes import Volume, read_volume
 
 LONG_VIEWS = {"2ch": "two-chamber", "3ch": "three-chamber", "4ch": "four-chamber"}
@@ -19,7 +18,7 @@ _UKBB_TABLE = np.array([0, LV, MYOCARDIUM, RV] + [0] * 252, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class MaskFrame:
     """One view at one phase: its file's role and voxels, its index in them, and the table to our labels."""
 
     role: str
@@ -34,14 +33,14 @@ class Frame:
         return self.volume.data[..., self.index]
 
 
-def short_axis_frames(source: Source, ed_first: bool, all_phases: bool) -> dict[str, Frame]:
+def short_axis_frames(source: SubjectFiles, ed_first: bool, all_phases: bool) -> dict[str, MaskFrame]:
     """The stack at each phase. A file that names its phase goes before the cine, since it may have been corrected."""
-    named: dict[str, Frame] = {}
+    named: dict[str, MaskFrame] = {}
     for phase in PHASES:
         if (role := f"{SHORT_AXIS}_{phase}") in source.files:
             volume = _read(source, role)
             table = _table(volume, named["ED"].table) if "ED" in named else convention(volume.data[..., 0])
-            named[phase] = Frame(role, volume, 0, table)
+            named[phase] = MaskFrame(role, volume, 0, table)
     needs_cine = all_phases or len(named) < 2 or any(view in source.files for view in LONG_VIEWS)
     if not (SHORT_AXIS in source.files and needs_cine):
         if "ED" not in named:
@@ -59,12 +58,12 @@ def short_axis_frames(source: Source, ed_first: bool, all_phases: bool) -> dict[
         given[phase] = int(np.argmin([np.count_nonzero(stack != wanted) for stack in stacks]))
     frames = {}
     for phase, index in name_frames(_lv_sizes(cine, table), given, ed_first, all_phases).items():
-        frame = named.get(phase) or Frame(SHORT_AXIS, cine, index, table)
+        frame = named.get(phase) or MaskFrame(SHORT_AXIS, cine, index, table)
         frames[phase] = replace(frame, moment=index / len(stacks) if len(stacks) > 1 else None)
     return frames
 
 
-def long_axis_frames(source: Source, view: str, short: dict[str, Frame]) -> dict[str, Frame] | None:
+def long_axis_frames(source: SubjectFiles, view: str, short: dict[str, MaskFrame]) -> dict[str, MaskFrame] | None:
     """The view at the stack's own frames where both are cines, else as its files name them.
 
     None if it shows no LV inside a wall, as a mask of the atria does not.
@@ -87,7 +86,7 @@ def long_axis_frames(source: Source, view: str, short: dict[str, Frame]) -> dict
             except CardioformError:
                 return None
     if not from_cine:
-        return {phase: Frame(role, volumes[role], 0, tables[role]) for phase, role in roles.items()}
+        return {phase: MaskFrame(role, volumes[role], 0, tables[role]) for phase, role in roles.items()}
     cine, count = volumes[view], volumes[view].data.shape[3]
     if not (sizes := _lv_sizes(cine, tables[view])).any():
         return None
@@ -95,10 +94,10 @@ def long_axis_frames(source: Source, view: str, short: dict[str, Frame]) -> dict
         indices = {phase: round(moment * count) % count for phase, moment in moments.items()}
     else:
         indices = name_frames(sizes, {}, False, False)
-    return {phase: Frame(view, cine, index, tables[view]) for phase, index in indices.items() if phase in short}
+    return {phase: MaskFrame(view, cine, index, tables[view]) for phase, index in indices.items() if phase in short}
 
 
-def _read(source: Source, role: str) -> Volume:
+def _read(source: SubjectFiles, role: str) -> Volume:
     view, _, phase = role.partition("_")
     name = f"The {VIEWS[view]} mask" + (f" at {phase}" if phase else "")
     volume = read_volume(source.files[role], name)

@@ -8,25 +8,26 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from cardioform.anatomy.heart import PHASES
+from cardioform.anatomy.phases import PHASES, Phase, given_frames
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Scan, Slice, widening
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
-from cardioform.formats.scans.mask_frames import LONG_VIEWS, Frame, long_axis_frames, short_axis_frames
-from cardioform.formats.scans.reader import Source
+from cardioform.formats.folders.segmentation import read_record
+from cardioform.formats.scans.mask_frames import LONG_VIEWS, MaskFrame, long_axis_frames, short_axis_frames
+from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.scans.volumes import Volume, check_spacing, read_volume, slice_poses
 
-_MARGIN_MM = 20.0
+_MARGIN_MM = 20.0  # kept about the heart when a slice is cropped
 _FINEST_SPACING_MM = 4.0
 
 
-def read_masks(source: Source, ed_first: bool = False, all_phases: bool = False) -> Scan:
+def read_masks(source: SubjectFiles, ed_first: bool = False, all_phases: bool = False) -> Scan:
     """Read the files whose roles are a view (`sa`, `2ch`, `3ch`, `4ch`) for a cine, or such as `sa_ED` for one phase.
 
     The images behind them have the same roles after `image_`.
     """
-    frames = short_axis_frames(source, ed_first, all_phases)
+    frames = _timed(short_axis_frames(source, ed_first, all_phases), source)
     ed, read_image = frames["ED"], cache(_sound_image)
     stack = ed.volume
     check_spacing(stack.spacing_mm)
@@ -54,7 +55,7 @@ def read_masks(source: Source, ed_first: bool = False, all_phases: bool = False)
         elif long and not (stack.placed and all(frame.volume.placed for frame in long.values())):
             warnings.append(f"The {name} view was left out: the headers do not place it against the stack.")
         else:
-            for phase, frame in long.items():
+            for phase, frame in ((phase, long[phase]) for phase in frames if phase in long):
                 poses = slice_poses(frame.volume.to_world, frame.raw.shape[2])
                 slices += _slices(frame, poses, phase, _image(source, frame, phase, read_image))
     to_source = stack.affine @ np.linalg.inv(stack.to_world @ flip)
@@ -72,6 +73,20 @@ def write_masks(slices: Sequence[Slice], folder: Path) -> None:
             nibabel.save(image, partial)
 
 
+def _timed(frames: dict[str, MaskFrame], source: SubjectFiles) -> dict[str, MaskFrame]:
+    """Under phases that know their frame and time, as far as the files, Info.cfg or the segmenter's record tell."""
+    record = read_record(source.files["cine"]) if "cine" in source.files else {}
+    given, timed = given_frames(record | source.info), dict[str, MaskFrame]()
+    for name, frame in frames.items():
+        number = Phase.of(name).frame or (given[name] + 1 if name in given else None)
+        count = frame.volume.data.shape[3]
+        cycle = record.get("cycle") or np.arange(count) / count
+        beat_ms = record.get("beat_ms") or frame.volume.beat_ms
+        time_ms = round(float(cycle[number - 1] * beat_ms), 1) if number and beat_ms and number <= len(cycle) else None
+        timed[Phase(name, number, time_ms)] = frame
+    return timed
+
+
 def _base_is_last(labels: np.ndarray) -> bool:
     heights = np.arange(labels.shape[2])
     regions = (labels == LV, (labels == LV) | (labels == MYOCARDIUM), labels == RV)
@@ -79,7 +94,7 @@ def _base_is_last(labels: np.ndarray) -> bool:
     return sum(widening(heights, area * (area > 0.03 * area.max())) for area in areas) >= 0
 
 
-def _stored_poses(source: Source, count: int) -> np.ndarray:
+def _stored_poses(source: SubjectFiles, count: int) -> np.ndarray:
     """Each slice's own place, which `segment` records because DICOM slices need not lie on an even grid."""
     try:
         return np.array(json.loads(source.files["poses"].read_bytes())[SHORT_AXIS], np.float64).reshape(count, 4, 4)
@@ -87,7 +102,7 @@ def _stored_poses(source: Source, count: int) -> np.ndarray:
         raise CardioformError(f"poses.json does not hold a matrix for each of the {count} slices.") from error
 
 
-def _slices(frame: Frame, poses: np.ndarray, phase: str, image: np.ndarray | None) -> list[Slice]:
+def _slices(frame: MaskFrame, poses: np.ndarray, phase: str, image: np.ndarray | None) -> list[Slice]:
     """The frame's planes, cropped about the heart. A stack finer than any cine is thinned."""
     spacing_mm, view = frame.volume.spacing_mm, frame.role.partition("_")[0]
     boxes = ndimage.find_objects(frame.raw.any(axis=2).astype(np.uint8))
@@ -106,7 +121,9 @@ def _slices(frame: Frame, poses: np.ndarray, phase: str, image: np.ndarray | Non
     ]
 
 
-def _image(source: Source, frame: Frame, phase: str, read: Callable[[Path], Volume | None]) -> np.ndarray | None:
+def _image(
+    source: SubjectFiles, frame: MaskFrame, phase: str, read: Callable[[Path], Volume | None]
+) -> np.ndarray | None:
     """The image under an ED or ES mask, if there is one on its grid."""
     own = f"image_{frame.role.partition('_')[0]}_{phase}"
     for role in dict.fromkeys((f"image_{frame.role}", own)) if phase in PHASES else ():

@@ -1,16 +1,85 @@
-"""One subject's input files, as found on disk."""
+"""What every format of scans has in common. `discovery.READERS` lists the formats."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+from cardioform.anatomy.cine import Cine
+from cardioform.anatomy.contours import Contours
+from cardioform.anatomy.heart import Clouds
+from cardioform.anatomy.slices import Scan
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.segmentation import Grid
 
 
 @dataclass(frozen=True)
-class Source:
+class SubjectFiles:
+    """One subject's input: its `files`, each under a role that their `reader` knows."""
+
     subject: str
-    layout: str
-    """Which reader understands the files."""
+    reader: "Reader"
     files: dict[str, Path]
-    """Each file, under its role in that layout."""
     info: dict[str, Any] = field(default_factory=dict)
     """What the input says of the subject, such as `group`. It reaches subjects.csv, so it identifies no one."""
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Which frames of a cine to read."""
+
+    ed_first: bool = False
+    all_phases: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """A subject's cines, for the segmenter."""
+
+    stack: Cine | None
+    """The short axis. None leaves it to be found among `planes`, as are the long-axis views that are not `named`."""
+    planes: Sequence[Cine] = ()
+    named: Mapping[str, Cine | None] = field(default_factory=dict)
+    grids: dict[str, Grid] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    incomplete: Mapping[str, str] = field(default_factory=dict)
+    """A warning for each series that lacks frames, which matters only if it is used."""
+
+
+class Reader:
+    """A format. It knows its files among those of a folder, and reads one subject's."""
+
+    columns: ClassVar[Mapping[str, str]] = {}
+    """The role of each manifest column that names a file of this format."""
+    spans_folders: ClassVar[bool] = False
+    """Whether subjects of one name in several folders are one subject."""
+    accompanies_masks: ClassVar[bool] = False
+    """Whether such files, below a subject's own folder, are what its masks came from or led to."""
+
+    def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
+        raise NotImplementedError
+
+    def read(self, source: SubjectFiles, frames: Frames) -> Scan | Contours | Clouds | Images:
+        """What is nearest to a heart among the subject's files. No error may hold a path."""
+        raise NotImplementedError
+
+    def images(self, source: SubjectFiles) -> SubjectFiles | None:
+        """The subject with only its images, or None if it has none."""
+        return None
+
+
+@dataclass(frozen=True)
+class Unusable(Reader):
+    """Stands for a subject that will fail, with this cause, while the others go on."""
+
+    cause: str
+
+    def read(self, source: SubjectFiles, frames: Frames) -> Images:
+        raise CardioformError(self.cause)
+
+    def images(self, source: SubjectFiles) -> SubjectFiles:
+        return source
+
+
+def unusable(subject: str, cause: str) -> SubjectFiles:
+    return SubjectFiles(subject, Unusable(cause), {})

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from cardioform.anatomy.cine import BEAT_MS
 from cardioform.errors import CardioformError
 
 SUFFIXES = (".nii.gz", ".nii")
 MAX_VOXELS = 400_000_000
 MAX_SIDE = 2048
-_UNIT_MM = {1: 1000.0, 3: 0.001}
+_UNIT_MM, _UNIT_MS = {1: 1000.0, 3: 0.001}, {8: 1000.0, 16: 1.0}
+"""By NIfTI's codes for metres and micrometres, and for seconds and milliseconds."""
 _TEMPLATE_CODES = (3, 4, 5)
+"""An sform with one of these codes leads to an atlas, and not to the scanner."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Volume:
     axes: tuple[int, ...]
     """The file's axis for each of i, j and slice."""
     warnings: tuple[str, ...] = ()
+    beat_ms: float | None = None
+    """The length of a cine, where the header states a unit of time and a step that fits a heartbeat."""
 
     @property
     def placed(self) -> bool:
@@ -74,8 +79,10 @@ def read_volume(path: Path, role: str = "The file") -> Volume:
     geometry, to_world, warnings = _choose_geometry(image.header)
     axes = _slices_last(shape[:3], np.linalg.norm(to_world[:3, :3], axis=0))
     order = [*axes, 3]
+    span_ms = data.shape[3] * float(image.header["pixdim"][4]) * _UNIT_MS.get(int(image.header["xyzt_units"]) & 56, 0)
+    beat_ms = span_ms if data.shape[3] > 2 and BEAT_MS[0] <= span_ms <= BEAT_MS[1] else None
     affine = image.affine if _regular(image.affine) else to_world
-    return Volume(data.transpose(order), to_world[:, order], affine[:, order], geometry, axes, warnings)
+    return Volume(data.transpose(order), to_world[:, order], affine[:, order], geometry, axes, warnings, beat_ms)
 
 
 def _choose_geometry(header: Any) -> tuple[str, np.ndarray, tuple[str, ...]]:

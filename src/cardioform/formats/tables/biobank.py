@@ -66,13 +66,13 @@ def histories(rows: pd.DataFrame, found: dict[int, dict[str, int]]) -> pd.DataFr
         table["scan"] = table["scan"].mask(visits == instance, days[name])
     table["mi_recorded"] = given(MI_DATE) | given(MI_SOURCE)
     table["end_unknown"] = (given(DEATH) & table["death"].isna()) | (given(LOST) & table["lost"].isna())
-    table[["told_mi", "told_mi_later", "told_illness"]] = False
+    table[["reported_mi", "reported_mi_later", "reported_illness"]] = False
     for name, instance in found[ILLNESS].items():
         codes = {cell: _codes(cell) for cell in rows[name].unique()}
         attack = rows[name].isin([cell for cell in codes if HEART_ATTACK in codes[cell]])
-        table["told_mi"] |= attack & (instance <= visits)
-        table["told_mi_later"] |= attack & (instance > visits)
-        table["told_illness"] |= rows[name].isin([c for c in codes if codes[c] & ILLNESSES.keys()]) & (
+        table["reported_mi"] |= attack & (instance <= visits)
+        table["reported_mi_later"] |= attack & (instance > visits)
+        table["reported_illness"] |= rows[name].isin([c for c in codes if codes[c] & ILLNESSES.keys()]) & (
             instance <= visits
         )
     table["interviewed"] = True

@@ -57,7 +57,7 @@ def typed(cells: pd.Series) -> pd.Series:
         return cells.astype(object)
 
 
-def labels(cells: pd.Series) -> pd.Series:
+def categories(cells: pd.Series) -> pd.Series:
     """Text that is equal for all spellings of one label: `Yes`, `TRUE` and `1.0` all give `1`."""
     which, spellings = pd.factorize(cells, use_na_sentinel=False)
     text = texts(pd.Series(spellings)).fillna("").str.normalize("NFKC").str.casefold().str.rstrip(".")

@@ -28,6 +28,9 @@ SUBJECT_NAMES = (
     *("patientid", "patient", "id", "caseid", "studyid"),
 )
 """What the subject column may be called, best first, once squeezed."""
+HEAD_ROWS = 50
+"""The header must be among this many rows."""
+_BLOCK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,11 +176,6 @@ def _delimited(path: Path) -> UserTable:
     head = text.head(HEAD_ROWS)
     header, lines = head[_header_row([row for row, _ in head], path.name)]
     return UserTable(path.name, [cell.strip() for cell in header], partial(text.stream, lines, len(header)))
-
-
-HEAD_ROWS = 50
-"""The header must be among this many rows."""
-_BLOCK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)

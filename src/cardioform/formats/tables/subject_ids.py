@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
@@ -67,27 +67,24 @@ def join(names: pd.Series, table: pd.DataFrame, column: str) -> pd.DataFrame:
     return pd.concat(found)
 
 
-class Withdrawn(frozenset[str]):
-    """Subjects under any spelling. Only `in` knows the spellings: set arithmetic and pandas' `isin` do not."""
+class Withdrawn(Set[str]):
+    """A set of subjects, in which two spellings of one participant are the same member."""
 
-    found: set[str]
-    """The subjects that `in` has matched so far."""
-
-    def __new__(cls, subjects: Iterable[str] = ()) -> "Withdrawn":
-        if isinstance(subjects, Withdrawn):
-            return subjects
-        new = super().__new__(cls, (identity(str(subject)) for subject in subjects))
-        new.found = set()
-        return new
+    def __init__(self, subjects: Iterable[object] = ()) -> None:
+        self._identities = frozenset(identity(str(subject)) for subject in subjects)
 
     def __contains__(self, subject: object) -> bool:
-        if listed := super().__contains__(name := identity(str(subject))):
-            self.found.add(name)
-        return listed
+        return identity(str(subject)) in self._identities
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._identities)
+
+    def __len__(self) -> int:
+        return len(self._identities)
 
 
 def read_exclusions(path: Path | str) -> Withdrawn:
-    """The subjects in a plain list, or in the subject columns of any table, on every sheet.
+    """The withdrawn subjects in the file at `path`: a plain list, or the subject columns of any table or sheet.
 
     Where it is not clear which cells are subjects, all are taken, so that no one withdrawn is kept.
     """
@@ -100,10 +97,13 @@ def read_exclusions(path: Path | str) -> Withdrawn:
 
 def _subject_cells(rows: list[list[str]]) -> Iterator[str]:
     columns: list[int] = []
+    width = 0
     for row in filter(any, rows):
         cells = [row[index] for index in columns if index < len(row) and row[index].strip()]
+        yield from row[width:] if width == 1 else ()  # A list under a heading may be written across the line.
         if not (columns or re.search(r"\d", row[0])):
             columns = [index for index, cell in enumerate(row) if squeeze(cell) in SUBJECT_NAMES]
+            width = len(row) if columns else 0
         # A remark such as `patient` can pass for a header, so the first cell counts too, unless it may number the rows.
         yield from [*cells, *([] if re.fullmatch(r"\s*\d{1,4}\s*", row[0]) else row[:1])] if cells else row
         if all(map(str.isdecimal, row)):

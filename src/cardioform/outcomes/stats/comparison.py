@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from cardioform.outcomes.stats.estimates import Z95, Estimate, concordance, mean, metrics, p_value
-from cardioform.outcomes.stats.labels import Learner, Scorer, Truth
+from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
 
 Splits = list[list[np.ndarray]]
 """For each repeat, the masks of its test sets."""
 
 
 @dataclass(frozen=True, eq=False)
-class Tried:
+class CrossValidated:
     features: pd.DataFrame
-    truth: Truth
+    labels: Labels
     scores: np.ndarray
     """Held out: (repeat, subject), NaN where never tested."""
     models: list[Scorer]
@@ -27,32 +27,32 @@ class Tried:
 def cross_validate(
     learner: Learner,
     features: pd.DataFrame,
-    truth: Truth,
+    labels: Labels,
     splits: Splits,
     seed: int,
     keep: bool = False,
     progress: Callable[[int, int, str], None] | None = None,
-) -> Tried:
+) -> CrossValidated:
     """The learner never receives a subject that it is then tested on."""
-    scores, models = np.full((len(splits), len(truth)), np.nan), []
+    scores, models = np.full((len(splits), len(labels)), np.nan), []
     for repeat, tests in enumerate(splits):
         for fold, test in enumerate(tests):
             own_seed = int(np.random.SeedSequence([seed, repeat, fold]).generate_state(1)[0])
-            scorer = learner(features[~test], truth[~test], own_seed)
+            scorer = learner(features[~test], labels[~test], own_seed)
             scores[repeat, test] = scorer(features[test])
             if keep and repeat == 0:
                 models.append(scorer)
             if progress:
                 progress(repeat * len(tests) + fold + 1, len(splits) * len(tests), "")
-    return Tried(features, truth, scores, models)
+    return CrossValidated(features, labels, scores, models)
 
 
-def score_table(scores: Mapping[str, np.ndarray], truth: Truth) -> pd.DataFrame:
+def score_table(scores: Mapping[str, np.ndarray], labels: Labels) -> pd.DataFrame:
     """For each method, the mean over repeats of each metric, with its interval."""
     rows = []
     for method, repeats in scores.items():
-        each = [metrics(repeat, truth) for repeat in repeats]
-        row = {"method": method, "subjects": len(truth), "events": int(truth.event.sum())}
+        each = [metrics(repeat, labels) for repeat in repeats]
+        row = {"method": method, "subjects": len(labels), "events": int(labels.event.sum())}
         for name in each[0]:
             estimate = mean([repeat[name] for repeat in each])
             row |= dict(zip((name, f"{name}_low", f"{name}_high"), (estimate.value, *estimate.interval), strict=True))
@@ -60,9 +60,11 @@ def score_table(scores: Mapping[str, np.ndarray], truth: Truth) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def difference_table(scores: Mapping[str, np.ndarray], truth: Truth) -> pd.DataFrame | None:
+def difference_table(scores: Mapping[str, np.ndarray], labels: Labels) -> pd.DataFrame | None:
     """Each method's AUROC or C less that of every method before it, paired by subject."""
-    estimates = {method: mean([concordance(repeat, truth) for repeat in repeats]) for method, repeats in scores.items()}
+    estimates = {
+        method: mean([concordance(repeat, labels) for repeat in repeats]) for method, repeats in scores.items()
+    }
     rows = [
         {"method": method, "against": against} | _difference(estimates[method] - estimates[against])
         for against, method in combinations(scores, 2)

@@ -1,20 +1,22 @@
-"""Curves on fixed grids, so that they show no one subject's values."""
+"""ROC, survival and calibration curves, on fixed grids or groups, so that they show no one subject's values."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.estimates import Estimate
+from cardioform.outcomes.stats.labels import Labels
+from cardioform.outcomes.stats.regression import FREE, recalibrate, regress
 from cardioform.outcomes.stats.survival import kaplan_meier, risk_groups
 
 RISK_GROUPS = ("low", "middle", "high")
 
 
-def curve_table(scores: Mapping[str, np.ndarray], truth: Truth) -> pd.DataFrame:
+def curve_table(scores: Mapping[str, np.ndarray], labels: Labels) -> pd.DataFrame:
     """For each method's scores (repeat, subject): the mean ROC curve, or Kaplan-Meier curves by third of the score."""
-    curve = _roc if truth.time is None else _by_risk
-    return by_method({method: curve(repeats, truth) for method, repeats in scores.items()})
+    curve = _roc if labels.time is None else _by_risk
+    return by_method({method: curve(repeats, labels) for method, repeats in scores.items()})
 
 
 def by_method(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -28,19 +30,51 @@ def time_grid(time: np.ndarray, count: int) -> np.ndarray:
     return np.linspace(0, np.floor(end / unit + 1e-9) * unit, count)
 
 
-def _roc(repeats: np.ndarray, truth: Truth) -> pd.DataFrame:
+def _roc(repeats: np.ndarray, labels: Labels) -> pd.DataFrame:
     grid, curves = np.linspace(0, 1, 101), []
     for scores in repeats:
         rank = np.unique(-scores, return_inverse=True)[1]
-        false, true = (np.append(0, np.cumsum(np.bincount(rank, of)) / of.sum()) for of in (~truth.event, truth.event))
+        false, true = (
+            np.append(0, np.cumsum(np.bincount(rank, of)) / of.sum()) for of in (~labels.event, labels.event)
+        )
         curves.append(np.interp(grid + 1e-9, false, true))
     return pd.DataFrame({"false_positive_rate": grid, "true_positive_rate": np.mean(curves, axis=0)})
 
 
-def _by_risk(repeats: np.ndarray, truth: Truth) -> pd.DataFrame:
-    assert truth.time is not None
-    group, grid = risk_groups(repeats.mean(axis=0), len(RISK_GROUPS)), time_grid(truth.time, 41)
+def _by_risk(repeats: np.ndarray, labels: Labels) -> pd.DataFrame:
+    assert labels.time is not None
+    group, grid = risk_groups(repeats.mean(axis=0), len(RISK_GROUPS)), time_grid(labels.time, 41)
     return pd.concat(
-        kaplan_meier(truth.event[group == number], truth.time[group == number], grid).assign(risk=RISK_GROUPS[number])
+        kaplan_meier(labels.event[group == number], labels.time[group == number], grid).assign(risk=RISK_GROUPS[number])
         for number in np.unique(group)
     )
+
+
+def calibration_table(risk: np.ndarray, labels: Labels, horizon: float | None) -> pd.DataFrame:
+    """Predicted against observed risk, in up to ten equal groups of at least ten subjects."""
+    group = risk_groups(risk, int(np.clip(len(risk) // 10, 1, 10)))
+    rows = [
+        (who.sum(), risk[who].mean(), *_observed(labels[who], horizon))
+        for who in (group == n for n in np.unique(group))
+    ]
+    return pd.DataFrame(rows, columns=["subjects", "predicted", "observed", "observed_low", "observed_high"])
+
+
+def calibration_scores(scores: np.ndarray, risk: np.ndarray, labels: Labels, horizon: float | None) -> dict[str, float]:
+    """The slope and the ratio are 1 for a calibrated model. A slope under 1 means that it is too sure."""
+    figures = {"observed_to_expected": _observed(labels, horizon)[0] / risk.mean()}
+    if labels.time is None:
+        separated = scores[labels.event].min() > scores[~labels.event].max()  # Then no slope is steep enough.
+        slope = np.nan if separated else recalibrate(scores, labels, FREE)[0]
+        return figures | {"calibration_slope": slope, "brier": float(np.mean((risk - labels.event) ** 2))}
+    model = regress(pd.DataFrame({"score": scores}), labels, FREE)
+    return figures | {"calibration_slope": float((model.coefficients / model.scale).sum())}
+
+
+def _observed(labels: Labels, horizon: float | None) -> tuple[float, float, float]:
+    if labels.time is None:
+        return labels.event.mean(), *Estimate(labels.event.mean(), np.zeros(1), len(labels)).interval
+    row = kaplan_meier(labels.event, labels.time, np.array([horizon])).iloc[0]
+    if not row["at_risk"] and row["event_free"]:
+        return np.nan, np.nan, np.nan
+    return 1 - row["event_free"], 1 - row["high"], 1 - row["low"]

@@ -1,11 +1,9 @@
 """The Laplacian eigenmap (Belkin and Niyogi, Neural Computation 15(6), 2003) of a cohort's codes."""
 
 import numpy as np
-from scipy.sparse import coo_array, diags_array
-from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.spatial import KDTree
 
-FEWEST, _MOST = 10, 3000
+FEWEST, _MOST = 10, 3000  # subjects that make a map
 _LOOSE_LINK = 0.01
 """The share of each subject's ties that is spread over everyone, so that far-apart clusters stay on one map."""
 
@@ -14,19 +12,15 @@ class Eigenmap:
     """A map of up to 3,000 of `codes`, on which any code can be placed."""
 
     def __init__(self, codes: np.ndarray) -> None:
+        from sklearn.manifold import spectral_embedding
+
         codes = codes[:: -(-len(codes) // _MOST)]
         count, self._tree = len(codes), KDTree(codes)
         self._neighbours = int(np.clip(count // 8, 5, 30))
         near, weights = self._ties(codes)
-        ties = coo_array((weights.ravel(), (np.arange(count).repeat(self._neighbours), near.ravel())), (count, count))
-        ties = (ties + ties.T).tocsr() / 2
-        scale = diags_array((ties.sum(axis=1) + _LOOSE_LINK) ** -0.5)
-
-        def spread(vector: np.ndarray) -> np.ndarray:
-            return scale @ (ties @ (scale @ vector) + _LOOSE_LINK * (scale @ vector).mean())
-
-        start = np.random.default_rng(0).random(count)
-        axes = scale @ eigsh(LinearOperator((count, count), spread), 3, which="LA", v0=start)[1][:, 1::-1]
+        ties = np.zeros((count, count))
+        np.put_along_axis(ties, near, weights, axis=1)
+        axes = spectral_embedding((ties + ties.T) / 2 + _LOOSE_LINK / count, n_components=2, random_state=0)
         self._places = axes / axes.std(axis=0) * np.sign((axes**3).sum(axis=0))
 
     def place(self, codes: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ import numba
 import numpy as np
 from scipy.special import ndtr
 
-from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.labels import Labels
 
-Z95 = 1.959964
+Z95 = 1.959964  # the normal quantile of a 95% interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,38 +55,38 @@ def p_value(value: np.ndarray | float, error: np.ndarray | float) -> np.ndarray:
     return 2 * ndtr(-np.abs(value) / np.maximum(error, 1e-12))
 
 
-def metrics(scores: np.ndarray, truth: Truth, threshold: float = 0.0) -> dict[str, Estimate]:
+def metrics(scores: np.ndarray, labels: Labels, threshold: float = 0.0) -> dict[str, Estimate]:
     """Harrell's C for survival; else AUROC and the scores of calling positive all above `threshold`."""
-    if truth.time is not None:
-        return {"c_index": concordance(scores, truth)}
+    if labels.time is not None:
+        return {"c_index": concordance(scores, labels)}
     called = scores > threshold
-    hit = (called & truth.event).astype(float)
+    hit = (called & labels.event).astype(float)
     return {
-        "auroc": concordance(scores, truth),
-        "accuracy": _ratio((called == truth.event).astype(float), np.ones(len(truth)), truth),
-        "f1": _ratio(hit, called / 2 + truth.event / 2, truth),
-        "precision": _ratio(hit, called.astype(float), truth),
-        "recall": _ratio(hit, truth.event.astype(float), truth),
+        "auroc": concordance(scores, labels),
+        "accuracy": _ratio((called == labels.event).astype(float), np.ones(len(labels)), labels),
+        "f1": _ratio(hit, called / 2 + labels.event / 2, labels),
+        "precision": _ratio(hit, called.astype(float), labels),
+        "recall": _ratio(hit, labels.event.astype(float), labels),
     }
 
 
-def concordance(scores: np.ndarray, truth: Truth) -> Estimate:
+def concordance(scores: np.ndarray, labels: Labels) -> Estimate:
     """How often, of two subjects, the one with the earlier event scores higher. With no times this is the AUROC."""
-    time = np.zeros(len(truth)) if truth.time is None else truth.time
+    time = np.zeros(len(labels)) if labels.time is None else labels.time
     # An event comes before a censoring at the same time, and two events at one time cannot be compared.
-    stage = 2 * np.unique(time, return_inverse=True)[1] + ~truth.event
+    stage = 2 * np.unique(time, return_inverse=True)[1] + ~labels.event
     rank = np.unique(scores, return_inverse=True)[1]
-    as_later = _earlier(stage, rank, truth.event)
-    as_earlier = _earlier(-stage, rank.max() - rank, np.ones(len(truth), bool)) * truth.event
+    as_later = _earlier(stage, rank, labels.event)
+    as_earlier = _earlier(-stage, rank.max() - rank, np.ones(len(labels), bool)) * labels.event
     agree, pairs = as_later + as_earlier
-    ratio, (cases, others) = _ratio(agree, pairs, truth), truth.people
-    size = 4 * cases * others / (cases + others) if truth.time is None else 4 * cases
+    ratio, (cases, others) = _ratio(agree, pairs, labels), labels.people
+    size = 4 * cases * others / (cases + others) if labels.time is None else 4 * cases
     return Estimate(ratio.value if pairs.any() else np.nan, 2 * ratio.influence, size)
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, truth: Truth) -> Estimate:
+def _ratio(above: np.ndarray, below: np.ndarray, labels: Labels) -> Estimate:
     total = max(below.sum(), 1e-12)
-    value, person = above.sum() / total, np.unique(truth.person, return_inverse=True)[1]
+    value, person = above.sum() / total, np.unique(labels.person, return_inverse=True)[1]
     return Estimate(float(value), np.bincount(person, above - value * below) / total, len(np.unique(person[below > 0])))
 
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+Scorer = Callable[[pd.DataFrame], np.ndarray]
+"""From features to a log odds or log hazard ratio, where 0 is the risk of the training subjects as a whole."""
+
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class Labels:
     """Who had the outcome and, for survival, the time to it or to censoring."""
 
     event: np.ndarray
@@ -19,8 +22,8 @@ class Truth:
     def __len__(self) -> int:
         return len(self.event)
 
-    def __getitem__(self, rows: np.ndarray) -> "Truth":
-        return Truth(self.event[rows], self.person[rows], None if self.time is None else self.time[rows])
+    def __getitem__(self, rows: np.ndarray) -> "Labels":
+        return Labels(self.event[rows], self.person[rows], None if self.time is None else self.time[rows])
 
     @property
     def log_odds(self) -> float:
@@ -34,7 +37,5 @@ class Truth:
         return cases, len(np.unique(self.person)) - cases
 
 
-Scorer = Callable[[pd.DataFrame], np.ndarray]
-"""From features to a log odds or log hazard ratio, where 0 is the risk of the training subjects as a whole."""
-Learner = Callable[[pd.DataFrame, Truth, int], Scorer]
+Learner = Callable[[pd.DataFrame, Labels, int], Scorer]
 """Fits a scorer to features and their truth, with a seed. The features' index numbers any bulkier inputs."""

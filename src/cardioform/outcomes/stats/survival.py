@@ -5,21 +5,24 @@ import pandas as pd
 from scipy.special import chdtrc, expit
 
 from cardioform.outcomes.stats.estimates import Z95, p_value
-from cardioform.outcomes.stats.labels import Truth
-from cardioform.outcomes.stats.regression import FREE, Cox, regress
+from cardioform.outcomes.stats.labels import Labels
+from cardioform.outcomes.stats.regression import FREE, cox_model, regress
 
 
-def hazard_ratios(features: pd.DataFrame, truth: Truth) -> pd.DataFrame:
+def hazard_ratios(features: pd.DataFrame, labels: Labels) -> pd.DataFrame:
     """An unpenalised Cox model's coefficients for each unit of a feature, and its hazard ratios for each SD.
 
     `proportional_p` is Grambsch and Therneau's test of a feature's Schoenfeld residuals against the rank of time.
     """
-    assert truth.time is not None
-    model, covariance = regress(features, truth, FREE)
-    cox = Cox(model.standardise(features), truth.event, truth.time)
-    beta, error = model.coefficients, np.sqrt(np.diag(covariance))
-    rank = _ranks(cox.event_times) - (len(cox.event_times) + 1) / 2
-    drift = rank @ cox.schoenfeld(beta) @ covariance
+    from statsmodels.duration.hazard_regression import PHRegResults
+
+    assert labels.time is not None
+    model = regress(features, labels, FREE)
+    cox, beta = cox_model(model.standardise(features), labels), model.coefficients
+    covariance = np.linalg.inv(FREE * np.eye(len(beta)) - cox.hessian(beta))
+    error = np.sqrt(np.diag(covariance))
+    rank = _ranks(labels.time[labels.event]) - (labels.event.sum() + 1) / 2
+    drift = rank @ PHRegResults(cox, beta, covariance).schoenfeld_residuals[labels.event] @ covariance
     with np.errstate(all="ignore"):
         return pd.DataFrame(
             {
@@ -58,3 +61,12 @@ def risk_groups(scores: np.ndarray, count: int) -> np.ndarray:
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     return pd.Series(values).rank().to_numpy()
+
+
+def baseline_hazard(scores: np.ndarray, labels: Labels, at: np.ndarray) -> np.ndarray:
+    """Breslow's cumulative hazard at a score of 0, by each time in `at`."""
+    assert labels.time is not None
+    order = np.argsort(labels.time)
+    time, at_risk = labels.time[order], np.cumsum(np.exp(scores[order])[::-1])[::-1]
+    steps = labels.event[order] / at_risk[np.searchsorted(time, time)]
+    return np.append(0, np.cumsum(steps))[np.searchsorted(time, at, side="right")]

@@ -1,4 +1,4 @@
-// The other half of packing.py.
+// The other half of the packing in page.py.
 
 function inflate(text) {
   const letters = atob(text), bytes = new Uint8Array(letters.length);

@@ -1,7 +1,7 @@
 """Comparing two populations by their clinical measures and their ECGs."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -9,33 +9,44 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.ecg import ECG, LEADS
-from cardioform.anatomy.heart import MEASURES
+from cardioform.anatomy.measures import MEASURES
 from cardioform.electrophysiology.mmd import FEWEST, MOST, discrepancy
 from cardioform.errors import CardioformError
 from cardioform.formats.ecg.records import read_ecg
-from cardioform.formats.folders.cohort import read_cohort
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import find_stage
 from cardioform.formats.tables.write import write_table
 from cardioform.report.section import BEGINS
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import begins_with, check_output, current_subjects
+from cardioform.runner.stage import open_cohort
 
 log = logging.getLogger(__name__)
 
 
 _PERCENTILES = (5, 25, 50, 75, 95)
+_BEGINS = "quantity,"
+_OF_ECGS = ("qrs_ms", "axis_deg")
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One side of a comparison."""
+    """One side of a comparison.
+
+    Attributes:
+        measures: Each measure's values (subject,), by name.
+        ecgs: One for each subject, or none.
+    """
 
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)
     ecgs: Sequence[ECG] = ()
 
 
 def compare_samples(real: Sample, other: Sample, seed: int = 0) -> pd.DataFrame:
-    """A row for each measure that both have, and for each lead if both have ECGs."""
+    """How `other` differs from `real`: a row for each measure that both have, and for each lead if both have ECGs.
+
+    `seed` is that of the permutation tests.
+    """
     rng, rows = np.random.default_rng(seed), []
     for name in [name for name in real.measures if name in other.measures]:
         a, b = (values[np.isfinite(values)] for values in (real.measures[name], other.measures[name]))
@@ -83,33 +94,31 @@ def _summary(real: np.ndarray, other: np.ndarray) -> dict[str, float]:
     return row
 
 
-_BEGINS = "quantity,"
-_OF_ECGS = ("qrs_ms", "axis_deg")
-
-
 def compare(
-    real: Path | str,
-    other: Path | str,
+    real: Cohort | Path | str,
+    other: Cohort | Path | str,
     out: Path | str | None = None,
     execution: Execution | None = None,
     *,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """`compare_samples` for two cohorts or folders of ECGs.
+    """`compare_samples` for two populations on disk.
 
-    `out` is a CSV file, or a folder for `comparison.csv`. A page of the same name is written beside it.
+    Args:
+        real, other: Each a `Cohort`, its folder, or a folder of ECGs.
+        out: A CSV file, or a folder for `comparison.csv`. A page of the same name is written beside it.
+        execution, seed: Withdrawals and overwriting, and the seed of the permutations.
     """
-    execution, folders = execution or Execution(), [Path(real), Path(other)]
+    execution = execution or Execution()
+    folders = [side.folder if isinstance(side, Cohort) else Path(side) for side in (real, other)]
     if out is not None:
         out = Path(out) if Path(out).suffix.lower() == ".csv" else Path(out) / "comparison.csv"
-        own = out.resolve().parent in {
-            place.resolve() for folder in folders for place in (folder, folder / "simulation")
-        }
-        ecg = out if own and out.is_file() and not begins_with(out, _BEGINS) else None
-        check_output(out, _BEGINS, [ecg, *folders, *execution.inputs], execution.overwrite)
+        tables = [place / out.name for folder in folders for place in (folder, folder / "simulation")]
+        ecgs = [path for path in tables if path.is_file() and not begins_with(path, _BEGINS)]
+        check_output(out, _BEGINS, [*ecgs, *folders, *execution.inputs], execution.overwrite)
         check_output(out.with_suffix(".html"), BEGINS, [*folders, *execution.inputs], execution.overwrite)
     rng = np.random.default_rng(seed)
-    first, second = (_sample(folder, execution.exclude, rng) for folder in folders)
+    first, second = (_sample(side, execution, rng) for side in (real, other))
     table = compare_samples(first, second, seed)
     if out is not None:
         from cardioform.report.comparison import comparison_sections
@@ -121,23 +130,26 @@ def compare(
     return table
 
 
-def _sample(folder: Path, exclude: Collection[str], rng: np.random.Generator) -> Sample:
+def _sample(source: Cohort | Path | str, execution: Execution, rng: np.random.Generator) -> Sample:
     """A cohort, with its `simulation` folder if it has one; a `simulate` folder; or a folder of ECG tables."""
+    folder = source.folder if isinstance(source, Cohort) else Path(source)
     measures, subjects = {}, None
     if (folder / "cohort.json").exists():
-        cohort, folder = read_cohort(folder, exclude), folder / "simulation"
+        cohort, folder = open_cohort(source, execution), folder / "simulation"
         measures = {name: cohort.usable[name].to_numpy(float) for name in MEASURES if name in cohort.table}
         subjects = current_subjects(folder, cohort) if (folder / "simulation.json").exists() else []
-    if stage := find_stage(folder, "simulation", exclude=exclude):
+    if stage := find_stage(folder, "simulation"):
+        stage = stage.without(execution.report_withdrawn(stage.subjects))
         table = stage.usable if subjects is None else stage.usable[stage.usable["subject"].isin(subjects)]
         measures |= {name: table[name].to_numpy(float) for name in _OF_ECGS if name in table}
         paths = [folder / f"{subject}.csv" for subject in table["subject"]]
     else:
         paths = [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".csv"]
+        withdrawn = execution.report_withdrawn(path.stem for path in paths)
         paths = [
             path
             for path in paths
-            if path.stem not in exclude and path.stem != "subjects" and not begins_with(path, _BEGINS)
+            if path.stem not in withdrawn and path.stem != "subjects" and not begins_with(path, _BEGINS)
         ]
         if not paths and not measures:
             raise CardioformError(f"{folder} is not a cohort, and holds no ECGs as CSV files.")

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,25 +13,27 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.tetmesh import Region, TetMesh
-from cardioform.digest import digest
+from cardioform.digest import digest, fingerprint
 from cardioform.electrophysiology.torso import HEIGHT_CM, WEIGHT_KG, Torso
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.ecg.settings import Setup, SimulationSettings, read_settings
-from cardioform.formats.folders.cohort import Cohort, read_cohort, read_heart
+from cardioform.formats.folders.cohort import Cohort, read_heart
 from cardioform.formats.folders.stage import provenance
 from cardioform.formats.meshes.carp import write_carp, write_nodes, write_points
 from cardioform.formats.meshes.vtk import write_vtu
-from cardioform.meshing.build import SIZE_MM, check_size, mesh_heart, thinnest_wall_mm
-from cardioform.meshing.memory import affordable_jobs
+from cardioform.meshing.build import SIZE_MM, affordable_jobs, check_size, mesh_heart, thinnest_wall_mm
 from cardioform.meshing.wall import RV_WALL_MM
 from cardioform.runner.execution import Execution
-from cardioform.runner.stage import run_stage
-from cardioform.runner.tasks import Result, Task, fingerprint, heart_tasks
+from cardioform.runner.stage import open_cohort, run_stage
+from cardioform.runner.tasks import Result, Task, heart_tasks
 
 log = logging.getLogger(__name__)
 
 
 _BODY = {"height_cm": HEIGHT_CM, "weight_kg": WEIGHT_KG}
+_MUCH_CHANGED = 0.2
+"""The share of the wall whose repair or removal earns a warning."""
+_TYPICAL_LV_ML, _RV_WALL_ML = 130, 50  # of muscle, to estimate a mesh's memory
 
 
 @dataclass(frozen=True)
@@ -59,21 +61,21 @@ def load_settings(settings: SimulationSettings | Path | str | None) -> Simulatio
 
 
 def cases(
-    tasks: Sequence[Task[Path]], table: pd.DataFrame, settings: SimulationSettings, exclude: frozenset[str]
+    tasks: Sequence[Task[Path]], table: pd.DataFrame, settings: SimulationSettings, exclude: Collection[str]
 ) -> tuple[list[Task[Case]], dict[str, Any]]:
     """The tasks with their settings, and those settings for the manifest. `table` lists the input's subjects."""
     if unknown := sorted(name for name in set(settings.subjects) - set(table["subject"]) if name not in exclude):
         raise CardioformError(f"The settings name the subject {unknown[0]!r}, which the input lacks. Check the name.")
     known = table.set_index("subject").filter(["group", *_BODY])
     sizes = known.filter(list(_BODY)).apply(pd.to_numeric, errors="coerce").to_dict("index")
-    said = known.to_dict("index")
+    info = known.to_dict("index")
     described = {id(setup): _describe(setup) for setup in settings}
     made = []
     for task in tasks:
         setup = settings.of(task.subject)
         body = {name: float(value) for name, value in sizes.get(task.subject, {}).items() if pd.notna(value)}
         mark = f"{task.fingerprint}-{_hash((body, described[id(setup)]))}"
-        made.append(Task(task.subject, mark, Case(task.payload, setup, body), said.get(task.subject, {})))
+        made.append(Task(task.subject, mark, Case(task.payload, setup, body), info.get(task.subject, {})))
     own = {subject: described[id(setup)] for subject, setup in settings.subjects.items()}
     return made, {"all": described[id(settings.common)], "subjects": _hash(own) if own else None}
 
@@ -86,10 +88,6 @@ def _hash(content: object) -> str:
     return digest(json.dumps(content, sort_keys=True, default=float))
 
 
-_MUCH_CHANGED = 0.2
-_TYPICAL_LV_ML, _RV_WALL_ML = 130, 50
-
-
 def mesh_cohort(
     cohort: Cohort | Path | str,
     out: Path | str,
@@ -100,17 +98,23 @@ def mesh_cohort(
     file_format: str = "vtu",
     settings: SimulationSettings | Path | str | None = None,
 ) -> pd.DataFrame:
-    """Mesh every usable heart into the folder `out`, and return its subjects.csv.
+    """Mesh every usable heart, and return the subjects.csv.
 
-    `settings` give the roots and electrodes that go with openCARP files.
+    Args:
+        cohort, out: A `Cohort` or its folder, and the folder to write.
+        execution: Workers, device, withdrawals and overwriting.
+        size_mm, phase: As for `mesh_heart`.
+        file_format: `vtu` for ParaView, or `carp` for openCARP.
+        settings: A TOML file of the roots and electrodes that go with openCARP's files.
     """
-    cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
+    execution = execution or Execution()
+    cohort = open_cohort(cohort, execution)
     check_choice("format", file_format, ("vtu", "carp"))
     if settings and file_format != "carp":
         raise CardioformError(
             "Settings change only openCARP's roots and electrodes. Add --format carp, or use simulate."
         )
-    execution = fit_to_memory(cohort, size_mm, execution or Execution())
+    execution = fit_to_memory(cohort, size_mm, execution)
     tasks, described = cases(heart_tasks(cohort), cohort.table, load_settings(settings), execution.exclude)
     recorded = {"size_mm": size_mm, "phase": phase, "format": file_format} | provenance(cohort.settings)
     work = partial(_mesh_subject, size_mm=size_mm, phase=phase, file_format=file_format)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.tetmesh import TaggedMesh
+from cardioform.digest import fingerprint
 from cardioform.electrophysiology.simulation import simulate
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.ecg.records import write_ecg, write_wfdb
 from cardioform.formats.ecg.settings import SimulationSettings
-from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import find_stage, provenance
 from cardioform.formats.meshes.carp import carp_files, read_carp
 from cardioform.formats.meshes.vtk import read_vtu, write_vtu
@@ -21,8 +22,9 @@ from cardioform.meshing.build import SIZE_MM
 from cardioform.meshing.tagged import adopt
 from cardioform.report.ecg_sheet import sheet_svg
 from cardioform.runner.execution import Execution
-from cardioform.runner.stage import run_stage
-from cardioform.runner.tasks import Result, Task, fingerprint, heart_tasks
+from cardioform.runner.outputs import claim
+from cardioform.runner.stage import open_cohort, run_stage
+from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.study.ecg.mesh import Case, cases, checked_mesh, fit_to_memory, load_settings
 
 log = logging.getLogger(__name__)
@@ -42,26 +44,27 @@ def simulate_all(
     unit: str = "mm",
     meshes: bool = True,
 ) -> pd.DataFrame:
-    """Simulate each subject into the folder `out`, and return its subjects.csv.
+    """Simulate each subject's activation and QRS complex, and return the subjects.csv.
 
-    `source` is a cohort, which is meshed at ED with elements of `size_mm`; a folder of meshes; or one mesh. `unit` is
-    that of a user's own VTK meshes. Without `meshes`, only the ECGs are kept.
+    Args:
+        source: A `Cohort` or its folder, which is meshed at ED; a folder of meshes; or one mesh.
+        out, execution: The folder to write, and where the work is done.
+        size_mm: A cohort's mean edge length, by default 1.5.
+        settings: A TOML file of speeds, roots, scar and electrodes.
+        unit: That of a user's own VTK meshes: `mm`, `cm`, `m` or `um`.
+        meshes: Keep each mesh with its activation times, and not just the ECG.
     """
     execution, out, chosen = execution or Execution(), Path(out), load_settings(settings)
     check_choice("unit", unit, MM_PER_UNIT)
-    if not isinstance(source, Cohort) and (Path(source) / "cohort.json").exists():
-        source = read_cohort(source)
-    if isinstance(source, Cohort):
+    if isinstance(source, Cohort) or (Path(source) / "cohort.json").exists():
+        source = open_cohort(source, execution)
         size_mm = SIZE_MM if size_mm is None else size_mm
         execution = fit_to_memory(source, size_mm, execution)
         tasks, table, recorded = heart_tasks(source), source.table, provenance(source.settings)
     elif size_mm is not None:
         raise CardioformError("Meshes are simulated as they are. Leave out --size, or give the cohort.")
-    elif (
-        out.resolve() in (Path(source).resolve(), Path(source).resolve().parent) and (out / "simulation.json").exists()
-    ):
-        raise CardioformError(f"{out} holds the input. Choose another folder for --out.")
     else:
+        claim(out, "simulation", inputs=[source])
         tasks, table, recorded = _mesh_tasks(Path(source).absolute())
     jobs, described = cases(tasks, table, chosen, execution.exclude)
     recorded |= {"size_mm": size_mm, "unit": unit, "meshes": meshes} | described

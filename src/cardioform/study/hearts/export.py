@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.frame import transform
+from cardioform.anatomy.phases import Phase
 from cardioform.anatomy.shell import FACES
 from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import check_choice
@@ -15,7 +16,7 @@ from cardioform.formats.folders.cohort import Cohort, read_heart, slices_path
 from cardioform.formats.folders.stage import provenance
 from cardioform.formats.meshes.vtk import write_polydata
 from cardioform.runner.execution import Execution
-from cardioform.runner.stage import run_stage
+from cardioform.runner.stage import open_cohort, run_stage
 from cardioform.runner.tasks import Result, Task, heart_tasks
 
 # A shell repeats its apex, which a file should hold once.
@@ -23,7 +24,7 @@ _USED, _FACES = np.unique(FACES, return_inverse=True)
 
 
 def export_cohort(
-    cohort: Cohort,
+    cohort: Cohort | Path | str,
     out: Path | str,
     execution: Execution | None = None,
     *,
@@ -33,17 +34,22 @@ def export_cohort(
 ) -> pd.DataFrame:
     """Write `clouds/<subject>/<surface>_<phase>.vtp` and the same under `surfaces`, and return the subjects.csv.
 
-    The `source` frame is the input's own world coordinates; the `heart` frame is the one that all hearts share.
+    Args:
+        cohort, out: A `Cohort` or its folder, and the folder to write.
+        execution: Workers, device, withdrawals and overwriting.
+        file_format: `vtp` or `ply`.
+        frame: `source`, the input's own coordinates, or `heart`, the frame in mm that all hearts share.
+        only: `clouds` or `surfaces`, in place of both.
     """
+    execution = execution or Execution()
+    cohort = open_cohort(cohort, execution)
     settings = {"format": file_format, "frame": frame, "only": only}
     check_choice("format", file_format, ("vtp", "ply"))
     check_choice("frame", frame, ("source", "heart"))
     if only is not None:
         check_choice("only", only, ("clouds", "surfaces"))
     work = partial(_work, file_format=file_format, frame=frame, only=only, cohort=cohort.folder)
-    return run_stage(
-        work, heart_tasks(cohort), Path(out), "export", settings | provenance(cohort.settings), execution or Execution()
-    )
+    return run_stage(work, heart_tasks(cohort), Path(out), "export", settings | provenance(cohort.settings), execution)
 
 
 def _work(task: Task[Path], folder: Path, file_format: str, frame: str, only: str | None, cohort: Path) -> Result:
@@ -55,11 +61,12 @@ def _work(task: Task[Path], folder: Path, file_format: str, frame: str, only: st
     if only != "surfaces":
         parts["clouds"] = heart.points, None
     if only != "clouds":
-        vertices, faces = fit_shells(heart).reshape(*heart.points.shape[:2], -1, 3), _FACES.reshape(-1, 3)
+        vertices, faces = fit_shells(heart).vertices.reshape(*heart.points.shape[:2], -1, 3), _FACES.reshape(-1, 3)
         parts["surfaces"] = vertices[:, :, _USED], faces if np.linalg.det(matrix) > 0 else faces[:, ::-1]
     for part, (points, triangles) in parts.items():
         for phase, surface in np.ndindex(points.shape[:2]):
-            name = re.sub(r"\W", "-", f"{heart.surfaces[surface]}_{heart.phases[phase]}")
+            when = Phase.of(heart.phases[phase]).event or heart.phases[phase]
+            name = re.sub(r"\W", "-", f"{heart.surfaces[surface]}_{when}")
             path = folder / part / task.subject / f"{name}.{file_format}"
             write_polydata(transform(matrix, points[phase, surface]), triangles, path, ras)
     return Result({})

@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import MEASURES
-from cardioform.anatomy.measures import measure
+from cardioform.anatomy.measures import MEASURES, measure
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort, heart_path, write_heart
 from cardioform.formats.folders.model import StoredModel
-from cardioform.formats.folders.stage import claim
 from cardioform.formats.tables.cells import numbers
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.read import open_table
-from cardioform.models.loader import ShapeModel, model_for, shared_vae, stored_vae
+from cardioform.models.loader import ShapeModel, model_for, shared_network, stored_vae
 from cardioform.runner.execution import Execution
-from cardioform.runner.stage import make_cohort
+from cardioform.runner.outputs import claim
+from cardioform.runner.stage import make_cohort, open_cohort
 from cardioform.runner.tasks import Result, Task
 from cardioform.shape.codes import code_names, decode_with_shells
 from cardioform.shape.conditions import Condition, count_bounds, parse_conditions
@@ -31,16 +30,19 @@ log = logging.getLogger(__name__)
 
 
 _MOST = 1500
-"""Millilitres or grams."""
+"""No heart holds more millilitres, or weighs more grams."""
+MOST_HEARTS = 1_000_000
 
 
 def decode_codes(
     codes: pd.DataFrame | Path | str, out: Path | str, model: ShapeModel = "vae", execution: Execution | None = None
 ) -> Cohort:
-    """The cohort of a table as `encode` writes it. Another model's codes are refused."""
+    """Write into `out` the cohort of `codes`, a table or file as `encode` writes it.
+
+    `model` must be the shape model that made them. `execution` says where the work is done.
+    """
     execution, stored = execution or Execution(), stored_vae(model)
-    if not isinstance(codes, pd.DataFrame) and Path(codes).resolve().is_relative_to(Path(out).resolve()):
-        raise CardioformError(f"{out} holds the input. Choose another folder for --out.")
+    claim(Path(out), "cohort", inputs=[codes])
     table = open_table(codes)
     if missing := [name for name in ("subject", "model") if not table.find(name)]:
         raise CardioformError(f"{table.name} has no column {missing[0]}. Expected a table as `encode` writes it.")
@@ -68,10 +70,10 @@ def decode_codes(
 
 def write_decoded(subject: str, code: np.ndarray, folder: Path, model: StoredModel, device: str | None) -> dict:
     """Write a code's heart into a cohort's folder, and return its columns."""
-    heart, shells = decode_with_shells(shared_vae(model, device), code)
+    heart, shells = decode_with_shells(shared_network(model, device), code)
     measures = measure(heart, shells)
     if wrong := [
-        name for name, value in measures.items() if not name.endswith("_pct") and (value <= 0 or value > _MOST)
+        name for name, value in measures.items() if name.endswith(("_ml", "_g")) and (value <= 0 or value > _MOST)
     ]:
         raise CardioformError(f"This code gives no heart: {wrong[0]} is {measures[wrong[0]]:.3g}. Check its numbers.")
     write_heart(heart, heart_path(folder, subject))
@@ -82,25 +84,33 @@ def _decode_subject(task: Task[np.ndarray], folder: Path, model: StoredModel, de
     return Result(write_decoded(task.subject, task.payload, folder, model, device))
 
 
-MOST_HEARTS = 1_000_000
-
-
 def generate_cohort(
     count: int,
     out: Path | str,
     model: ShapeModel = "vae",
-    like: Cohort | None = None,
+    like: Cohort | Path | str | None = None,
     where: Sequence[str] = (),
     seed: int = 0,
     execution: Execution | None = None,
 ) -> Cohort:
-    """Exactly `count` valid hearts, from the prior or `like` a cohort, that meet every condition in `where`."""
+    """Write exactly `count` valid virtual hearts into the folder `out`.
+
+    Args:
+        model: A shape model, as for `stored_vae`.
+        like: A `Cohort` to imitate, or its folder. By default, hearts come from the model's prior.
+        where: Conditions on the measures, which every heart meets.
+        seed: Of all random numbers.
+        execution: Workers, device, withdrawals and overwriting.
+
+    >>> cohort = cf.generate_cohort(2, "failing", where=["lv_ef_pct<40"])
+    >>> bool((cohort.table["lv_ef_pct"] < 40).all())
+    True
+    """
     execution, out = execution or Execution(), Path(out)
     if not 1 <= count <= MOST_HEARTS:
         raise CardioformError(f"Expected 1 to {MOST_HEARTS:,} hearts, got {count:,}.")
-    if like and out.resolve() == like.folder.resolve():
-        raise CardioformError(f"{out} is the cohort given as --like. Choose another --out.")
-    claim(out, "cohort")
+    like = open_cohort(like, execution) if like else None
+    claim(out, "cohort", inputs=[like and like.folder])
     stored = model_for(like, model) if like else stored_vae(model)
     conditions = parse_conditions([where] if isinstance(where, str) else where)
     if (known := stored.training.get("census")) is None:
@@ -119,7 +129,7 @@ def generate_cohort(
     if conditions and like and all(condition.measure in like.table for condition in conditions):
         met = np.all([condition.holds(like.usable[condition.measure]) for condition in conditions], axis=0)
         log.info("%d of the %d hearts imitated meet them.", met.sum(), len(met))
-    check_rate(shared_vae(stored, execution.device), distribution, conditions)
+    check_rate(shared_network(stored, execution.device), distribution, conditions)
 
     settings = {
         "method": "generated",
@@ -148,5 +158,7 @@ def _generate_subject(
     conditions: Sequence[Condition],
     device: str | None,
 ) -> Result:
-    code, draws = draw_code(shared_vae(model, device), distribution, np.random.default_rng(task.payload), conditions)
+    code, draws = draw_code(
+        shared_network(model, device), distribution, np.random.default_rng(task.payload), conditions
+    )
     return Result(write_decoded(task.subject, code, folder, model, device) | {"draws": draws})

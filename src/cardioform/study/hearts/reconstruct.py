@@ -10,50 +10,58 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import POINTS, Heart
 from cardioform.anatomy.measures import measure
 from cardioform.anatomy.slices import SHORT_AXIS, Scan, Slice
-from cardioform.digest import digest
+from cardioform.digest import digest, fingerprint
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.atomic import write_json
 from cardioform.formats.folders.cohort import Cohort, heart_path, slices_path, write_heart, write_slices
-from cardioform.formats.folders.model import read_model
+from cardioform.formats.folders.model import StoredModel, read_model
 from cardioform.formats.folders.segmentation import read_record
-from cardioform.formats.scans.clouds import read_clouds
 from cardioform.formats.scans.discovery import find_sources
-from cardioform.formats.scans.guidepoints import read_guidepoints
-from cardioform.formats.scans.labels import is_mask
-from cardioform.formats.scans.masks import read_masks
-from cardioform.formats.scans.reader import Source
-from cardioform.formats.scans.volumes import read_volume
-from cardioform.models.loader import shared_completion
+from cardioform.formats.scans.layouts import short_axis_only
+from cardioform.formats.scans.reader import Frames, Images, SubjectFiles
+from cardioform.models.loader import shared_network
 from cardioform.reconstruction.fitting import Reconstruction, fit_heart
 from cardioform.reconstruction.outlines import planes_of, trace
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import make_cohort
-from cardioform.runner.tasks import Result, Task, fingerprint
-from cardioform.study.hearts.segment import SegmentOptions, prepare_dicom
+from cardioform.runner.tasks import Result, Task
+from cardioform.study.hearts.segment import SegmentOptions, prepare_dicom, segment_into
 
 if TYPE_CHECKING:
     from cardioform.reconstruction.completion import CompletionNetwork
 
 
 _MIRROR = np.diag([-1.0, 1, 1, 1])
+_FRAMES = ("ed_frame", "es_frame")
 
 
 @dataclass(frozen=True)
 class ReconstructionOptions:
+    """How a subject's files become a heart.
+
+    Attributes:
+        method: From contours to surfaces by `completion`, with the network, or `geometric`, with no model.
+        completion: The completion network's folder, or the name of the bundled one.
+        mirror: Take the input as a mirror image of what its headers or its layout say.
+        ed: In a cine that names none, ED is the `largest` LV or the `first` frame.
+        phases: Keep `ed-es`, or `all` frames.
+        points: On each surface.
+        long_axis: Use long-axis views where there are any.
+        segmenter: Segmenters in place of the bundled ones, for subjects with no masks.
+    """
+
     method: Literal["completion", "geometric"] = "completion"
-    completion: Path | str = "completion"
-    """The completion network's folder, or the name of the bundled one."""
+    completion: StoredModel | Path | str = "completion"
     mirror: bool = False
-    """Take the input as a mirror image of what its headers or its layout say."""
     ed: Literal["largest", "first"] = "largest"
     phases: Literal["ed-es", "all"] = "ed-es"
     points: int = POINTS
     long_axis: bool = True
     segmenter: tuple[Path | str, ...] = ()
-    """Segmenters in place of the bundled ones, for subjects with no masks."""
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completion", "geometric"))
@@ -63,7 +71,7 @@ class ReconstructionOptions:
             raise CardioformError(f"Expected from 500 to 200,000 points a surface, got {self.points}.")
 
     def network(self) -> "CompletionNetwork | None":
-        return None if self.method == "geometric" else shared_completion(self.completion)
+        return None if self.method == "geometric" else shared_network(read_model(self.completion, "completion"), "cpu")
 
     @property
     def segmentation(self) -> SegmentOptions:
@@ -83,53 +91,46 @@ class Subject:
 
 
 def reconstruct_subject(
-    source: Source | Path | str, options: ReconstructionOptions | None = None, device: str | None = None
+    source: SubjectFiles | Path | str, options: ReconstructionOptions | None = None, device: str | None = None
 ) -> Subject:
-    """The heart of one subject's file or folder, in memory."""
+    """The heart of `source`, one subject's file or folder, as `options` say. Images are segmented on the `device`.
+
+    Returns:
+        Its `heart`, its `values` for subjects.csv, its `warnings`, and its labelled `slices` in the heart frame.
+    """
     options = options or ReconstructionOptions()
-    if not isinstance(source, Source):
-        if len(found := find_sources(Path(source))) > 1:
-            raise CardioformError(f"{source} holds {len(found)} subjects. Use reconstruct_cohort, or name one.")
-        source = found[0]
-    frames, mirror = (options.ed == "first", options.phases == "all"), _MIRROR if options.mirror else np.eye(4)
-    if source.layout == "unusable":
-        raise CardioformError(source.info["message"])
-    if source.layout == "masks" or (source.layout == "images" and _holds_masks(source)):
-        return _from_masks(source, options)
-    if source.layout == "clouds":
+    if not isinstance(source, SubjectFiles):
+        if len(sources := find_sources(Path(source))) > 1:
+            raise CardioformError(f"{source} holds {len(sources)} subjects. Use reconstruct_cohort, or name one.")
+        source = sources[0]
+    source = source if options.long_axis else short_axis_only(source)
+    found = source.reader.read(source, Frames(options.ed == "first", options.phases == "all"))
+    mirror = _MIRROR if options.mirror else np.eye(4)
+    if isinstance(found, Images):
+        return _from_images(found, source, options, device)
+    if isinstance(found, Scan):
+        return _from_masks(found, source, options)
+    if isinstance(found, Contours):
+        contours = found if options.long_axis else found.without(set(found.views) - {SHORT_AXIS})
+        fitted = fit_heart(contours.moved(mirror), options.network(), mirror, options.points)
+    else:
         from cardioform.reconstruction.clouds import heart_from_clouds
 
-        clouds = {key: points @ mirror[:3, :3] for key, points in read_clouds(source, *frames).items()}
-        fitted = heart_from_clouds(clouds, mirror, options.points)
-    elif source.layout == "guidepoints":
-        contours = read_guidepoints(source, *frames).moved(mirror)
-        contours = contours if options.long_axis else contours.without(set(contours.views) - {SHORT_AXIS})
-        fitted = fit_heart(contours, options.network(), mirror, options.points)
-    else:
-        return _from_images(source, options, device)
+        fitted = heart_from_clouds(
+            {key: cloud @ mirror[:3, :3] for key, cloud in found.items()}, mirror, options.points
+        )
     content_hash = fitted.heart.select(fitted.heart.phases[:1]).content_hash()
     return Subject(fitted.heart, fitted.values | {"content_hash": content_hash}, fitted.warnings)
 
 
-def _holds_masks(source: Source) -> bool:
-    """Whether files that are named as images are masks, as a segmenter's predictions often are."""
-    role = next((role for role in ("sa_ED", SHORT_AXIS) if role in source.files), None)
-    return role is not None and is_mask(read_volume(source.files[role], "The short-axis file").data)
-
-
-def _from_images(source: Source, options: ReconstructionOptions, device: str | None) -> Subject:
-    from cardioform.study.hearts.segment import segment_into
-
+def _from_images(images: Images, source: SubjectFiles, options: ReconstructionOptions, device: str | None) -> Subject:
     with tempfile.TemporaryDirectory() as folder:
-        segmented = segment_into(source, Path(folder), options.segmentation, device)
-        subject = _from_masks(find_sources(Path(folder))[0], options)
+        segmented = segment_into(images, source.info, Path(folder), options.segmentation, device)
+        subject = reconstruct_subject(folder, options)
     return replace(subject, values=subject.values | segmented.values, warnings=(*segmented.warnings, *subject.warnings))
 
 
-def _from_masks(source: Source, options: ReconstructionOptions) -> Subject:
-    if not options.long_axis:
-        source = replace(source, files={role: path for role, path in source.files.items() if "ch" not in role})
-    scan = read_masks(source, options.ed == "first", options.phases == "all")
+def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions) -> Subject:
     if options.mirror:
         slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
         scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
@@ -144,15 +145,12 @@ def _placed(scan: Scan, fitted: Reconstruction) -> list[Slice]:
 
     def order(piece: Slice) -> tuple[int, bool, str, float]:
         middle = piece.to_world @ [*np.divide(piece.labels.shape, 2), 0, 1]
-        return fitted.heart.phases.index(piece.phase), piece.view != SHORT_AXIS, piece.view, middle[2]
+        return fitted.heart.position(piece.phase, "lv_endo")[0], piece.view != SHORT_AXIS, piece.view, middle[2]
 
     pairs = zip(scan.slices, planes_of(scan.slices)[1], strict=True)
     return sorted(
         (replace(s, to_world=fitted.poses[plane] @ s.to_world) for s, plane in pairs if s.labels.any()), key=order
     )
-
-
-_FRAMES = ("ed_frame", "es_frame")
 
 
 def reconstruct_cohort(
@@ -164,37 +162,46 @@ def reconstruct_cohort(
     series: Path | None = None,
     remarks: dict[str, Any] | None = None,
 ) -> Cohort:
-    """Reconstruct every subject of a file, a tree of folders or a manifest into the cohort folder `out`.
+    """Reconstruct every subject. One that fails has its cause in the cohort's table, and the rest go on.
 
-    For DICOM, `key` is where to write the link from pseudonyms to patients, and `series` is a table that chooses
-    series. `remarks` join the settings in cohort.json.
+    Args:
+        source, out: One subject's file or folder, a tree of them, or a manifest; and the cohort's folder.
+        options, execution: How hearts are made, and where the work is done.
+        key, series: For DICOM, where to write the link from pseudonyms to patients, and a table that chooses
+            series.
+        remarks: Join the settings in cohort.json.
+
+    >>> outcomes = cf.write_example_scans("scans", count=2)
+    >>> cf.reconstruct_cohort("scans", "study").subjects
+    ['synthetic01', 'synthetic02']
     """
     options, out = options or ReconstructionOptions(), Path(out)
     sources, execution = prepare_dicom(find_sources(Path(source)), out, execution or Execution(), key, series)
     settings = {name: getattr(options, name) for name in ("method", "mirror", "ed", "phases", "points", "long_axis")}
     if options.method == "completion":
-        settings["completion"] = read_model(options.completion, "completion").hash
+        stored = read_model(options.completion, "completion")
+        options, settings["completion"] = replace(options, completion=stored), stored.hash
     # The segmenters join only their own subjects' fingerprints, so a cohort of masks does not depend on them.
-    segmented = {s.subject for s in sources if s.layout in ("images", "dicom")}
+    segmented = {s.subject for s in sources if (images := s.reader.images(s)) and images.files == s.files}
     segmenters = str(options.segmentation.settings()["models"]) if segmented else ""
     tasks = [
-        Task(s.subject, _fingerprint(s, segmenters if s.subject in segmented else ""), s, _said(s)) for s in sources
+        Task(s.subject, _fingerprint(s, segmenters if s.subject in segmented else ""), s, _columns(s)) for s in sources
     ]
     work = partial(_work, options=options, device=execution.device)
     return make_cohort(work, tasks, out, settings | (remarks or {}), execution, _with_duplicates)
 
 
-def _said(source: Source) -> dict[str, Any]:
+def _columns(source: SubjectFiles) -> dict[str, Any]:
     return {name: value for name, value in source.info.items() if name not in _FRAMES}
 
 
-def _fingerprint(source: Source, segmenters: str) -> str:
+def _fingerprint(source: SubjectFiles, segmenters: str) -> str:
     choices = {name: value for name, value in source.info.items() if name in _FRAMES or name.startswith("series_")}
     text = json.dumps([list(source.files), choices, segmenters])
     return fingerprint(source.files.values()) + digest(text)[:8]
 
 
-def _work(task: Task[Source], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
+def _work(task: Task[SubjectFiles], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
     subject = reconstruct_subject(task.payload, options, device)
     values = measure(subject.heart) | subject.values
     write_heart(subject.heart, heart_path(folder, task.subject))

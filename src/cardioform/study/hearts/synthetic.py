@@ -8,7 +8,7 @@ import pandas as pd
 
 from cardioform.anatomy.heart import POINTS
 from cardioform.anatomy.measures import measure
-from cardioform.anatomy.shell import heart_from_shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.formats.folders.cohort import Cohort, heart_path, write_heart
 from cardioform.formats.scans.masks import write_masks
 from cardioform.runner.execution import Execution
@@ -16,15 +16,15 @@ from cardioform.runner.stage import make_cohort
 from cardioform.runner.tasks import Result, Task
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.lesions import plant, thin_at_same_ef
-from cardioform.synthetic.masks import rasterised
 from cardioform.synthetic.population import Population
-from cardioform.synthetic.scanner import Protocol, scan
+from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 _INFARCTED_SEGMENTS = (1, 7, 8, 12, 13)
+"""The anterior wall, from base to apex."""
 
 
 def write_example_scans(folder: Path | str, count: int = 40, seed: int = 0) -> pd.DataFrame:
-    """Write synthetic short-axis masks, a folder for each subject, and return the subjects' synthetic outcomes.
+    """Write `count` subjects' synthetic short-axis masks into a `folder`, from this `seed`, and return their outcomes.
 
     Every second heart has an `infarct`: a thinned anterior wall, with the ejection fraction left as it was.
     """
@@ -49,7 +49,13 @@ def planted_cohort(
     points: int = POINTS,
     execution: Execution | None = None,
 ) -> Cohort:
-    """Write `count` hearts, half with one segment thinned by the share `thinning`. Their truth is in subjects.csv."""
+    """Write `count` synthetic hearts into the folder `out`, with their true lesions and hazards in subjects.csv.
+
+    Args:
+        thinning: The share by which one segment's wall is thinned, in half of them.
+        points: On each surface.
+        seed, execution: The seed of all random numbers, and where the work is done.
+    """
     execution = execution or Execution()
     tasks = [Task(f"synthetic{index + 1:05}", str(index), index) for index in range(count)]
     settings = {"synthetic": True, "method": "planted", "seed": seed, "thinning": thinning, "points": points}
@@ -58,6 +64,7 @@ def planted_cohort(
 
 def _plant(seed: int, thinning: float, points: int, task: Task[int], folder: Path) -> Result:
     subject = plant(seed, task.payload, thinning)
-    heart = heart_from_shells(subject.shells, np.random.default_rng([seed, task.payload, 2]), count=points)
+    shells = Shells(subject.shells)
+    heart = heart_from_shells(shells, np.random.default_rng([seed, task.payload, 2]), count=points)
     write_heart(heart, heart_path(folder, task.subject))
-    return Result({**measure(heart, subject.shells), "content_hash": heart.content_hash(), **subject.truth})
+    return Result({**measure(heart, shells), "content_hash": heart.content_hash(), **subject.values})

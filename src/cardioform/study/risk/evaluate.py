@@ -1,5 +1,6 @@
 """Cross-validated comparison of methods."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,125 +14,137 @@ from cardioform.formats.folders.evaluation import evaluation_files, write_evalua
 from cardioform.formats.folders.model import StoredModel
 from cardioform.models.loader import model_for, suited_model
 from cardioform.outcomes.evaluation import Evaluation, Explanation
-from cardioform.outcomes.features import code_columns
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import Hearts, code_columns
 from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK, Regression, learner
 from cardioform.outcomes.regions import Typical, contributions, drivers
-from cardioform.outcomes.stats.comparison import Splits, Tried, cross_validate
+from cardioform.outcomes.stats.comparison import CrossValidated, Splits, cross_validate
 from cardioform.outcomes.stats.curves import by_method
 from cardioform.outcomes.stats.folds import balance, folds, hold_out
-from cardioform.outcomes.stats.labels import Truth
+from cardioform.outcomes.stats.labels import Labels
 from cardioform.outcomes.stats.survival import hazard_ratios
 from cardioform.runner.execution import Execution, one_thread
 from cardioform.runner.outputs import check_output, record_derived
-from cardioform.study.risk.features import add_codes, add_surfaces, named_methods, select
+from cardioform.runner.stage import open_cohort
+from cardioform.study.risk.features import named_methods, select, with_codes, with_surfaces
 from cardioform.study.risk.labels import Labelled, label
 from cardioform.study.risk.options import EvaluationOptions, listed
 from cardioform.study.risk.scoring import scored
-from cardioform.study.risk.subjects import Roster, Source, open_roster
+from cardioform.study.risk.subjects import CohortOrTable, open_roster
 
 _REPEATED_UP_TO = 5000
+"""With more subjects, the luck of the folds is too small to be worth repeats."""
 
 
-def evaluate(source: Source, options: EvaluationOptions, execution: Execution | None = None) -> Evaluation:
-    """Compare methods on a cohort or a table of features, each fitted and scored on the same folds."""
+def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execution | None = None) -> Evaluation:
+    """Compare methods of predicting an outcome, each fitted and scored on the same folds.
+
+    Args:
+        source: A `Cohort` or its folder, or a table of features, in memory or in a file.
+        options: The outcome, the methods and the protocol.
+        execution: Workers, device, withdrawals and overwriting.
+
+    >>> table = pd.DataFrame({"lv_ef_pct": [*range(20, 30), *range(50, 60)], "mi": [1] * 10 + [0] * 10})
+    >>> cf.evaluate(table, cf.EvaluationOptions(target="mi", methods="lv-ef")).scores["auroc"].round(2).tolist()
+    [1.0]
+    """
     execution, rng = execution or Execution(), np.random.default_rng(options.seed)
-    wanted, roster = set(named_methods(options) or QUICK), open_roster(source, options.key, execution.exclude)
+    wanted, roster = set(named_methods(options) or QUICK), open_roster(source, options.key, execution)
     roster.require(listed(options.show))
     labelled = label(roster, options, options.covariates)
-    labelled.truth()  # Too few subjects are refused before any heart is read.
-    hearts, model = _describe(roster, wanted, options, execution)
-    methods, features = _features(labelled, options)
+    labelled.labels()  # Too few subjects are refused before any heart is read.
+    labelled, hearts, model = _describe(labelled, wanted, options, execution)
+    labelled, methods, features = _features(labelled, options)
     if options.balance:
-        roster.exclude(
-            pd.Series(~balance(labelled.truth(), rng), features.index[roster.kept]), "to balance the classes"
-        )
-    truth, rows, covariates = labelled.truth(), features[roster.kept], list(labelled.covariates)
-    splits, protocol = _splits(truth, options, bool(wanted & set(NETWORKS)), rng)
+        spare = pd.Series(~balance(labelled.labels(), rng), features.index[labelled.kept])
+        labelled = labelled.excluding(spare, "to balance the classes")
+    labels, rows, covariates = labelled.labels(), features[labelled.kept], list(labelled.covariates)
+    splits, protocol = _splits(labels, options, bool(wanted & set(NETWORKS)), rng)
     learners = {name: learner(name, covariates, hearts, options.preset, options.holdout) for name in methods}
 
-    tried, hazards = {}, {}
+    validated, hazards = {}, {}
     for name, method in learners.items():
         own, progress = rows[methods[name]], partial(execution.progress, f"Evaluating {name}")
         keep = name in _explainable(options)
         with (
             one_thread() if isinstance(method, Regression) else nullcontext()
         ):  # Their matrices are too small to share.
-            tried[name] = cross_validate(method, own, truth, splits, options.seed, keep, progress)
-        if truth.time is not None and isinstance(method, Regression):
-            hazards[name] = hazard_ratios(method.design(own)(own), truth)
+            validated[name] = cross_validate(method, own, labels, splits, options.seed, keep, progress)
+        if labels.time is not None and isinstance(method, Regression):
+            hazards[name] = hazard_ratios(method.design(own)(own), labels)
 
     tested = np.any(splits[0], axis=0)
-    roster.exclude(pd.Series(~tested, rows.index), "used to train")
+    labelled = labelled.excluding(pd.Series(~tested, rows.index), "used to train")
     result = scored(
         labelled,
-        {name: each.scores[:, tested] for name, each in tried.items()},
+        {name: each.scores[:, tested] for name, each in validated.items()},
         protocol,
         model.seen if model else None,
     )
     result.settings.update(
-        failed=len(roster.lost),
+        failed=len(labelled.lost),
         seed=options.seed,
         repeats=len(splits),
         folds=len(splits[0]),
         model=model and model.hash,
     )
     result = replace(result, hazards=by_method(hazards) if hazards else None)
-    if hearts and model and (names := [name for name in _explainable(options) if name in tried]):
+    if hearts and model and (names := [name for name in _explainable(options) if name in validated]):
         best = result.scores.set_index("method")[result.metric][names].idxmax()
         name = "multi-objective" if "multi-objective" in names else best
-        explanation = explain_held_out(name, tried[name], splits[0], features, labelled, hearts, listed(options.show))
+        explanation = explain_held_out(
+            name, validated[name], splits[0], features, labelled, hearts, listed(options.show)
+        )
         result = replace(result, explanation=explanation)
     return result
 
 
 def _describe(
-    roster: Roster, wanted: set[str], options: EvaluationOptions, execution: Execution
-) -> tuple[Hearts | None, StoredModel | None]:
-    """Add what these methods read of a cohort's hearts to the roster. The shape model is given if it was used."""
+    roster: Labelled, wanted: set[str], options: EvaluationOptions, execution: Execution
+) -> tuple[Labelled, Hearts | None, StoredModel | None]:
+    """With what these methods read of a cohort's hearts. The shape model is given if it was used."""
     if roster.cohort is None or not wanted - set(EJECTION):
-        return None, None
+        return roster, None, None
     model = None
     if wanted & {"code", *MULTI_OBJECTIVE}:
         # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
         model = (model_for if options.methods else suited_model)(roster.cohort, options.model)
         if model is None:
-            roster.notes.append("No bundled shape model fits these hearts, so there is no code. Train one for --model.")
-    hearts = add_surfaces(roster, model or options.model, execution)
-    if model:
-        add_codes(roster, model, execution)
-    return hearts, model
+            roster = roster.with_notes(
+                "No bundled shape model fits these hearts, so there is no code. Train one for --model."
+            )
+    roster, hearts = with_surfaces(roster, model or options.model, execution)
+    return with_codes(roster, model, execution) if model else roster, hearts, model
 
 
-def _features(labelled: Labelled, options: EvaluationOptions) -> tuple[dict[str, list[str]], pd.DataFrame]:
+def _features(roster: Labelled, options: EvaluationOptions) -> tuple[Labelled, dict[str, list[str]], pd.DataFrame]:
     """Each method's columns, and their values. A subject that lacks any is left out of every method."""
-    roster, covariates = labelled.roster, list(labelled.covariates)
+    covariates = list(roster.covariates)
     methods, features = select(roster.table, options, roster.cohort is not None)
     for column in features:
-        roster.exclude(features[column].isna(), f"{column} missing")
+        roster = roster.excluding(features[column].isna(), f"{column} missing")
     if roster.cohort is None:
         if (features % 1 > 0).any().sum() >= 3:  # Rows that agree in so many decimals are copies of one scan.
-            labelled.links.append(pd.util.hash_pandas_object(features, index=False))
+            roster = replace(roster, links=[*roster.links, pd.util.hash_pandas_object(features, index=False)])
         if "code" in methods:
-            roster.notes.append("A table of codes does not say whether the shape model had seen these subjects.")
+            roster = roster.with_notes("A table of codes does not say whether the shape model had seen these subjects.")
     if "features" in methods:
-        roster.notes.append(f"The method features reads {', '.join(methods['features'])}.")
+        roster = roster.with_notes(f"The method features reads {', '.join(methods['features'])}.")
     if covariates:
-        roster.notes.append(f"Every method also reads {', '.join(covariates)}.")
+        roster = roster.with_notes(f"Every method also reads {', '.join(covariates)}.")
         methods = {"covariates": [], **methods}
         methods = {name: list(dict.fromkeys([*own, *covariates])) for name, own in methods.items()}
-    return methods, features.assign(**labelled.covariates)
+    return roster, methods, features.assign(**roster.covariates)
 
 
-def _splits(truth: Truth, options: EvaluationOptions, networks: bool, rng: np.random.Generator) -> tuple[Splits, str]:
+def _splits(labels: Labels, options: EvaluationOptions, networks: bool, rng: np.random.Generator) -> tuple[Splits, str]:
     classes = "balanced classes" if options.balance else "all subjects"
     if options.holdout:
-        return [[hold_out(truth, 0.25, rng)]], f"One stratified split of {classes}, with 25% held out to test."
-    count = min(options.folds, truth.people[0], truth.people[1] if truth.time is None else options.folds)
-    repeats = options.repeats or (1 if networks or len(truth) > _REPEATED_UP_TO else 10)
+        return [[hold_out(labels, 0.25, rng)]], f"One stratified split of {classes}, with 25% held out to test."
+    count = min(options.folds, labels.people[0], labels.people[1] if labels.time is None else options.folds)
+    repeats = options.repeats or (1 if networks or len(labels) > _REPEATED_UP_TO else 10)
     averaged = f", the mean of {repeats} repeats" if repeats > 1 else ""
     return [
-        folds(truth, count, rng) for _ in range(repeats)
+        folds(labels, count, rng) for _ in range(repeats)
     ], f"Stratified {count}-fold cross-validation of {classes}{averaged}."
 
 
@@ -140,7 +153,7 @@ def _explainable(options: EvaluationOptions) -> tuple[str, ...]:
     return ("wall", "code", "multi-objective") if options.preset == "default" else ("wall", "code")
 
 
-def evaluation_path(path: Path, inputs: list[Path | str | None], overwrite: bool) -> Path:
+def evaluation_path(path: Path, inputs: Sequence[object], overwrite: bool) -> Path:
     """The file of scores for `--out`, which names it or its folder. It is refused if writing would lose anything."""
     path = path if path.suffix.lower() == ".csv" else path / "evaluation.csv"
     for file, begins in evaluation_files(path).items():
@@ -149,18 +162,21 @@ def evaluation_path(path: Path, inputs: list[Path | str | None], overwrite: bool
 
 
 def save_evaluation(
-    evaluation: Evaluation, out: Path | str, cohort: Cohort | None = None, overwrite: bool = False
+    evaluation: Evaluation, out: Path | str, cohort: Cohort | Path | str | None = None, overwrite: bool = False
 ) -> None:
-    """Write into a folder, or to a .csv file and beside it. Give the cohort evaluated, for its report to show it."""
+    """Write an `evaluation` into the folder `out`, or to that .csv file and beside it.
+
+    Give the `cohort` evaluated, or its folder, for its report to show it. Other files there need `overwrite`.
+    """
     path = evaluation_path(Path(out), [], overwrite)
     write_evaluation(evaluation, path)
     if cohort:
-        record_derived(cohort, *(file for file in evaluation_files(path) if file.exists()))
+        record_derived(open_cohort(cohort, Execution()), *(file for file in evaluation_files(path) if file.exists()))
 
 
 def explain_held_out(
     name: str,
-    tried: Tried,
+    validated: CrossValidated,
     tests: list[np.ndarray],
     features: pd.DataFrame,
     labelled: Labelled,
@@ -170,14 +186,14 @@ def explain_held_out(
     """Each subject is explained by the model of the fold that held it out, and any outside the folds by the first."""
     from cardioform.outcomes.explanation import effects_of, explain
 
-    rows, effects, truth = tried.features, effects_of(hearts.vae()), tried.truth
+    rows, effects, labels = validated.features, effects_of(hearts.vae()), validated.labels
     codes = features[code_columns(features)].dropna()
     outside = features.loc[codes.index.difference(rows.index), list(rows)].dropna()
     parts = []
-    for fold, (test, scorer) in enumerate(zip(tests, tried.models, strict=True)):
+    for fold, (test, scorer) in enumerate(zip(tests, validated.models, strict=True)):
         own = pd.concat([rows[test], outside]) if fold == 0 and len(outside) else rows[test]
         parts.append(
-            contributions(scorer, own, Typical.of(rows[~test], truth[~test]), effects).assign(score=scorer(own))
+            contributions(scorer, own, Typical.of(rows[~test], labels[~test]), effects).assign(score=scorer(own))
         )
     added = pd.concat(parts)
     table = codes.assign(event=labelled.known["event"], new=~codes.index.isin(rows.index), driver=drivers(added))

@@ -3,22 +3,23 @@
 import re
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.heart import MEASURES, Heart, key_phases
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.slices import Slice
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import heart_path, read_heart, read_slices, slices_path
 from cardioform.formats.folders.model import StoredModel
-from cardioform.formats.folders.stage import usable
 from cardioform.formats.tables.cells import numbers, numbers_or_none, squeeze, texts
 from cardioform.formats.tables.read import SUBJECT_NAMES
 from cardioform.models.loader import ShapeModel, load_vae
 from cardioform.outcomes.biobank import DERIVED
-from cardioform.outcomes.features import THICKNESS, code_columns
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import THICKNESS, Hearts, code_columns
 from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.encode import cohort_codes
@@ -26,13 +27,18 @@ from cardioform.study.hearts.surfaces import fit_cohort
 from cardioform.study.risk.options import EvaluationOptions, listed
 from cardioform.study.risk.subjects import Roster
 
+AnyRoster = TypeVar("AnyRoster", bound=Roster)
+_OUTCOME_WORDS = re.compile(
+    r"(?<![a-z])(event|outcome|follow|surviv|censor|death|died|date|time.?to|time$|label)", re.I
+)
+_ALSO_CALLED = {"lv_ef_pct": ("lvef", "ef", "efpct"), "rv_ef_pct": ("rvef",)}
 
-def add_surfaces(roster: Roster, model: ShapeModel, execution: Execution) -> Hearts:
-    """Give the roster every subject's wall thickness. Returns what else methods read: hearts, surfaces and `model`."""
+
+def with_surfaces(roster: AnyRoster, model: ShapeModel, execution: Execution) -> tuple[AnyRoster, Hearts]:
+    """The roster with every subject's wall thickness, and what else methods read: hearts, surfaces and `model`."""
     cohort, device = roster.hearts, execution.device
     phases, surfaces = cohort.layout()
     fitted = fit_cohort(cohort, key_phases(phases), surfaces, execution)
-    _add(roster, fitted.table, "no surface could be fitted")
 
     def heart(subject: str) -> Heart:
         return read_heart(heart_path(cohort.folder, subject))
@@ -42,12 +48,15 @@ def add_surfaces(roster: Roster, model: ShapeModel, execution: Execution) -> Hea
             raise CardioformError(f"The cnn method needs masks, and {subject} was not made from any. Leave it out.")
         return read_slices(path)
 
-    return Hearts(fitted.phases, surfaces, heart, fitted.shells, slices, cache(lambda: load_vae(model, device)), device)
+    hearts = Hearts(
+        fitted.phases, surfaces, heart, fitted.shells, slices, cache(lambda: load_vae(model, device)), device
+    )
+    return roster.with_values(fitted.table, "no surface could be fitted"), hearts
 
 
-def add_codes(roster: Roster, model: StoredModel, execution: Execution, refine: bool = True) -> None:
-    cohort = roster.hearts.only(set(roster.hearts.subjects) - roster.lost)
-    _add(roster, cohort_codes(cohort, model, refine, execution), "could not be encoded")
+def with_codes(roster: AnyRoster, model: StoredModel, execution: Execution, refine: bool = True) -> AnyRoster:
+    cohort = roster.hearts.without(roster.lost)
+    return roster.with_values(cohort_codes(cohort, model, refine, execution), "could not be encoded")
 
 
 def pipeline(roster: Roster) -> dict[str, pd.Series]:
@@ -55,19 +64,6 @@ def pipeline(roster: Roster) -> dict[str, pd.Series]:
     made = roster.table.reindex(columns=["method", "base", "views", "certainty"]).fillna("").astype(str)
     made["masks"] = np.where(made.pop("certainty") == "", "given", "segmented")
     return dict(made.assign(synthetic="yes" if roster.hearts.settings.get("synthetic") else "").items())
-
-
-def _add(roster: Roster, table: pd.DataFrame, reason: str) -> None:
-    values = usable(table).set_index("subject").select_dtypes("number")
-    roster.lost |= set(table["subject"]) - set(values.index)
-    roster.exclude(~roster.table["subject"].isin(values.index), reason)
-    roster.table = roster.table.drop(columns=values.columns, errors="ignore").join(values)
-
-
-_OUTCOME_WORDS = re.compile(
-    r"(?<![a-z])(event|outcome|follow|surviv|censor|death|died|date|time.?to|time$|label)", re.I
-)
-_ALSO_CALLED = {"lv_ef_pct": ("lvef", "ef", "efpct"), "rv_ef_pct": ("rvef",)}
 
 
 def named_methods(options: EvaluationOptions) -> list[str]:
@@ -103,7 +99,8 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
     methods = {}
     for name in named_methods(options) or QUICK:
         lacks = [f"the column {column}" for column in needs[name] if column not in inputs]
-        lacks += ["a cohort"] * (name in ("pca", *NETWORKS) and not hearts)
+        if name in ("pca", *NETWORKS) and not hearts:
+            lacks.append("a cohort")
         if lacks and options.methods:
             raise CardioformError(f"The method {name} needs {lacks[-1]}, which this input lacks.")
         if not lacks:

@@ -12,21 +12,29 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outcome:
-    """A binary outcome (`target`), or a time to an event (`time` and `event`), and where to find it."""
+    """A binary outcome (`target`), or a time to an event (`time` and `event`), and where to find it.
+
+    Attributes:
+        outcomes: A table with a subject column. Columns that it lacks are looked for in the cohort or the features.
+        target: The column of a binary outcome.
+        positive: The values of `target` or `event` that count as the outcome, parted by commas. By default 1, yes
+            or true.
+        negative: The values that count as its absence. By default every other value that is not missing.
+        time, event: For survival, the columns of the time and of whether the event happened.
+        person: A column that is equal for one person's scans.
+        key: The file that links DICOM pseudonyms to PatientID, by which `outcomes` is then joined.
+        study_end: For UK Biobank, the last day of follow-up, as YYYY-MM-DD.
+        controls: For UK Biobank, `all` who are at risk, or the `paper`'s healthy controls.
+    """
 
     outcomes: "Path | str | pd.DataFrame | None" = None
-    """A table with a subject column. Columns that it lacks are looked for in the cohort or the features."""
     target: str | None = None
     positive: str | None = None
-    """The values of `target` or `event` that count as the outcome, parted by commas. By default 1, yes or true."""
     negative: str | None = None
-    """The values that count as its absence. By default every other value that is not missing."""
     time: str | None = None
     event: str | None = None
     person: str | None = None
-    """A column that is equal for one person's scans."""
     key: Path | None = None
-    """The file that links DICOM pseudonyms to PatientID, by which `outcomes` is then joined."""
     study_end: str | None = None
     controls: Literal["all", "paper"] = "all"
 
@@ -46,23 +54,30 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EvaluationOptions(Outcome):
-    """An outcome, the methods to compare on it, and the protocol. Lists of names are parted by commas."""
+    """An `Outcome`, the methods to compare on it, and the protocol. Lists of names are parted by commas.
+
+    Attributes:
+        methods: By default, those that the input allows and that need no network trained.
+        features: More methods, each a regression on some columns: `a,b`, or with a name and wildcards `scores=s*`.
+        covariates: Columns that every method also reads.
+        folds, seed: Of the cross-validation.
+        repeats: By default 10, or 1 with a network or over 5,000 subjects.
+        balance: Keep equally many with and without the outcome.
+        holdout: One split of 70% to train, 5% to validate and 25% to test, in place of folds.
+        preset: Of the multi-objective model and its ablations.
+        show: The subjects whose regions the report draws. By default, those that score highest.
+        model: The shape model's folder, or a bundled one's name.
+    """
 
     methods: str | None = None
-    """By default, those that the input allows and that need no network trained."""
     features: tuple[str, ...] = ()
-    """More methods, each a regression on some columns: `a,b`, or with a name and wildcards `scores=s*`."""
     covariates: str | None = None
     folds: int = 10
     repeats: int | None = None
-    """By default 10, or 1 with a network or over 5,000 subjects."""
     balance: bool = False
     holdout: bool = False
-    """One split of 70% to train, 5% to validate and 25% to test, in place of folds."""
     preset: str = "default"
-    """Of the multi-objective model and its ablations."""
     show: str | None = None
-    """The subjects whose regions the report draws. By default, those that score highest."""
     model: str = "vae"
     seed: int = 0
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -24,60 +23,76 @@ from cardioform.models.loader import RISK_KINDS
 from cardioform.models.risk import RiskModel, load_risk_model
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 from cardioform.outcomes.explanation import effects_of, explain
-from cardioform.outcomes.features import code_columns
-from cardioform.outcomes.hearts import Hearts
+from cardioform.outcomes.features import Hearts, code_columns
 from cardioform.outcomes.regions import contributions, drivers
 from cardioform.outcomes.risk import Predictor
-from cardioform.outcomes.stats.calibration import calibration_scores, calibration_table
+from cardioform.outcomes.stats.curves import calibration_scores, calibration_table
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, record_derived
-from cardioform.study.risk.features import add_codes, add_surfaces, pipeline
+from cardioform.study.risk.features import pipeline, with_codes, with_surfaces
 from cardioform.study.risk.labels import Labelled, in_years, label
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.scoring import scored
-from cardioform.study.risk.subjects import Roster, Source, open_roster
-
-if TYPE_CHECKING:
-    pass
+from cardioform.study.risk.subjects import CohortOrTable, Roster, open_roster
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """What `predict` gives.
+
+    Attributes:
+        table: A row for each subject: its probability, any reason to doubt it, and what each region adds to its
+            score.
+        explanation: The map of the hearts, and the regions of those to draw.
+        validation: The model's scores, if outcomes were given.
+        cohort: The subjects.
+        codes: `subject`, and the code `z01`... that its score is read from. The model's own shape model decodes it.
+    """
+
     table: pd.DataFrame
-    """A row for each subject: its probability, any reason to doubt it, and what each region adds to its score."""
     explanation: Explanation
     validation: Evaluation | None
     cohort: Cohort
     codes: pd.DataFrame
-    """`subject`, and the code `z01`... that its score is read from. The model's own shape model decodes it."""
 
 
 def predict(
-    source: Source,
+    source: CohortOrTable,
     model: StoredModel | Path | str = "predictor",
     outcome: Outcome | None = None,
     *,
     prevalence: float | None = None,
     horizon_years: float | None = None,
-    reference: Source | None = None,
+    reference: CohortOrTable | None = None,
     show: Sequence[str] = (),
     execution: Execution | None = None,
 ) -> Prediction:
-    """Each subject's risk: at a `prevalence` for a predictor, or by `horizon_years` for a survival model.
+    """Each subject's risk by a frozen model, and the regions that drove it.
 
-    With an `outcome`, the model is also scored on the subjects that it was not trained on. With a `reference`
-    cohort, the subjects are placed on the map of its hearts.
+    Args:
+        source: A `Cohort`, or its folder.
+        model: A predictor or survival model, its folder, or a bundled one's name.
+        outcome: If given, the model is also scored on the subjects that it was not trained on.
+        prevalence: For a predictor, the outcome's share of the population. By default as in training.
+        horizon_years: For a survival model, the time by which the risk is wanted.
+        reference: Another cohort, on whose map the subjects are placed.
+        show: The subjects whose regions the report draws.
+        execution: Workers, device, withdrawals and overwriting.
+
+    >>> risks = cf.predict(cf.generate_cohort(2, "virtual")).table["probability"]
+    >>> bool(risks.between(0, 1).all())
+    True
     """
     execution, outcome = execution or Execution(), outcome or Outcome()
-    stored = model if isinstance(model, StoredModel) else read_model(model, *RISK_KINDS)
+    stored = read_model(model, *RISK_KINDS)
     frozen = load_risk_model(stored)
     column, level = _level(frozen, prevalence, horizon_years)
-    roster = open_roster(source, outcome.key, execution.exclude)
+    roster = open_roster(source, outcome.key, execution)
     roster.require(show)
     labelled = label_unseen(roster, stored, outcome)
-    hearts, features, mapped = _read(roster, frozen, execution)
+    roster, hearts, features, mapped = _read(roster, frozen, execution)
     codes = mapped.drop(columns="score").rename_axis("subject").reset_index()
     effects = effects_of(hearts.vae())
     added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, effects)
@@ -97,8 +112,8 @@ def predict(
         new=reference is not None, probability=risk, event=labelled.known["event"] if labelled else np.nan
     )
     if reference is not None:
-        others = open_roster(reference, outcome.key, execution.exclude)
-        theirs, _, known = _read(others, frozen, execution)
+        others = open_roster(reference, outcome.key, execution)
+        _, theirs, _, known = _read(others, frozen, execution)
         own, known = hearts, known.drop(mapped.index, errors="ignore").assign(new=False)
         hearts = replace(own, shells=lambda subject: (theirs if subject in known.index else own).shells(subject))
         mapped = pd.concat([mapped, known])
@@ -120,15 +135,15 @@ def _level(model: RiskModel, prevalence: float | None, horizon_years: float | No
     return column, level
 
 
-def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[Hearts, pd.DataFrame, pd.DataFrame]:
-    """The usable subjects' hearts; their features; and their scores, with the codes that those are read from."""
-    hearts = add_surfaces(roster, model.vae, execution)
-    add_codes(roster, model.vae, execution, model.refine)
+def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[Roster, Hearts, pd.DataFrame, pd.DataFrame]:
+    """Who is usable; their hearts; their features; and their scores, with the codes that those are read from."""
+    roster, hearts = with_surfaces(roster, model.vae, execution)
+    roster = with_codes(roster, model.vae, execution, model.refine)
     features = roster.table[roster.kept].select_dtypes("number")
     if features.empty:
         raise CardioformError("None of the cohort's hearts could be read.")
     codes, scores = model.head.read(features)
-    return hearts, features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
+    return roster, hearts, features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
 
 
 def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: StoredModel) -> pd.Series:
@@ -145,7 +160,7 @@ def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: St
 
 
 def label_unseen(roster: Roster, model: StoredModel, outcome: Outcome) -> Labelled | None:
-    """On a copy of the roster, since a subject with no outcome still gets a risk."""
+    """The subjects to score the model on, or None if no outcome is given."""
     if not outcome.asked:
         if outcome.outcomes is None:
             return None
@@ -153,9 +168,8 @@ def label_unseen(roster: Roster, model: StoredModel, outcome: Outcome) -> Labell
         outcome = replace(outcome, **{name: getattr(outcome, name) or value for name, value in question.items()})
     if bool(outcome.time) != (model.kind == "survival"):
         raise CardioformError("A predictor is scored with --target, and a survival model with --time and --event.")
-    labelled = label(replace(roster), outcome)
-    labelled.roster.exclude(roster.hashes.isin(model.seen), "trained this model")
-    labelled.truth(fewest=2)
+    labelled = label(roster, outcome).excluding(roster.hashes.isin(model.seen), "trained this model")
+    labelled.labels(fewest=2)
     return in_years(labelled, outcome.time) if outcome.time else labelled
 
 
@@ -167,28 +181,28 @@ def validate(
     model: RiskModel,
     horizon: float | None,
 ) -> Evaluation:
-    labelled.roster.exclude(~roster.kept, roster.excluded)
-    truth, rows = labelled.truth(fewest=2), table[labelled.roster.kept.to_numpy()]
+    labelled = labelled.excluding(~roster.kept, roster.excluded)
+    labels, rows = labelled.labels(fewest=2), table[labelled.kept.to_numpy()]
     scores, risk = rows["score"].to_numpy(), rows["probability"].to_numpy()
     protocol = f"The frozen model {stored.hash}, on subjects that it was not trained on."
     result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen)
-    figures = calibration_scores(scores, risk, truth, horizon)
+    figures = calibration_scores(scores, risk, labels, horizon)
     result.notes.append(
         "Observed over expected events: {observed_to_expected:.2f}. Calibration slope: {calibration_slope:.2f}. "
         "Both are 1 for a calibrated model.".format(**figures).replace("nan", "cannot be estimated")
     )
-    calibration = calibration_table(risk, truth, horizon)
+    calibration = calibration_table(risk, labels, horizon)
     calibration.insert(0, "method", stored.kind)
     return replace(result, scores=result.scores.assign(**figures), calibration=calibration)
 
 
-def check_prediction_path(path: Path, inputs: list[Path | str | None], overwrite: bool) -> None:
+def check_prediction_path(path: Path, inputs: Sequence[object], overwrite: bool) -> None:
     for file, begins in _files(path).items():
         check_output(file, begins, inputs, overwrite)
 
 
-def save_prediction(prediction: "Prediction", out: Path | str, overwrite: bool = False) -> None:
-    """Write the table to the CSV file `out`, and its explanation and any validation beside it."""
+def save_prediction(prediction: Prediction, out: Path | str, overwrite: bool = False) -> None:
+    """Write the table of a `prediction` to the CSV `out`, and the rest beside it. Other files need `overwrite`."""
     check_prediction_path(path := Path(out), [prediction.cohort.folder], overwrite)
     for file in _files(path):
         file.unlink(missing_ok=True)

@@ -14,35 +14,34 @@ def scored(
     labelled: Labelled, scores: Mapping[str, np.ndarray], protocol: str, seen: Collection[str] | None
 ) -> Evaluation:
     """`scores` are (repeat, subject) of the subjects kept. `seen` holds the hashes that trained the shape model."""
-    roster, truth, ledger = labelled.roster, labelled.truth(fewest=1), labelled.ledger()
-    notes = [f"Scored: {len(truth)} subjects, {truth.event.sum()} with the outcome."]
+    roster, labels, ledger = labelled.with_accounts(), labelled.labels(fewest=1), labelled.ledger()
+    notes = [f"Scored: {len(labels)} subjects, {labels.event.sum()} with the outcome."]
     if roster.cohort and roster.cohort.settings.get("synthetic"):
         notes.append("The hearts are synthetic.")
-    if shared := len(truth) - sum(truth.people):
+    if shared := len(labels) - sum(labels.people):
         notes.append(f"Copies of a scan, or further scans of a person: {shared}. They are never parted.")
-    labelled.account()
     unseen = None
     if seen is not None:
         ledger["seen"] = roster.hashes.isin(seen)
         new = ~ledger["seen"][roster.kept].to_numpy()
-        notes.append(f"The shape model had seen {len(truth) - new.sum()} of the {len(truth)} subjects scored.")
+        notes.append(f"The shape model had seen {len(labels) - new.sum()} of the {len(labels)} subjects scored.")
         if not new.all():
-            roster.warn(
-                f"The shape model was trained on {len(truth) - new.sum()} of the {len(truth)} hearts scored, without "
+            roster = roster.with_warning(
+                f"The shape model was trained on {len(labels) - new.sum()} of the {len(labels)} hearts scored, without "
                 "their outcomes. Methods that use it may do worse on new hearts."
             )
-            if min(truth[new].people) >= 2:
-                unseen = score_table({name: values[:, new] for name, values in scores.items()}, truth[new])
+            if min(labels[new].people) >= 2:
+                unseen = score_table({name: values[:, new] for name, values in scores.items()}, labels[new])
     for name, values in scores.items():
         ledger.loc[roster.kept, f"score_{name}"] = values.mean(axis=0)
     return Evaluation(
         labelled.title,
         protocol,
-        score_table(scores, truth),
+        score_table(scores, labels),
         ledger.reset_index(drop=True),
-        notes + roster.notes,
-        roster.warnings,
-        differences=difference_table(scores, truth),
+        [*notes, *roster.notes],
+        list(roster.warnings),
+        differences=difference_table(scores, labels),
         unseen=unseen,
-        curves=curve_table(scores, truth),
+        curves=curve_table(scores, labels),
     )

@@ -2,28 +2,33 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.cohort import Cohort
+from cardioform.formats.folders.stage import usable
 from cardioform.formats.tables.cells import typed
 from cardioform.formats.tables.codes import usual_name
 from cardioform.formats.tables.read import open_table
-from cardioform.formats.tables.subject_ids import Withdrawn, join
+from cardioform.formats.tables.subject_ids import join
+from cardioform.runner.execution import Execution
 
 log = logging.getLogger(__name__)
 
 
-Source: TypeAlias = Cohort | Path | str | pd.DataFrame
+CohortOrTable: TypeAlias = Cohort | Path | str | pd.DataFrame
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Roster:
-    """Every subject but the withdrawn, by name, with why any of them is left out of the analysis."""
+    """Every subject but the withdrawn, by name, with why any of them is left out of the analysis.
+
+    It never changes: each step of an analysis returns another.
+    """
 
     cohort: Cohort | None
     table: pd.DataFrame
@@ -32,8 +37,8 @@ class Roster:
     excluded: pd.Series
     lost: frozenset[str] = frozenset()
     """The subjects whose hearts could not be measured or encoded."""
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def kept(self) -> pd.Series:
@@ -54,20 +59,30 @@ class Roster:
         if unknown := [subject for subject in subjects if subject not in self.table.index]:
             raise CardioformError(f"There is no subject {unknown[0]!r}.")
 
-    def warn(self, text: str) -> None:
+    def with_notes(self, *notes: str) -> Self:
+        return replace(self, notes=self.notes + notes)
+
+    def with_warning(self, text: str) -> Self:
         log.warning("%s", text)
-        self.warnings.append(text)
+        return replace(self, warnings=(*self.warnings, text))
 
-    def exclude(self, who: pd.Series, reason: str | pd.Series) -> None:
+    def excluding(self, who: pd.Series, reason: str | pd.Series) -> Self:
         """A subject keeps the first reason given."""
-        self.excluded = self.excluded.mask(self.kept & who.reindex(self.excluded.index, fill_value=False), reason)
+        newly = self.kept & who.reindex(self.excluded.index, fill_value=False)
+        return replace(self, excluded=self.excluded.mask(newly, reason))
+
+    def with_values(self, stage: pd.DataFrame, reason: str) -> Self:
+        """With the numbers in a stage's table. Those whom it failed are excluded for this `reason`."""
+        values = usable(stage).set_index("subject").select_dtypes("number")
+        table = self.table.drop(columns=values.columns, errors="ignore").join(values)
+        roster = replace(self, table=table, lost=self.lost | (set(stage["subject"]) - set(values.index)))
+        return roster.excluding(~table["subject"].isin(values.index), reason)
 
 
-def open_roster(source: Source, key: Path | None, withdrawn: frozenset[str]) -> Roster:
+def open_roster(source: CohortOrTable, key: Path | None, execution: Execution) -> Roster:
     if isinstance(source, Path | str) and Path(source).is_dir():
-        source = read_cohort(source)
-    cohort = source if isinstance(source, Cohort) else None
-    table = source.table if isinstance(source, Cohort) else _features(source, bool(withdrawn))
+        source = Cohort.read(Path(source).absolute(), "cohort", execution.exclude)
+    table = source.table if isinstance(source, Cohort) else _features(source, bool(execution.exclude))
     person = pd.Series(table["subject"].to_numpy(), table["subject"].to_numpy(), object)
     if key:
         links = open_table(key)
@@ -75,18 +90,16 @@ def open_roster(source: Source, key: Path | None, withdrawn: frozenset[str]) -> 
             raise CardioformError(f"{links.name} is no key: it lacks a subject or patient_id column.")
         linked = join(person, links.read(["subject", "patient_id"]), "subject")["patient_id"]
         person = linked[linked != ""].reindex(person.index).fillna(person)
-    withdrawn = Withdrawn(withdrawn)
-    stay = [not (withdrawn and (subject in withdrawn or name in withdrawn)) for subject, name in person.items()]
-    table = table[stay].reset_index(drop=True)
-    cohort = replace(cohort, table=table) if cohort else None
-    roster = Roster(cohort, table.set_index(person.index[stay]), person[stay], pd.Series("", person.index[stay]))
+    names = execution.report_withdrawn([*person.index, *person])
+    withdrawn = person.index[person.index.isin(names) | person.isin(names)]
+    cohort = source.without(withdrawn) if isinstance(source, Cohort) else None
+    table, person = table.set_index(person.index).drop(withdrawn), person.drop(withdrawn)
     if cohort and "content_hash" not in table:
-        roster.table["content_hash"] = cohort.content_hashes()
-    if withdrawn:
-        roster.notes.append(f"Withdrawn subjects left out: {len(stay) - sum(stay)}.")
-    if "status" in table:
-        roster.exclude(roster.table["status"].isin(["failed"]), "no usable heart")
-    return roster
+        table["content_hash"] = cohort.content_hashes()
+    roster = Roster(cohort, table, person, pd.Series("", person.index))
+    if execution.exclude:
+        roster = roster.with_notes(f"Withdrawn subjects left out: {len(withdrawn)}.")
+    return roster.excluding(table["status"].isin(["failed"]), "no usable heart") if "status" in table else roster
 
 
 def _features(source: Path | str | pd.DataFrame, need_names: bool) -> pd.DataFrame:

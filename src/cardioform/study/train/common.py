@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.torch
 
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.model import StoredModel, read_model, write_model
-from cardioform.formats.folders.stage import claim, write_manifest
+from cardioform.formats.folders.stage import write_manifest
 from cardioform.formats.tables.subject_ids import participant
 from cardioform.nets.training import Hooks, State
+from cardioform.outcomes.stats.folds import hold_out_people, link
 from cardioform.runner.execution import Execution
-from cardioform.runner.outputs import locked
+from cardioform.runner.outputs import claim, locked, require_overwrite
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +39,13 @@ def train_into(
     `settings` must identify the training, its data included (by a hash): the same settings resume or return the
     finished model, and others need `overwrite`. They are stored, so they hold no path and no subject's name.
     """
-    if isinstance(start, Path | str) and Path(start).resolve() == out.resolve() and out.exists():
-        raise CardioformError(f"{out} is the model given as --from. Choose another --out.")
     settings = json.loads(json.dumps(settings))
     checkpoint = out / "checkpoint.safetensors"
-    earlier = claim(out, "model", "training")
+    earlier = claim(out, "model", "training", inputs=[start])
     with locked(out):
         same = earlier is not None and earlier.get("kind") == kind and earlier["training"].get("settings") == settings
-        if earlier and not same and not execution.overwrite:
-            raise CardioformError(f"{out} holds a model trained otherwise. Choose another folder, or add --overwrite.")
+        if earlier and not same:
+            require_overwrite(out, "a model trained otherwise", execution.overwrite)
         if earlier and same and earlier["training"].get("finished"):
             log.info("%s is already trained.", out)
             return read_model(out, kind)
@@ -79,10 +79,18 @@ def _resumed(checkpoint: Path) -> State | None:
         return None
 
 
-def validating(subjects: Sequence[str], pattern: str | None) -> np.ndarray:
-    """A mask of the subjects that match `pattern`, or else of every tenth participant with all their scans."""
-    tenth = set(list(dict.fromkeys(map(participant, subjects)))[::10])
-    held = np.array([fnmatchcase(name, pattern) if pattern else participant(name) in tenth for name in subjects])
+def people_of(subjects: Sequence[str]) -> np.ndarray:
+    """A number for each scan, which one participant's scans share."""
+    return link([pd.Series(map(participant, subjects))])
+
+
+def validating(subjects: Sequence[str], pattern: str | None, seed: int) -> np.ndarray:
+    """A mask of the subjects that match `pattern`, or else of a random tenth of the people, with all their scans."""
+    people = people_of(subjects)
+    if pattern:
+        held = np.isin(people, people[[fnmatchcase(name, pattern) for name in subjects]])
+    else:
+        held = hold_out_people(people, 0.1, np.random.default_rng(seed))
     if held.all() or not held.any():
         raise CardioformError(f"{held.sum()} of {len(held)} subjects would validate. Change --validate.")
     return held

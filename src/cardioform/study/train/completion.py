@@ -6,18 +6,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cardioform.anatomy.heart import PHASES, SURFACES
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.phases import PHASES
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
-from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
-from cardioform.models.loader import load_completion
+from cardioform.models.loader import load_network
 from cardioform.nets.device import best_device
 from cardioform.nets.training import Hooks, Schedule
 from cardioform.nets.weights import part, to_arrays
 from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
 from cardioform.reconstruction.completion_training import sound_population, start_decoder, train_network
 from cardioform.runner.execution import Execution
+from cardioform.runner.stage import open_cohort
 from cardioform.study.hearts.surfaces import fit_for_training
 from cardioform.study.train.common import train_into, validating
 
@@ -36,12 +38,19 @@ def train_completion(
     licence: str | None = None,
     max_minutes: float | None = None,
 ) -> StoredModel:
-    """Train on virtual scans of hearts blended from the cohort's. Nothing but their shapes is read.
+    """Train the completion network on virtual scans of hearts blended from a cohort's. Only their shapes are read.
 
-    The subjects whose names match the pattern `validate`, or else a random tenth, choose the best weights.
+    Args:
+        cohort, out: A `Cohort` or its folder, and the model's folder.
+        execution: Workers, device, withdrawals and overwriting.
+        steps, seed: Of the training.
+        validate: A pattern of the subjects that choose the best weights. By default, a random tenth of the people.
+        start: A model to go on from.
+        licence: The terms that the data puts on the model.
+        max_minutes: Stop after this long. The same call goes on.
     """
     execution = execution or Execution()
-    cohort = read_cohort(cohort.folder if isinstance(cohort, Cohort) else cohort, execution.exclude)
+    cohort = open_cohort(cohort, execution)
     rng = np.random.default_rng(seed)
     table = cohort.usable.dropna(subset=["rv_edv_ml", "lv_mass_g"])
     if "content_hash" in table:
@@ -50,7 +59,7 @@ def train_completion(
     if len(table) < FEWEST_HEARTS:
         raise CardioformError(f"The cohort has {len(table)} biventricular hearts. Training needs {FEWEST_HEARTS}.")
     names = list(table["subject"])
-    held, cohort = validating(names, validate), replace(cohort, table=table)
+    held, cohort = validating(names, validate, seed), replace(cohort, table=table)
     seen = tuple(cohort.content_hashes())
     phases = PHASES if table["lv_esv_ml"].notna().all() else PHASES[:1]
     earlier = None if start is None else read_model(start, "completion")
@@ -62,7 +71,7 @@ def train_completion(
         is_held = np.isin(fitted.subjects, np.array(names)[held])
         training, validation = (sound_population(shells[rows]) for rows in (~is_held, is_held))
         torch.manual_seed(seed)
-        network = load_completion(earlier) if earlier else CompletionNetwork(CompletionConfig())
+        network = load_network(earlier, "cpu") if earlier else CompletionNetwork(CompletionConfig())
         if hooks.resume:
             network.decoder.load_state_dict(part(hooks.resume, "model/decoder."))
         elif not earlier:
@@ -72,11 +81,7 @@ def train_completion(
             "completion",
             asdict(network.config),
             to_arrays(network),
-            {
-                "steps": done.steps,
-                "hearts": len(training.shells),
-                "validation_hearts": len(validation.shells),
-            },
+            {"steps": done.steps, "hearts": len(training.shells), "validation_hearts": len(validation.shells)},
             {"validation_vertex_rms_mm": done.validation} if np.isfinite(done.validation) else {},
             licence or (earlier.licence if earlier else OWN_LICENCE),
             seen + (earlier.seen if earlier else ()),

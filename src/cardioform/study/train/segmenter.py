@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -13,24 +14,24 @@ from cardioform.anatomy.cine import LabelledImages
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.anatomy.surface import fit_shells
-from cardioform.digest import digest
-from cardioform.errors import CardioformError, tell_failure
-from cardioform.formats.folders.cohort import read_cohort
+from cardioform.digest import digest, fingerprint
+from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.images import labelled_files, read_labelled
 from cardioform.formats.scans.masks import read_masks
-from cardioform.formats.scans.reader import Source
-from cardioform.formats.tables.subject_ids import participant
-from cardioform.models.loader import load_segmenter
+from cardioform.formats.scans.reader import SubjectFiles
+from cardioform.models.loader import load_network
 from cardioform.nets.device import best_device
 from cardioform.nets.training import Hooks
 from cardioform.nets.weights import to_arrays
+from cardioform.outcomes.stats.folds import hold_out_people
 from cardioform.runner.execution import Execution
-from cardioform.runner.tasks import fingerprint
+from cardioform.runner.stage import open_cohort
 from cardioform.segmentation.network import Architecture, Segmenter
 from cardioform.segmentation.training import fit_segmenter, schedule
-from cardioform.study.train.common import train_into, validating
+from cardioform.study.train.common import people_of, train_into, validating
 from cardioform.synthetic.images import long_axis_images
 from cardioform.synthetic.population import Population
 
@@ -41,6 +42,7 @@ PRESETS = {"full": (16_000, 4e-3), "tune": (3_800, 2e-3)}
 """Steps and learning rate."""
 MOST_SUBJECTS = 600
 _RENDERED = 2500
+"""The most long-axis images that are rendered to train on."""
 
 
 def train_segmenter(
@@ -54,22 +56,31 @@ def train_segmenter(
     start: Path | str | None = None,
     validate: str | None = None,
     adversarial: bool = False,
-    hearts: Path | str | None = None,
+    hearts: Cohort | Path | str | None = None,
     seed: int = 0,
     licence: str | None = None,
     max_minutes: float | None = None,
 ) -> StoredModel:
-    """Train on the images in `data` that have masks. `la` makes one network for both long-axis views.
+    """Train or fine-tune a segmenter.
 
-    The subjects whose names match the pattern `validate`, or else a random tenth, choose the best weights.
-    With `hearts`, a cohort of the same subjects, long-axis images are rendered from their short-axis data.
+    Args:
+        data, out: Images with masks, or a manifest of them; and the model's folder.
+        execution: Workers, device, withdrawals and overwriting.
+        view: `sa`, `2ch`, `4ch`, or `la` for one network of both long-axis views.
+        preset, steps, seed: The training is `full`, or with `start` a shorter `tune`, unless `steps` say otherwise.
+        start: A segmenter to go on from.
+        validate: A pattern of the subjects that choose the best weights. By default, a random tenth of the people.
+        adversarial: Add a critic's loss.
+        hearts: A `Cohort` of the same subjects or its folder, to render long-axis images from short-axis data.
+        licence: The terms that the data puts on the model.
+        max_minutes: Stop after this long. The same call goes on.
     """
     execution = execution or Execution()
     if hearts and view == SHORT_AXIS:
         raise CardioformError("--hearts renders long-axis images. Give --view 2ch, 4ch or la with it.")
     views = ("2ch", "4ch") if view == "la" else (view,)
     needed = (SHORT_AXIS,) if hearts else views
-    parts = _split(find_sources(Path(data)), needed, validate, execution.exclude, seed)
+    parts = _split(find_sources(Path(data)), needed, validate, execution, seed)
     earlier = None if start is None else read_model(start, "segmenter")
     usual_steps, rate = PRESETS[preset or ("tune" if earlier else "full")]
     plan = schedule(steps or usual_steps, rate, seed)
@@ -81,18 +92,14 @@ def train_segmenter(
             scans = long_axis_images(scans, _population(hearts, parts[0]), views, count, rng)
             held_out = long_axis_images(held_out, _population(hearts, parts[1]), views, count // 20 + 1, rng)
         torch.manual_seed(seed)
-        network = load_segmenter(earlier) if earlier else Segmenter(Architecture())
+        network = load_network(earlier) if earlier else Segmenter(Architecture())
         network.architecture = replace(network.architecture, view=view)
         done = fit_segmenter(network.to(best_device(execution.device)), scans, held_out, plan, hooks, adversarial)
         stored = StoredModel(
             "segmenter",
             asdict(network.architecture),
             to_arrays(network),
-            {
-                "steps": done.steps,
-                "subjects": len(parts[0]),
-                "validation_subjects": len(parts[1]),
-            },
+            {"steps": done.steps, "subjects": len(parts[0]), "validation_subjects": len(parts[1])},
             {"validation_dice": round(1 - done.validation, 4)} if np.isfinite(done.validation) else {},
             licence or (earlier.licence if earlier else OWN_LICENCE),
             _hashes(parts[0] + parts[1]) + (earlier.seen if earlier else ()),
@@ -111,49 +118,48 @@ def train_segmenter(
 
 
 def _split(
-    sources: list[Source], views: tuple[str, ...], validate: str | None, exclude: frozenset[str], seed: int
-) -> tuple[list[Source], list[Source]]:
+    sources: list[SubjectFiles], views: tuple[str, ...], validate: str | None, execution: Execution, seed: int
+) -> tuple[list[SubjectFiles], list[SubjectFiles]]:
     """The subjects to train on, and those to validate on. One participant's scans stay together."""
-    sources = [s for s in sources if s.subject not in exclude and any(labelled_files(s, view) for view in views)]
+    withdrawn = execution.report_withdrawn(source.subject for source in sources)
+    sources = [s for s in sources if s.subject not in withdrawn and any(labelled_files(s, view) for view in views)]
     if len(sources) < 2:
         raise CardioformError(
             f"{len(sources)} subjects have both an image and a mask of the {' or '.join(views)} view. Training needs 2."
             + ("" if SHORT_AXIS in views else " With short-axis masks alone, add --hearts.")
         )
-    people = np.random.default_rng(seed).permutation(sorted({participant(s.subject) for s in sources})).tolist()
-    if len(people) > MOST_SUBJECTS:
+    people = people_of([source.subject for source in sources])
+    if (count := people.max() + 1) > MOST_SUBJECTS:
         log.warning("Training holds its images in memory, so it takes a random %d of the subjects.", MOST_SUBJECTS)
-    places = {person: place for place, person in enumerate(people[:MOST_SUBJECTS])}
-    sources = [source for source in sources if participant(source.subject) in places]
-    shuffled = sorted((source.subject for source in sources), key=lambda subject: places[participant(subject)])
-    held = set(np.array(shuffled)[validating(shuffled, validate)])
-    return [s for s in sources if s.subject not in held], [s for s in sources if s.subject in held]
+        sources = list(compress(sources, hold_out_people(people, MOST_SUBJECTS / count, np.random.default_rng(seed))))
+    held = validating([source.subject for source in sources], validate, seed)
+    return list(compress(sources, ~held)), list(compress(sources, held))
 
 
-def _read(sources: list[Source], views: tuple[str, ...], execution: Execution) -> list[LabelledImages]:
+def _read(sources: list[SubjectFiles], views: tuple[str, ...], execution: Execution) -> list[LabelledImages]:
     scans = []
     for done, source in enumerate(sources, 1):
         try:
             scans += [scan for view in views for scan in read_labelled(source, view)]
         except CardioformError as error:
-            tell_failure(source.subject, error)
+            execution.report_failure(source.subject, error)
         execution.progress("Reading images", done, len(sources), "")
     if not scans:
         raise CardioformError("None of the subjects for training, or none of those for validation, could be read.")
     return scans
 
 
-def _population(folder: Path | str, sources: list[Source]) -> Population:
+def _population(given: Cohort | Path | str, sources: list[SubjectFiles]) -> Population:
     """Hearts like those of these subjects, with bases that tilt as valve planes do."""
-    cohort = read_cohort(folder)
+    cohort = open_cohort(given, Execution())
     whole = set(cohort.usable.dropna(subset=["rv_edv_ml", "lv_mass_g", "lv_esv_ml"])["subject"])
     hearts = [cohort.heart(s.subject).select(("ED", "ES"), SURFACES) for s in sources if s.subject in whole]
     if not hearts:
         raise CardioformError("The cohort given as --hearts lacks the subjects. Make it from the same data.")
-    return Population(np.stack([fit_shells(heart) for heart in hearts]), valve_share=1)
+    return Population(np.stack([fit_shells(heart).vertices for heart in hearts]), valve_share=1)
 
 
-def _hashes(sources: list[Source]) -> tuple[str, ...]:
+def _hashes(sources: list[SubjectFiles]) -> tuple[str, ...]:
     hashes = []
     for source in sources:
         with suppress(CardioformError):

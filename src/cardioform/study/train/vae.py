@@ -9,31 +9,46 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from cardioform.anatomy.measures import named, thicknesses, volumes
+from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.thickness import thicknesses
 from cardioform.errors import CardioformError, check_choice
-from cardioform.formats.folders.cohort import Cohort, read_cohort
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel
 from cardioform.formats.folders.packed import Packed, read_packed
-from cardioform.formats.folders.stage import claim
 from cardioform.models.loader import ShapeModel, load_vae, store_vae, stored_vae
 from cardioform.nets.device import best_device
 from cardioform.nets.training import Hooks
 from cardioform.nets.weights import config_from
+from cardioform.outcomes.stats.folds import hold_out_people
 from cardioform.runner.execution import Execution
-from cardioform.shape.conditions import census
+from cardioform.runner.outputs import claim
+from cardioform.runner.stage import open_cohort
+from cardioform.shape.codes import with_events
+from cardioform.shape.conditions import measure_histograms
 from cardioform.shape.fit import Split, fit_vae
+from cardioform.shape.point_vae import VAEConfig
 from cardioform.shape.presets import PRESETS, Preset
-from cardioform.shape.vae import VAEConfig
 from cardioform.study.hearts.surfaces import fit_for_training
-from cardioform.study.train.common import train_into
+from cardioform.study.train.common import people_of, train_into
 
 FEWEST_HEARTS = 8
-_MOST_COUNTED = 2000
+_MOST_COUNTED = 2000  # hearts in the histograms of measures
 
 
 @dataclass(frozen=True)
 class VAEOptions:
-    """What is None or empty comes from the preset, the starting model or the cohort."""
+    """How `train_vae` trains. What is None or empty comes from the preset, the starting model or the cohort.
+
+    Attributes:
+        preset: A `Preset`, or its name in `PRESETS`.
+        start: A shape model to go on from.
+        latent: The numbers in a code.
+        phases, surfaces: Those to learn.
+        steps, seed: Of the training.
+        validation_share: Of the people, held out to choose the weights.
+        licence: The terms that the data puts on the model.
+    """
 
     preset: str | Preset = "default"
     start: ShapeModel | None = None
@@ -53,19 +68,22 @@ def train_vae(
     execution: Execution | None = None,
     max_minutes: float | None = None,
 ) -> StoredModel:
-    """Train a Point VAE on a cohort or a packed file. The same call resumes."""
+    """Train a shape model.
+
+    Args:
+        data, out: A `Cohort`, its folder or a file from `pack_cohort`; and the model's folder.
+        options, execution: How it is trained, and where.
+        max_minutes: Stop after this long. The same call goes on.
+    """
     options, execution, out = options or VAEOptions(), execution or Execution(), Path(out)
     start = None if options.start is None else stored_vae(options.start)
     preset, device = _preset(options, start), best_device(execution.device)
     claim(out, "model")
     layout = (preset.architecture.phases, preset.architecture.surfaces) if start else (options.phases, options.surfaces)
-    with _packed(data, *layout, preset.schedule.seed, out, execution) as packed:
+    with _packed(data, *layout, preset, out, execution) as (packed, trained_on, tested):
         preset = replace(
             preset, architecture=replace(preset.architecture, phases=packed.phases, surfaces=packed.surfaces)
         )
-        count = len(packed.subjects)
-        tested = count - round(preset.test_share * count)
-        trained_on = tested - int(np.ceil(preset.validation_share * count))
         if trained_on < FEWEST_HEARTS:
             raise CardioformError(f"Expected at least {FEWEST_HEARTS} different hearts to train on, got {trained_on}.")
         hearts = Split(*np.split(packed.shells, [trained_on, tested]))
@@ -77,15 +95,12 @@ def train_vae(
             network, trained, scores = fit_vae(
                 hearts, preset, device, load_vae(start, execution.device) if start else None, hooks
             )
-            counted = (named(s, packed.phases, packed.surfaces) for s in hearts.training[:_MOST_COUNTED])
-            training = {
-                "hearts": trained_on,
-                "validation_hearts": tested - trained_on,
-                "steps": trained.steps,
-            }
+            counted = (with_events(Shells(s, packed.phases, packed.surfaces)) for s in hearts.training[:_MOST_COUNTED])
+            training = {"hearts": trained_on, "validation_hearts": tested - trained_on, "steps": trained.steps}
             model = store_vae(
                 network,
-                training=training | {"census": census([volumes(s) | thicknesses(s) for s in counted])},
+                training=training
+                | {"census": measure_histograms([measure_shells(s) | thicknesses(s) for s in counted])},
                 scores=scores,
                 licence=options.licence or (start.licence if start else OWN_LICENCE),
                 seen=(*packed.content_hashes[:tested], *(start.seen if start else ())),
@@ -122,19 +137,20 @@ def _packed(
     data: Cohort | Path | str,
     phases: tuple[str, ...],
     surfaces: tuple[str, ...],
-    seed: int,
+    preset: Preset,
     out: Path,
     execution: Execution,
-) -> Iterator[Packed]:
-    """The hearts to learn from: shuffled, and without duplicates or withdrawn subjects.
+) -> Iterator[tuple[Packed, int, int]]:
+    """The hearts to learn from, without duplicates or withdrawn subjects, and the rows at which those to validate on
+    and those to test on start.
 
     They are mapped from a file beside the model. It has no name, so not even a kill leaves it behind.
     """
     if isinstance(data, Cohort) or Path(data).is_dir():
-        cohort = data if isinstance(data, Cohort) else read_cohort(data)
+        cohort = open_cohort(data, execution)
         fitted = fit_for_training(cohort, phases, surfaces, execution)
         subjects, hashes = fitted.subjects, list(cohort.only(fitted.subjects).content_hashes())
-        phases, surfaces, shells = fitted.phases, fitted.surfaces, lambda row: fitted.shells(subjects[row])
+        phases, surfaces, shells = fitted.phases, fitted.surfaces, lambda row: fitted.shells(subjects[row]).vertices
     else:
         every = read_packed(Path(data))
         phases, surfaces = phases or every.phases, surfaces or every.surfaces
@@ -142,13 +158,22 @@ def _packed(
             raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.")
         part = np.ix_([every.phases.index(p) for p in phases], [every.surfaces.index(s) for s in surfaces])
         subjects, hashes, shells = every.subjects, every.content_hashes, lambda row: every.shells[row][part]
-    kept = {content: row for row, content in enumerate(hashes) if subjects[row] not in execution.exclude}
+    withdrawn = execution.report_withdrawn(subjects)
+    kept = {content: row for row, content in enumerate(hashes) if subjects[row] not in withdrawn}
     if not kept:
         raise CardioformError("Every packed heart is excluded.")
-    rows = np.random.default_rng(seed).permutation([kept[content] for content in sorted(kept)])
+    rng = np.random.default_rng(preset.schedule.seed)
+    rows = rng.permutation([kept[content] for content in sorted(kept)])
+    people = people_of([subjects[row] for row in rows])
+    test = hold_out_people(people, preset.test_share, rng)
+    validation = np.zeros(len(rows), bool)
+    validation[~test] = hold_out_people(people[~test], preset.validation_share / (1 - preset.test_share), rng)
+    parts = [rows[~test & ~validation], rows[validation], rows[test]]
+    rows = np.concatenate(parts)
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=out.absolute().parent) as file:
         file.writelines(shells(row).tobytes() for row in rows)
         file.flush()
         mapped = np.memmap(file, np.float32, "r", shape=(len(rows), *shells(rows[0]).shape))
-        yield Packed([subjects[row] for row in rows], [hashes[row] for row in rows], mapped, phases, surfaces)
+        packed = Packed([subjects[row] for row in rows], [hashes[row] for row in rows], mapped, phases, surfaces)
+        yield packed, len(parts[0]), len(parts[0]) + len(parts[1])

@@ -1,0 +1,131 @@
+"""`cardioform train`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import cardioform as cf
+from cardioform.cli.app import Bundle, train
+from cardioform.cli.console import print_scores
+from cardioform.cli.options import (
+    AnyExecution,
+    CohortFolder,
+    From,
+    Licence,
+    MaxMinutes,
+    Out,
+    PhaseNames,
+    Seed,
+    SerialExecution,
+    Steps,
+    SurfaceNames,
+    Validate,
+    names,
+)
+from cardioform.cli.outcome_options import Asked, Prevalence
+
+
+def _training(start: From = None, seed: Seed = 0, max_minutes: MaxMinutes = None) -> dict[str, Any]:
+    return {"start": start, "seed": seed, "max_minutes": max_minutes}
+
+
+Training = Annotated[dict[str, Any], Bundle(_training)]
+
+
+@train.command()
+def vae(
+    data: Annotated[Path, Argument(metavar="DATA", exists=True, help="A cohort, or a file from `pack`.")],
+    out: Out,
+    execution: AnyExecution,
+    preset: Annotated[str, Option(help="default, or paper for the published design.")] = "default",
+    start: From = None,
+    latent: Annotated[int | None, Option(min=2, max=256, help="The size of the code.", show_default="16")] = None,
+    phases: PhaseNames = None,
+    surfaces: SurfaceNames = None,
+    steps: Steps = None,
+    validation_share: Annotated[
+        float | None, Option(min=0, max=0.5, help="The share of hearts held out.", show_default="the preset's")
+    ] = None,
+    licence: Licence = None,
+    max_minutes: MaxMinutes = None,
+    seed: Seed = 0,
+) -> None:
+    """Train a shape model (Point VAE)."""
+    options = cf.VAEOptions(
+        preset, start, latent, names(phases), names(surfaces), steps, validation_share, licence, seed
+    )
+    model = cf.train_vae(data, out, options, execution, max_minutes)
+    for component in model.scores["components"]:
+        print("{name}  {effect_mm:.2f} mm  {description}".format(**component))
+    print_scores(model)
+
+
+@train.command()
+def completion(
+    cohort: CohortFolder,
+    out: Out,
+    execution: AnyExecution,
+    training: Training,
+    steps: Annotated[int, Option(min=1, help="Batches to train on.")] = 1600,
+    validate: Validate = None,
+    licence: Licence = None,
+) -> None:
+    """Train the network that completes contours to surfaces, on virtual scans of a cohort's hearts."""
+    print_scores(
+        cf.train_completion(cohort, out, execution, steps=steps, validate=validate, licence=licence, **training)
+    )
+
+
+@train.command()
+def segmenter(
+    data: Annotated[Path, Argument(metavar="DATA", exists=True, help="NIfTI images with masks, or a manifest CSV.")],
+    out: Out,
+    execution: SerialExecution,
+    training: Training,
+    view: Annotated[Literal["sa", "2ch", "4ch", "la"], Option(help="la is both long-axis views.")] = "sa",
+    preset: Annotated[
+        Literal["full", "tune"] | None,
+        Option(help="The length of training.", show_default="tune with --from, else full"),
+    ] = None,
+    steps: Steps = None,
+    validate: Validate = None,
+    adversarial: Annotated[bool, Option("--adversarial", help="Add a critic's loss.")] = False,
+    hearts: Annotated[
+        Path | None,
+        Option(metavar="COHORT", exists=True, help="Render long-axis images from short-axis DATA and these hearts."),
+    ] = None,
+    licence: Licence = None,
+) -> None:
+    """Train or fine-tune the segmenter of one view on labelled images."""
+    training |= {"view": view, "preset": preset, "steps": steps, "validate": validate, "licence": licence}
+    print_scores(cf.train_segmenter(data, out, execution, adversarial=adversarial, hearts=hearts, **training))
+
+
+@train.command()
+def predictor(
+    cohort: CohortFolder,
+    out: Out,
+    options: Asked,
+    execution: AnyExecution,
+    training: Training,
+    preset: Annotated[
+        str, Option(help="default keeps the shape model's weights; full trains them all; paper does so from scratch.")
+    ] = "default",
+    prevalence: Prevalence = None,
+    steps: Steps = None,
+) -> None:
+    """Train the multi-objective model on a binary outcome."""
+    print_scores(
+        cf.train_predictor(
+            cohort, out, options, preset=preset, prevalence=prevalence, steps=steps, execution=execution, **training
+        )
+    )
+
+
+@train.command()
+def survival(
+    cohort: CohortFolder, out: Out, options: Asked, execution: AnyExecution, start: From = None, seed: Seed = 0
+) -> None:
+    """Fit Cox regression to the shape code."""
+    print_scores(cf.train_survival(cohort, out, options, start=start, seed=seed, execution=execution))

@@ -1,0 +1,259 @@
+"""The Point VAE and its loss, from the encoder down.
+
+Reference: "3D cardiac shape analysis with variational point cloud autoencoders for myocardial infarction prediction and
+virtual heart synthesis", sections 2.4 and 2.5, whose equations are numbered here. The default shape model ends in
+`ShellDecoder` in place of the paper's `FoldingDecoder`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.phases import PHASES
+from cardioform.nets.chamfer import chamfer, has_kernel
+from cardioform.nets.device import has_bfloat16
+from cardioform.nets.shell_decoder import ShellDecoder
+from cardioform.nets.weights import mlp, rebase_layer
+from cardioform.shape.guide import Guide
+
+SCALE_MM = 40.0
+"""Networks see millimetres divided by this, so that their inputs and outputs are near 1."""
+PATCH = 4
+"""The side of the grid that is folded about each coarse point."""
+ALPHA = (0.01, 2.0)
+"""The weight of the dense loss in equation 3, at the start of training and at its end."""
+_CPU_CHUNK = 2**18  # activations that stay in the cache
+_RUN = 32  # points whose maximum is taken in vector registers
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""From clouds and alpha."""
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    first: tuple[int, int] = (128, 256)
+    second: tuple[int, int] = (512, 1024)
+    head: tuple[int, ...] = (256,)
+    pool_each: bool = False
+    """Pool each cloud apart, rather than all together as the papers do: more features for the same work."""
+    reference_points: int = 0
+    """Above 0, the head reads how the features differ from those of `reference`, a mean heart with this many points a
+    cloud. Hearts are so alike that the raw features are nearly constant, and learning from those is slow."""
+
+
+class PointEncoder(nn.Module):
+    """From clouds (batch, cloud, n, 3) in millimetres, each with its class in `labels`, to (batch, outputs).
+
+    Only a point that wins a max-pool affects the output. So the blocks run on all points without gradients, to find
+    the winners, and then with gradients on the winners alone. The gradient is the same.
+    """
+
+    labels: Tensor
+    reference: Tensor
+
+    def __init__(self, config: EncoderConfig, labels: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("labels", torch.tensor(labels, dtype=torch.float32), persistent=False)
+        if config.reference_points:
+            self.register_buffer("reference", torch.zeros(1, len(labels), config.reference_points, 3))
+        self.first = mlp([4, *config.first])
+        # The second block sees each point's features, carried past the pool, beside the pooled ones. The pooled half
+        # of that concatenation is the same for all points, so it is computed once and added as a bias.
+        self.local = nn.Linear(config.first[1], config.second[0], bias=False)
+        self.pooled = nn.Linear(config.first[1], config.second[0])
+        self.second = nn.Linear(*config.second)
+        self.width = config.second[1] * (len(labels) if config.pool_each else 1)
+        self.head = mlp([self.width, *config.head, outputs], nn.SiLU)
+
+    def forward(self, clouds: Tensor) -> Tensor:
+        return self.head(self.features(clouds))
+
+    def features(self, clouds: Tensor) -> Tensor:
+        """The pooled features (batch, width) that the head reads."""
+        if self.config.reference_points:
+            return 10 * (self._pool(clouds) - self._pool(self.reference))
+        return self._pool(clouds)
+
+    def _pool(self, clouds: Tensor) -> Tensor:
+        x = self.labelled(clouds)  # (group, n, 4)
+        if x.shape[1] > self.config.first[1] + self.config.second[1]:
+            x = x.take_along_dim(self._winners(x)[..., None], dim=1)
+        local = self.first(x)
+        pooled = self._second_block(local, self.pooled(local.amax(dim=1, keepdim=True))).amax(dim=1)
+        return pooled.reshape(len(clouds), self.width)
+
+    def labelled(self, clouds: Tensor) -> Tensor:
+        """Scaled points with their class, in the groups that are pooled together: (group, n, 4)."""
+        x = torch.cat([clouds / SCALE_MM, self.labels[:, None, None].expand(*clouds.shape[:3], 1)], dim=-1)
+        return x.flatten(0, 1) if self.config.pool_each else x.flatten(1, 2)
+
+    def _second_block(self, local: Tensor, bias: Tensor) -> Tensor:
+        return self.second(self.local(local).add_(bias).relu_())
+
+    @torch.no_grad()
+    def _winners(self, x: Tensor) -> Tensor:
+        count = x.shape[1]
+        x = torch.cat([x, x[:, -1:].expand(-1, -count % _RUN, -1)], dim=1)
+        chunk = x.shape[:2].numel() if x.is_cuda else _CPU_CHUNK // max(self.config.second) // _RUN * _RUN
+        winners = []
+        for groups in x.split(max(1, chunk // x.shape[1])):
+            local = [self.first(part) for part in groups.split(chunk, dim=1)]
+            top, first = _best([_run_max(part) for part in local], chunk)
+            bias = self.pooled(top)[:, None]
+            second = _best([_run_max(self._second_block(part, bias)) for part in local], chunk)[1]
+            winners.append(torch.cat([first, second], dim=1))
+        return torch.cat(winners).clamp_max(count - 1)
+
+
+def _run_max(values: Tensor) -> tuple[Tensor, Tensor]:
+    """`values.max(dim=1)` in two steps, since `amax` is vectorised and `max` is not."""
+    runs = values.unflatten(1, (-1, _RUN))  # (group, run, _RUN, feature)
+    top, run = runs.amax(dim=2).max(dim=1)
+    within = runs.gather(1, run[:, None, None].expand(-1, 1, _RUN, -1))[:, 0].max(dim=1).indices
+    return top, run * _RUN + within
+
+
+def _best(chunks: list[tuple[Tensor, Tensor]], chunk: int) -> tuple[Tensor, Tensor]:
+    """The maxima and their positions over all chunks, from those of each."""
+    values, positions = (torch.stack(column) for column in zip(*chunks, strict=True))
+    top, which = values.max(dim=0)
+    return top, which * chunk + positions.gather(0, which[None])[0]
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    hidden: tuple[int, ...] = (1024, 1024)
+    coarse_points: int = 750
+    folding: tuple[int, ...] = (512, 512)
+    modes: int = 0
+    """Above 0, a `ShellDecoder` with this many modes takes the place of the papers' coarse points and folding."""
+
+
+class FoldingDecoder(nn.Module):
+    """The papers' decoder: an MLP gives coarse points, and a second folds a 4 x 4 patch around each."""
+
+    patch: Tensor
+
+    def __init__(self, config: DecoderConfig, latent: int, clouds: int) -> None:
+        super().__init__()
+        self.shape = (clouds, config.coarse_points, 3)
+        self.coarse = mlp([latent, *config.hidden, clouds * config.coarse_points * 3])
+        side = torch.linspace(-0.05, 0.05, PATCH)
+        self.register_buffer("patch", torch.cartesian_prod(side, side), persistent=False)
+        # The first layer over (code, coarse point, patch point) is a sum of three small products.
+        self.entry = nn.Linear(latent + 3 + 2, config.folding[0])
+        self.fold = mlp([*config.folding, 3])
+
+    def rebase(self, offset: Tensor, basis: Tensor) -> None:
+        """From now on, decode `codes` as `offset + codes @ basis` was decoded."""
+        rebase_layer(self.coarse[0], offset, basis)
+        rebase_layer(self.entry, offset, basis)
+
+    def forward(self, codes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor]:
+        """There are always 16 dense points for each coarse one, whatever the `count`."""
+        coarse = self.coarse(codes).float().unflatten(1, self.shape)
+        by_code, by_point, by_patch = self.entry.weight.split([codes.shape[1], 3, 2], dim=1)
+        centres = nn.functional.linear(coarse, by_point, self.entry.bias) + (codes @ by_code.T)[:, None, None]
+        rows, patch = centres.flatten(0, 2), self.patch @ by_patch.T
+        chunks = rows.split(len(rows) if rows.is_cuda else 128)
+        offsets = torch.cat([self.fold((chunk[:, None] + patch).relu_()) for chunk in chunks])  # (rows, 16, 3)
+        dense = coarse[..., None, :] + offsets.float().unflatten(0, coarse.shape[:3])
+        return coarse * SCALE_MM, dense.flatten(2, 3) * SCALE_MM
+
+
+@dataclass(frozen=True)
+class VAEConfig:
+    latent: int = 16
+    phases: tuple[str, ...] = PHASES
+    surfaces: tuple[str, ...] = SURFACES
+    input_points: int = 12_000
+    """The points of each surface that the encoder sees at once. Max-pooling ties its output to this density."""
+    encoder: EncoderConfig = field(default_factory=EncoderConfig)
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+
+
+class PointVAE(nn.Module):
+    """A cloud is one surface at one phase: `heart.points` with its first two axes joined."""
+
+    def __init__(self, config: VAEConfig) -> None:
+        super().__init__()
+        self.config = config
+        labels = [surface + 1 for _ in config.phases for surface in range(len(config.surfaces))]
+        self.encoder = PointEncoder(config.encoder, labels, 2 * config.latent)
+        self.decoder: FoldingDecoder | ShellDecoder
+        self.guide: Guide | None = None
+        if config.decoder.modes:
+            self.decoder = ShellDecoder(config.decoder.modes, config.decoder.hidden, config.latent, len(labels))
+            self.guide = Guide(config.decoder.modes, config.latent)
+        else:
+            self.decoder = FoldingDecoder(config.decoder, config.latent, len(labels))
+
+    @torch.no_grad()
+    def rebase(self, offset: Tensor, basis: Tensor) -> None:
+        """Change the code's axes, and nothing else: an old code is `offset + new @ basis`."""
+        self.decoder.rebase(offset, basis)
+        forward = basis.inverse().T
+        last: Any = self.encoder.head[-1]
+        (mean_weight, variance_weight), (mean_bias, variance_bias) = last.weight.chunk(2), last.bias.chunk(2)
+        mean_weight.copy_(forward @ mean_weight)
+        mean_bias.copy_(forward @ (mean_bias - offset))
+        # Exact where the axes are only reordered and scaled. A turned posterior is no longer diagonal.
+        total = (forward**2).sum(dim=1)
+        variance_weight.copy_(forward**2 / total[:, None] @ variance_weight)
+        variance_bias.copy_(forward**2 / total[:, None] @ variance_bias + total.log())
+        if self.guide is not None:
+            self.guide.rebase(offset, forward)
+
+    def posterior(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log variance (batch, latent), from clouds (batch, cloud, input_points, 3)."""
+        mean, log_variance = self.encoder(clouds).float().chunk(2, dim=1)
+        return mean, log_variance
+
+    def reconstruction_loss(self, codes: Tensor, clouds: Tensor, alpha: float | Tensor) -> Tensor:
+        """Equation 3: coarse plus `alpha` times dense Chamfer distance (equation 4) in mm, summed over clouds."""
+        coarse, dense = self.decoder(codes, clouds.shape[2])
+        if isinstance(self.decoder, ShellDecoder):  # its dense points lie on its coarse surface
+            return (1 + alpha) * chamfer(dense, clouds).sum(dim=1).mean()
+        return (chamfer(coarse, clouds) + alpha * chamfer(dense, clouds)).sum(dim=1).mean()
+
+
+def draw(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """The reparameterisation trick."""
+    return mean + torch.randn_like(mean) * (log_variance / 2).exp()
+
+
+def kl(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """Equation 2: the divergence from a standard normal prior, the mean of the batch."""
+    return (mean**2 + log_variance.exp() - log_variance - 1).sum(dim=1).mean() / 2
+
+
+def annealed(weights: tuple[float, float], step: int, steps: int) -> float:
+    """A loss term's weight, which climbs from its first value to its last in five stairs over half the training."""
+    first, last = weights
+    return first + (last - first) * min(10 * step // steps, 5) / 5
+
+
+class _Loss(nn.Module):
+    """Equation 1: reconstruction plus beta times the KL divergence."""
+
+    def __init__(self, model: PointVAE, beta: float, bfloat16: bool) -> None:
+        super().__init__()
+        self.model, self.beta, self.halved = model, beta, bfloat16
+
+    def forward(self, clouds: Tensor, alpha: Tensor) -> Tensor:
+        with torch.autocast(clouds.device.type, torch.bfloat16, self.halved, cache_enabled=not clouds.is_cuda):
+            posterior = self.model.posterior(clouds)
+            return self.model.reconstruction_loss(draw(*posterior), clouds, alpha) + self.beta * kl(*posterior)
+
+
+def paper_loss(model: PointVAE, beta: float, example: Tensor, bfloat16: bool | None = None) -> Loss:
+    """The loss for batches shaped like `example`. On a GPU, each pass is replayed as one CUDA graph."""
+    loss = _Loss(model, beta, has_bfloat16(example.device) if bfloat16 is None else bfloat16)
+    if not has_kernel(example.device):
+        return loss
+    with torch.random.fork_rng([example.device]):  # or a resumed training would draw other noise in its first step
+        return cast(Loss, torch.cuda.make_graphed_callables(loss, (example.clone(), example.new_ones(()))))
