@@ -16,14 +16,13 @@ from cardioform.errors import CardioformError
 from cardioform.formats.scans.dicom_cines import quiet, read_cines
 from cardioform.formats.scans.reader import Frames, Images, Reader, SubjectFiles
 from cardioform.formats.scans.volumes import nifti_stem
+from cardioform.formats.tables.key import KEY_COLUMNS
 from cardioform.formats.tables.read import open_table
-from cardioform.formats.tables.write import write_table
 from cardioform.segmentation.stacks import assemble, latest_at_each_place, parallel_sets
 
 _SUFFIXES = (".dcm", ".dicom", ".ima")
 _STUDY_TAG = 0x0020000D  # StudyInstanceUID
 _DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
-KEY_COLUMNS = ["subject", "patient_id", "study_date", "folder"]
 SERIES_COLUMNS = ("series_sa", "series_2ch", "series_4ch")
 
 
@@ -119,20 +118,6 @@ def identities(sources: Sequence[SubjectFiles]) -> pd.DataFrame:
                 tags = ["", ""]
             rows.append([source.subject, *tags, str(path.parent.absolute())])
     return pd.DataFrame(rows, columns=KEY_COLUMNS)
-
-
-def write_key(table: pd.DataFrame, path: Path, out: Path) -> None:
-    """Write `identities` to a file outside `out`. The rows that it already has for other subjects stay."""
-    if path.resolve().is_relative_to(out.resolve()):
-        raise CardioformError("The key names patients, so it may not lie in the output folder. Put --key elsewhere.")
-    if path.exists() and path.stat().st_size:
-        earlier = open_table(path) if path.is_file() else None
-        if earlier is None or earlier.header != KEY_COLUMNS:
-            raise CardioformError(f"{path} holds something other than a key. Give --key the name of a new file.")
-        # A row that the user has corrected stays corrected.
-        table = pd.concat([earlier.read(KEY_COLUMNS).astype(object), table]).drop_duplicates("subject")
-    write_table(table, path)
-    path.chmod(0o600)
 
 
 def with_series(sources: Sequence[SubjectFiles], path: Path) -> list[SubjectFiles]:

@@ -20,6 +20,7 @@ from cardioform.formats.atomic import write_json
 from cardioform.formats.folders.cohort import Cohort, heart_path, slices_path, write_heart, write_slices
 from cardioform.formats.folders.model import StoredModel, read_model
 from cardioform.formats.folders.segmentation import read_record
+from cardioform.formats.scans.dicom import with_series
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.layouts import short_axis_only
 from cardioform.formats.scans.reader import Frames, Images, SubjectFiles
@@ -29,7 +30,8 @@ from cardioform.reconstruction.outlines import planes_of, trace
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import make_cohort
 from cardioform.runner.tasks import Result, Task
-from cardioform.study.hearts.segment import SegmentOptions, prepare_dicom, segment_into
+from cardioform.study.hearts.segment import SegmentOptions, segment_into
+from cardioform.study.withdrawals import identify
 
 if TYPE_CHECKING:
     from cardioform.reconstruction.completion import CompletionNetwork
@@ -176,7 +178,9 @@ def reconstruct_cohort(
     ['synthetic01', 'synthetic02']
     """
     options, out = options or ReconstructionOptions(), Path(out)
-    sources, execution = prepare_dicom(find_sources(Path(source)), out, execution or Execution(), key, series)
+    sources = find_sources(Path(source))
+    sources = with_series(sources, series) if series else sources
+    execution = identify(sources, out, execution or Execution(), key)
     settings = {name: getattr(options, name) for name in ("method", "mirror", "ed", "phases", "points", "long_axis")}
     if options.method == "completion":
         stored = read_model(options.completion, "completion")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,7 +16,7 @@ from cardioform.anatomy.slices import RV, SHORT_AXIS
 from cardioform.digest import fingerprint
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.folders.segmentation import write_segmentation
-from cardioform.formats.scans.dicom import identities, with_series, write_key
+from cardioform.formats.scans.dicom import with_series
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.layouts import short_axis_only
 from cardioform.formats.scans.reader import Frames, Images, SubjectFiles
@@ -25,6 +25,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.stage import run_stage
 from cardioform.runner.tasks import Result, Task
 from cardioform.segmentation.stacks import gap_warnings
+from cardioform.study.withdrawals import identify
 
 if TYPE_CHECKING:
     from cardioform.segmentation.long_axis import Axes
@@ -197,27 +198,11 @@ def segment(
         raise CardioformError(
             f"{source} holds no images that Cardioform knows. For another layout, give a manifest CSV."
         )
-    sources, execution = prepare_dicom(found, out, execution or Execution(), key, series)
+    sources = with_series(found, series) if series else found
+    execution = identify(sources, out, execution or Execution(), key)
     tasks = [Task(s.subject, fingerprint(s.files.values()) + json.dumps(s.info), s, s.info) for s in sources]
     work = partial(_work, options=options, device=execution.device)
     return run_stage(work, tasks, out, "segmentation", settings, execution)
-
-
-def prepare_dicom(
-    sources: Sequence[SubjectFiles],
-    out: Path,
-    execution: Execution,
-    key: Path | None = None,
-    series: Path | None = None,
-) -> tuple[list[SubjectFiles], Execution]:
-    """Apply a table of chosen series, withdraw the studies of withdrawn PatientIDs, and write the key."""
-    sources = with_series(sources, series) if series else list(sources)
-    if (key or execution.exclude) and len(who := identities(sources)):
-        gone = [row.subject in execution.exclude or row.patient_id in execution.exclude for row in who.itertuples()]
-        execution = replace(execution, exclude={*execution.exclude, *who["subject"][gone]})
-        if key:
-            write_key(who[~pd.Series(gone)], key, out)
-    return sources, execution
 
 
 def segment_into(
