@@ -26,7 +26,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.folders.model import read_model
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.masks import read_masks
-from cardioform.formats.scans.reader import Frames
+from cardioform.formats.scans.reader import ReadOptions
 from cardioform.models.loader import load_network
 from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
@@ -149,7 +149,7 @@ def bivme(data, scratch, methods):
     reference.unpack(data / "bivme" / "surfaces.tar.xz", scratch)
     frames = {f"{phase.lower()}_frame": index + 1 for phase, index in reference.BIVME_FRAMES.items()}
     source = replace(find_sources(scratch / "points")[0], info=frames)
-    contours = source.reader.read(source, Frames())
+    contours = source.reader.read(source, ReadOptions())
     for method, network in methods.items():
         fitted = fit_heart(contours, network)
         shells = transform(fitted.heart.to_source, fitted.shells.vertices)

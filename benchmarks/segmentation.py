@@ -15,7 +15,8 @@ from skimage.measure import find_contours
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
-from cardioform.formats.scans.dicom_cines import quiet, read_cines
+from cardioform.formats.scans.dicom_cines import read_cines
+from cardioform.formats.scans.dicom_frames import quiet
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.images import read_images
 from cardioform.formats.scans.layouts import VolumeReader
@@ -57,7 +58,7 @@ def acdc(data, options, numbers):
 
 def open_study(folder, options):
     planes = read_cines(find_sources(folder)[0].files.values())[0]
-    return choose_stack(shared_network(stored_segmenters(options.models)["sa"], None), planes), planes
+    return choose_stack(shared_network(stored_segmenters(options.models)["sa"], None), planes)[0], planes
 
 
 def sunnybrook(data, options, scratch):

@@ -11,7 +11,7 @@ from cardioform.anatomy.shell import FACES, closed, normals, sample, volume_ml
 from cardioform.anatomy.thickness import clearance_mm
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.discovery import find_sources
-from cardioform.formats.scans.reader import Frames
+from cardioform.formats.scans.reader import ReadOptions
 from cardioform.reconstruction.clouds import shells_from_clouds
 from cardioform.study.hearts.reconstruct import reconstruct_subject
 
@@ -27,7 +27,7 @@ def rows(truth, place):
 
 def clouds_of(path):
     (source,) = find_sources(path)
-    return source.reader.read(source, Frames())
+    return source.reader.read(source, ReadOptions())
 
 
 def test_papers_array_of_ed_and_es_gives_the_heart(rows, truth, place, distance_mm, tmp_path):

@@ -90,6 +90,14 @@ class Contours:
         )
         return Contours(self.planes, curves, valves)
 
+    def dropping(self, phase: str | None, surface: str | None) -> "Contours":
+        """Without what is drawn of this surface at this phase. None stands for any."""
+        curves, valves = (
+            tuple(c for c in group if not (phase in (None, c.phase) and surface in (None, c.surface)))
+            for group in (self.curves, self.valves)
+        )
+        return Contours(self.planes, curves, valves)
+
     def moved(self, rigid: np.ndarray) -> "Contours":
         """The contours after one rigid 4x4 matrix, or one for each plane."""
         poses = np.broadcast_to(rigid, (len(self.planes), 4, 4))

@@ -20,6 +20,7 @@ class PhasesAndSurfaces:
 
     phases: tuple[str, ...]
     surfaces: tuple[str, ...]
+    _absent: np.ndarray
 
     def _check(self, array: np.ndarray, rest: tuple[int | str, ...]) -> None:
         """`rest` is the shape of the further axes, where a letter stands for any length."""
@@ -31,8 +32,13 @@ class PhasesAndSurfaces:
             raise CardioformError(f"Expected points of shape ({', '.join(map(str, wanted))}), got {array.shape}.")
         if (len(set(self.phases)), len(set(self.surfaces))) != wanted[:2]:
             raise CardioformError(f"Expected distinct names, got phases {self.phases} and surfaces {self.surfaces}.")
-        if not np.isfinite(array).all():
+        flat = array.reshape(*array.shape[:2], -1)
+        absent = np.isnan(flat[..., 0])
+        if absent.all() or not (
+            np.isfinite(flat[~absent] if absent.any() else flat).all() and np.isnan(flat[absent]).all()
+        ):
             raise CardioformError("Expected finite points, got NaN or infinity.")
+        object.__setattr__(self, "_absent", absent)
 
     def phase(self, name: str) -> Phase:
         """The phase that answers to this name, with its frame and time."""
@@ -42,19 +48,28 @@ class PhasesAndSurfaces:
         raise CardioformError(f"Expected a heart with {name}, got one with only {', '.join(self.phases)}.")
 
     def has(self, phase: str, surface: str) -> bool:
-        return surface in self.surfaces and any(phase in Phase.of(own).names for own in self.phases)
+        """Whether this surface was drawn at this phase."""
+        known = surface in self.surfaces and any(phase in Phase.of(own).names for own in self.phases)
+        return known and not self._absent[self.phases.index(self.phase(phase)), self.surfaces.index(surface)]
 
     def position(self, phase: str, surface: str) -> tuple[int, int]:
         if surface not in self.surfaces:
             raise CardioformError(f"Expected a heart with {surface}, got one with only {', '.join(self.surfaces)}.")
-        return self.phases.index(self.phase(phase)), self.surfaces.index(surface)
+        place = self.phases.index(self.phase(phase)), self.surfaces.index(surface)
+        if self._absent[place]:
+            raise CardioformError(f"Expected a heart with {surface} at {phase}, where this one has none.")
+        return place
 
     def _part(
         self, array: np.ndarray, phases: Sequence[str] | None, surfaces: Sequence[str] | None
     ) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...]]:
-        phases, surfaces = tuple(phases or self.phases), tuple(surfaces or self.surfaces)
-        part = np.array([[array[self.position(phase, surface)] for surface in surfaces] for phase in phases])
-        return part, tuple(self.phase(name).called(name) for name in phases), surfaces
+        """Surfaces that are asked for by name must be there at each phase."""
+        phases = tuple(phases or self.phases)
+        if surfaces:
+            part = np.array([[array[self.position(phase, surface)] for surface in surfaces] for phase in phases])
+        else:
+            part = array[[self.phases.index(self.phase(name)) for name in phases]]
+        return part, tuple(self.phase(name).called(name) for name in phases), tuple(surfaces or self.surfaces)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +77,7 @@ class Heart(PhasesAndSurfaces):
     """A heart as unordered points, spread evenly by area, in the heart frame.
 
     Attributes:
-        points: Float32 millimetres of shape (phase, surface, n, 3).
+        points: Float32 millimetres of shape (phase, surface, n, 3). A surface that one phase lacks is NaN there.
         phases: Such as `ED` and `ES`. Each is a `Phase`, which knows its frame and time.
         surfaces: Any of `lv_endo`, `lv_epi` and `rv_endo`.
         to_source: The 4x4 matrix from the heart frame to the input's own world coordinates.

@@ -56,7 +56,7 @@ class Shells(PhasesAndSurfaces):
 
     def at(self, phase: str) -> dict[str, np.ndarray]:
         """Each surface at one phase, by name."""
-        return {surface: self[phase, surface] for surface in self.surfaces}
+        return {surface: self[phase, surface] for surface in self.surfaces if self.has(phase, surface)}
 
     def select(self, phases: Sequence[str] | None = None, surfaces: Sequence[str] | None = None) -> "Shells":
         """Only these phases and surfaces, in this order."""
@@ -111,6 +111,9 @@ def sample(shells: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
     points = np.empty((len(stack), count, 3), np.float32)
     order = rng.permutation(count)
     for cloud, shell in zip(points, stack, strict=True):
+        if np.isnan(shell[0, 0, 0]):
+            cloud[:] = np.nan
+            continue
         _blend(shell.reshape(-1, 3).astype(np.float64), *sample_weights(shell, count, rng), order, cloud)
     return points.reshape(*shells.shape[:-3], count, 3)
 

@@ -8,6 +8,8 @@ from cardioform.digest import digest
 from cardioform.errors import CardioformError
 
 LV, MYOCARDIUM, RV = 1, 2, 3
+SCAR = 4
+"""While masks are read. A `Slice` has it as myocardium, and keeps it apart too."""
 SHORT_AXIS = "sa"
 SEGMENTED_VIEWS = ("2ch", "4ch")
 """The long-axis views that have a segmenter."""
@@ -18,7 +20,7 @@ class Slice:
     """The `labels` (i, j) of one plane (1 LV, 2 myocardium, 3 RV) of a `view` (`sa`, `2ch`, `4ch`) at one `phase`.
 
     `to_world` takes pixel (i, j, 0, 1) to true, right-handed millimetres. Its third column spans one slice spacing.
-    `image`, if there is one, lies under the labels.
+    `image`, if there is one, lies under the labels, and `scar` is true in the part of the myocardium labelled so.
     """
 
     labels: np.ndarray
@@ -26,6 +28,7 @@ class Slice:
     view: str
     phase: str
     image: np.ndarray | None = None
+    scar: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.labels.ndim != 2 or self.to_world.shape != (4, 4):
@@ -47,6 +50,8 @@ class Scan:
     warnings: tuple[str, ...] = ()
     image_hash: str = ""
     """A hash of the intensities at ED, if there is an image. It is equal for one scan labelled twice."""
+    unused: tuple[tuple[str, str], ...] = ()
+    """What the input held besides, and why it was not used."""
 
     def content_hash(self) -> str:
         """A hash of the short-axis pixel counts at ED and ES, which no flip, crop or order of slices changes."""

@@ -25,10 +25,11 @@ def fit_shells(heart: Heart) -> Shells:
     >>> cf.fit_shells(heart)["ED", "rv_endo"].shape
     (32, 64, 3)
     """
-    shells = np.empty((*heart.points.shape[:2], RINGS, SPOKES, 3))
+    shells = np.full((*heart.points.shape[:2], RINGS, SPOKES, 3), np.nan)
     for phase, surface in np.ndindex(heart.points.shape[:2]):
         try:
-            shells[phase, surface] = fit_shell(heart.points[phase, surface])
+            if heart.has(heart.phases[phase], heart.surfaces[surface]):
+                shells[phase, surface] = fit_shell(heart.points[phase, surface])
         except CardioformError as error:
             raise CardioformError(f"{heart.surfaces[surface]} at {heart.phases[phase]}: {error}") from error
     return Shells(shells, heart.phases, heart.surfaces)

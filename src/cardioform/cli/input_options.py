@@ -42,10 +42,16 @@ def _reconstruction(
     points: Annotated[int, Option(help="Points on each surface.")] = 12_000,
     long_axis: LongAxis = True,
     segmenter: Segmenter = None,
+    labels: Annotated[
+        str | None,
+        Option(help="What the masks' numbers mean: lv=1,myocardium=2,rv=3,scar=4+5.", show_default="by anatomy"),
+    ] = None,
 ) -> "ReconstructionOptions":
     from cardioform.study.hearts.reconstruct import ReconstructionOptions
 
-    return ReconstructionOptions(method, completion, mirror, ed, phases, points, long_axis, tuple(segmenter or ()))
+    return ReconstructionOptions(
+        method, completion, mirror, ed, phases, points, long_axis, tuple(segmenter or ()), labels
+    )
 
 
 Fitting = Annotated[Any, Bundle(_reconstruction)]

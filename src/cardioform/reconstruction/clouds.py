@@ -8,6 +8,7 @@ from skimage.measure import points_in_poly
 from cardioform.anatomy.frame import frame_from_landmarks, rim_plane, transform
 from cardioform.anatomy.heart import POINTS, SURFACES, Clouds
 from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.rim import highest
 from cardioform.anatomy.shell import RINGS, SPOKES, Shells, normals, sample
 from cardioform.anatomy.surface import MIN_POINTS, fit_shell
@@ -24,10 +25,15 @@ _MOST_POINTS = 20_000
 def heart_from_clouds(clouds: Clouds, to_source: np.ndarray, points: int = POINTS) -> Reconstruction:
     """The heart on the surfaces through clouds in right-handed millimetres."""
     shells, cut_mm = shells_from_clouds(clouds)
-    first = shells.at(shells.phases[0])
+    first = shells.at(key_phases(shells.phases)[0])
     if "lv_epi" in first and np.median(clearance_mm(first["lv_epi"], first["lv_endo"])) > 0:
         raise CardioformError("lv_endo lies outside lv_epi. Expected the labels 1 lv_endo, 2 lv_epi and 3 rv_endo.")
     warnings = [f"There is no {name}, so the heart has none." for name in SURFACES if name not in first]
+    warnings += [
+        f"There is no {name} at ES."
+        for name in first
+        if "ES" in key_phases(shells.phases) and not shells.has("ES", name)
+    ]
     if cut_mm > 10:
         warnings.append(f"The top {cut_mm:.0f} mm held valves or a roof, and were replaced by a level, open base.")
     values: dict[str, float | str] = {"base": "levelled" if cut_mm else "as given", "views": "", "method": "surface"}
@@ -38,25 +44,28 @@ def shells_from_clouds(clouds: Clouds) -> tuple[Shells, float]:
     """Shells where the clouds are, and the most mm cut from a base to leave a cup."""
     phases = tuple(dict.fromkeys(phase for phase, _ in clouds))
     surfaces = tuple(name for name in SURFACES if any(surface == name for _, surface in clouds))
+    ed = key_phases(phases)[0]
     for phase in phases:
-        for surface in {"lv_endo", *surfaces}:
+        for surface in {"lv_endo", *(name for name in surfaces if phase == ed or (phase, name) in clouds)}:
             if (count := len(clouds.get((phase, surface), ()))) < MIN_POINTS:
                 raise CardioformError(f"{surface} has {count} points at {phase}. Expected at least {MIN_POINTS}.")
     rng = np.random.default_rng(0)
     clouds = {key: rng.permutation(cloud)[:_MOST_POINTS] for key, cloud in clouds.items()}
-    lv = clouds["ED" if "ED" in phases else phases[0], "lv_endo"]
+    lv = clouds[ed, "lv_endo"]
     up = _towards_base(lv)
     to_world = frame_from_landmarks(lv.mean(axis=0), up)
     shells, cuts = [], []
     for phase in phases:
-        upright = {name: transform(np.linalg.inv(to_world), clouds[phase, name]) for name in surfaces}
-        fitted = {name: _cup(upright[name], f"{name} at {phase}") for name in surfaces if name != "lv_epi"}
-        if "lv_epi" in surfaces:
+        upright = {
+            name: transform(np.linalg.inv(to_world), cloud) for (own, name), cloud in clouds.items() if own == phase
+        }
+        fitted = {name: _cup(cloud, f"{name} at {phase}") for name, cloud in upright.items() if name != "lv_epi"}
+        if "lv_epi" in upright:
             cavities = {name: shell for name, (shell, _) in fitted.items()}
             epi, cut = _cup(lv_epicardium(upright["lv_epi"], cavities), f"lv_epi at {phase}")
             endo, endo_cut = fitted["lv_endo"]
             fitted["lv_epi"] = ended(epi, rim_plane(endo)) if cut or endo_cut else epi, 0
-        shells.append([fitted[name][0] for name in surfaces])
+        shells.append([fitted[name][0] if name in fitted else np.full((RINGS, SPOKES, 3), np.nan) for name in surfaces])
         cuts += [cut for _, cut in fitted.values()]
     return Shells(transform(to_world, np.array(shells)), phases, surfaces), max(cuts)
 

@@ -15,6 +15,7 @@ from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.anatomy.thickness import offsets
 from cardioform.reconstruction import quality
+from cardioform.reconstruction.coverage import covered
 from cardioform.reconstruction.loft import loft
 from cardioform.reconstruction.motion import slice_shifts
 from cardioform.reconstruction.refinement import Prior, refine
@@ -49,15 +50,19 @@ def fit_heart(
     network: "CompletionNetwork | None" = None,
     to_source: np.ndarray | None = None,
     points: int = POINTS,
+    cut: dict[tuple[str, str], str] | None = None,
 ) -> Reconstruction:
     """The heart by completion with `network`, or by the geometric fit if there is none or the heart lacks a surface.
 
-    `to_source` takes the contours' world to the input's own, where the two differ.
+    `to_source` takes the contours' world to the input's own, where the two differ. `cut` is from `cut_by_edges`.
     """
     to_world = stack_frame(contours)
     contours, warnings = quality.whole_views(without_strays(contours.moved(np.linalg.inv(to_world))))
-    surfaces, doubts = quality.usable_surfaces(contours)
-    network = network if surfaces == SURFACES else None
+    contours, doubts = quality.usable_surfaces(contours)
+    contours, lacks = covered(contours, cut or {})
+    surfaces = contours.surfaces
+    if not all(contours.find(phase, surface) for phase in contours.phases for surface in SURFACES):
+        network = None
     shells, poses = _fit(contours, surfaces, network)
     while view := quality.stray_view(shells, contours, poses):
         warnings.append(f"The {view} view was left out: it does not agree with the short axis.")
@@ -72,7 +77,7 @@ def fit_heart(
         "shift_mm": float(np.mean(list(quality.shifts_mm(contours, poses).values()))),
     }
     to_source = (np.eye(4) if to_source is None else to_source) @ to_world
-    warnings += doubts + quality.check_fit(fit_mm)
+    warnings += doubts + lacks + quality.check_fit(fit_mm)
     return framed(shells, to_source, poses @ np.linalg.inv(to_world), values, warnings, points)
 
 
@@ -89,7 +94,9 @@ def framed(
     from_heart = heart_frame(shells[ed, "lv_endo"], shells.at(ed).get("rv_endo"))
     to_heart = np.linalg.inv(from_heart)
     shells = Shells(transform(to_heart, shells.vertices), by_frame(shells.phases), shells.surfaces)
-    doubts = quality.check_size(shells[ed, "lv_endo"]) + quality.check_contraction(shells)
+    doubts = quality.check_size(shells[ed, "lv_endo"])
+    shells, faults = quality.possible_beat(shells)
+    doubts += faults
     if "rv_endo" in shells.surfaces:
         doubts += quality.check_handedness(shells[ed, "rv_endo"])
     heart = heart_from_shells(shells, np.random.default_rng(0), points, to_source @ from_heart)
@@ -100,25 +107,38 @@ def _fit(
     contours: Contours, surfaces: tuple[str, ...], network: "CompletionNetwork | None"
 ) -> tuple[Shells, np.ndarray]:
     """Shells and poses in the stack's frame. ED and ES decide the poses, so other frames do not change them."""
-    poses = slice_shifts(contours)
-    if network is None and not contours.find(short=False):
-        aligned = contours.moved(poses)
-        lofted = np.stack([loft(aligned, phase, surfaces) for phase in contours.phases])
-        return _apart(Shells(lofted, contours.phases, surfaces)), poses
-    fitted: dict[str, np.ndarray] = {}
-    modes = network.modes if network else None
-    for phases in (contours.key_phases, *((p,) for p in contours.phases if p not in contours.key_phases)):
-        aligned = contours.moved(poses)
-        if network:
-            starts = network.complete(aligned, phases)
-        else:
-            starts = np.stack([loft(aligned, phase, surfaces, _START_STIFFNESS_MM4) for phase in phases])
-        starts = _ended(starts, aligned, phases, surfaces)
-        shells, poses = refine(starts, contours, phases, surfaces, poses, modes, Prior(), hold_poses=bool(fitted))
-        aligned = contours.moved(poses)
-        shells = _apart(Shells(_ended(shells, aligned, phases, surfaces), phases, surfaces)).vertices
-        fitted |= zip(phases, _ended(shells, aligned, phases, surfaces), strict=True)
-    return Shells(np.stack([fitted[phase] for phase in contours.phases]), contours.phases, surfaces), poses
+    poses, key = slice_shifts(contours), contours.key_phases
+    drawn = {phase: tuple(name for name in surfaces if contours.find(phase, name)) for phase in contours.phases}
+    together = key if len({drawn[phase] for phase in key}) == 1 else key[:1]
+    fitted = np.full((len(drawn), len(surfaces), RINGS, SPOKES, 3), np.nan)
+    for phases in (together, *((phase,) for phase in contours.phases if phase not in together)):
+        own = drawn[phases[0]]
+        shells, poses = _fit_phases(contours, phases, own, network, poses, hold_poses=phases != together)
+        fitted[np.ix_([*map(contours.phases.index, phases)], [*map(surfaces.index, own)])] = shells
+    return Shells(fitted, contours.phases, surfaces), poses
+
+
+def _fit_phases(
+    contours: Contours,
+    phases: tuple[str, ...],
+    surfaces: tuple[str, ...],
+    network: "CompletionNetwork | None",
+    poses: np.ndarray,
+    hold_poses: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    aligned = contours.moved(poses)
+    if network:
+        starts = network.complete(aligned, phases)
+    elif contours.find(short=False):
+        starts = np.stack([loft(aligned, phase, surfaces, _START_STIFFNESS_MM4) for phase in phases])
+    else:
+        lofted = np.stack([loft(aligned, phase, surfaces) for phase in phases])
+        return _apart(Shells(lofted, phases, surfaces)).vertices, poses
+    starts, modes = _ended(starts, aligned, phases, surfaces), network.modes if network else None
+    shells, poses = refine(starts, contours, phases, surfaces, poses, modes, Prior(), hold_poses)
+    aligned = contours.moved(poses)
+    shells = _apart(Shells(_ended(shells, aligned, phases, surfaces), phases, surfaces)).vertices
+    return _ended(shells, aligned, phases, surfaces), poses
 
 
 def _apart(shells: Shells) -> Shells:

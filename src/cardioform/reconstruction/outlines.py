@@ -1,5 +1,6 @@
 """From labelled slices to clean, smooth contours."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,7 +39,7 @@ def planes_of(slices: Sequence[Slice]) -> tuple[tuple[Plane, ...], list[int]]:
 def trace(slices: Sequence[Slice]) -> Contours:
     """The contours of each slice's largest region of each kind, with its holes filled."""
     planes, indices = planes_of(slices)
-    curves, valves = [], []
+    curves, valves, walled = [], [], _phases_with_wall(slices)
     for piece, plane in zip(slices, indices, strict=True):
         if not piece.labels.any():
             continue
@@ -49,13 +50,24 @@ def trace(slices: Sequence[Slice]) -> Contours:
         epi = _largest((labels == LV) | (labels == MYOCARDIUM))
         regions = {"lv_endo": _largest((labels == LV) & epi), "lv_epi": epi, "rv_endo": _largest((labels == RV) & ~epi)}
         loops = {name: loop for name, region in regions.items() if (loop := _loop(region, to_world)) is not None}
-        if piece.view != SHORT_AXIS:
+        if piece.view == SHORT_AXIS and piece.phase not in walled:
+            loops.pop("lv_epi", None)
+        elif piece.view != SHORT_AXIS:
             if piece.view != "4ch":
                 loops.pop("rv_endo", None)  # no other view shows where the RV's valve is
             loops, ends = opened(loops, planes[plane].normal)
             valves += [Contour(points, name, piece.phase, plane) for name, points in ends.items()]
         curves += [Contour(points, name, piece.phase, plane) for name, points in loops.items()]
     return Contours(planes, tuple(curves), tuple(valves))
+
+
+def _phases_with_wall(slices: Sequence[Slice]) -> set[str]:
+    """Those at which myocardium is drawn in most of the LV's slices. In the clinic it is often drawn at ED alone."""
+    votes: Counter[str] = Counter()
+    for piece in slices:
+        if piece.view == SHORT_AXIS and (piece.labels == LV).any():
+            votes[piece.phase] += 1 if (piece.labels == MYOCARDIUM).any() else -2
+    return {phase for phase, vote in votes.items() if vote > 0}
 
 
 def _largest(region: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.frame import rim_plane, transform
+from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.phases import PHASES
 from cardioform.anatomy.shell import Shells, vertex_areas, volume_ml
 from cardioform.anatomy.slices import SHORT_AXIS
@@ -17,19 +18,28 @@ from cardioform.reconstruction.stack import column, height
 _FEW_SLICES = 5
 _STRAY_FIT_MM, _STRAY_SHIFT_MM = 2.5, 25.0
 _POOR_FIT_MM, _USELESS_FIT_MM = 1.5, 3.0
+_LIVING_EF_PCT, _USUAL_EF_PCT = (3, 95), (7, 88)
+_STROKE_GAP_ML = 55
+_WALL_CHANGE = (0.72, 1.55)
+"""From ED to ES. In 80 of ACDC's patients it is 0.89 to 1.41, since closed trabeculae count as muscle there."""
 
 
-def usable_surfaces(contours: Contours) -> tuple[tuple[str, ...], list[str]]:
-    """The surfaces that every phase has enough of, and warnings about the stack, given in its own frame."""
-    counts = {s: {phase: len(column(contours, phase, s)) for phase in contours.phases} for s in contours.surfaces}
+def usable_surfaces(contours: Contours) -> tuple[Contours, list[str]]:
+    """Without a surface at the phases that have too little of it, and warnings about a stack in its own frame."""
+    counts = {s: {phase: len(column(contours, phase, s)) for phase in contours.phases} for s in SURFACES}
     ed, warnings = contours.key_phases[0], []
     for phase in contours.phases:
         if not counts["lv_endo"][phase]:
             raise CardioformError(f"There is no LV cavity at {phase}.")
-    surfaces = tuple(s for s in contours.surfaces if counts[s][ed] >= 2 and min(counts[s].values()) >= 1)
     for surface, name in (("lv_epi", "LV epicardium"), ("rv_endo", "RV")):
-        if surface not in surfaces:
+        if counts[surface][ed] < 2:
             warnings.append(f"The {name} is missing or in too few slices, so the heart has none.")
+            contours = contours.dropping(None, surface)
+        elif lacking := [phase for phase in contours.phases if not counts[surface][phase]]:
+            when = lacking[0] if len(lacking) == 1 else f"{len(lacking)} phases"
+            warnings.append(f"The {name} is missing at {when}, so the heart has none there.")
+            for phase in lacking:
+                contours = contours.dropping(phase, surface)
     if counts["lv_endo"][ed] < _FEW_SLICES:
         warnings.append(f"The LV is in only {counts['lv_endo'][ed]} slices at {ed}.")
     for phase in contours.key_phases:
@@ -40,7 +50,7 @@ def usable_surfaces(contours: Contours) -> tuple[tuple[str, ...], list[str]]:
             ]
             if missing := int(np.clip(np.rint(steps) - 1, 0, None).sum()):
                 warnings.append(f"The {name} has a gap at {phase}: {missing} of its slices are unlabelled.")
-    return surfaces, warnings
+    return contours, warnings
 
 
 def whole_views(contours: Contours) -> tuple[Contours, list[str]]:
@@ -80,7 +90,7 @@ def fit_mm(shells: Shells, contours: Contours) -> float:
     """The mean distance from the contours at ED and ES, as far as they are below the base, to the surfaces."""
     distances = [np.zeros(1)]
     for phase, surface in product(contours.key_phases, shells.surfaces):
-        if curves := contours.find(phase, surface):
+        if shells.has(phase, surface) and (curves := contours.find(phase, surface)):
             shell = shells[phase, surface]
             points, (centre, up) = np.concatenate([curve.points for curve in curves]), rim_plane(shell)
             if len(below := points[(points - centre) @ up < 0]):
@@ -106,12 +116,31 @@ def check_size(lv_endo: np.ndarray) -> list[str]:
     return [] if 40 <= volume <= 550 and 0.85 <= length / width <= 3.2 else [f"{size}, which is unusual in an adult."]
 
 
-def check_contraction(shells: Shells) -> list[str]:
-    ed, es = (shells.volume_ml(phase, "lv_endo") for phase in PHASES)
-    problem = f"The LV is larger at ES ({es:.0f} mL) than at ED ({ed:.0f} mL)."
-    if es > 1.1 * ed:
-        raise CardioformError(f"{problem} Check whether the phases are swapped.")
-    return [problem] if es > ed else []
+def possible_beat(shells: Shells) -> tuple[Shells, list[str]]:
+    """Without the ES that no living heart has, and warnings where ED and ES do not agree as a heart's do."""
+    (lv_ed, lv_es), (rv_ed, rv_es) = ([shells.volume_ml(phase, s) for phase in PHASES] for s in ("lv_endo", "rv_endo"))
+    if np.isnan(lv_ed + lv_es):
+        return shells, []
+    if lv_es > 1.1 * lv_ed:
+        raise CardioformError(
+            f"The LV is larger at ES ({lv_es:.0f} mL) than at ED ({lv_ed:.0f} mL). Check if the phases are swapped."
+        )
+    lv_ef, rv_ef, warnings = 100 * (1 - lv_es / lv_ed), 100 * (1 - rv_es / rv_ed), []
+    if not _LIVING_EF_PCT[0] <= lv_ef <= _LIVING_EF_PCT[1]:
+        return shells.select(["ED"]), [f"The LV's EF would be {lv_ef:.0f}%, as in no living heart, so there is no ES."]
+    if not _USUAL_EF_PCT[0] <= lv_ef <= _USUAL_EF_PCT[1]:
+        warnings.append(f"The LV's EF is {lv_ef:.0f}%, which is rare. Check the frames of ED and ES.")
+    if rv_ef < -10 or rv_ef > _LIVING_EF_PCT[1]:
+        warnings.append(f"The RV's EF would be {rv_ef:.0f}%, as in no living heart, so it is left out at ES.")
+        shells = replace(shells, vertices=shells.vertices.copy())
+        shells["ES", "rv_endo"][:] = np.nan
+        shells = replace(shells)
+    elif abs((lv := lv_ed - lv_es) - (rv := rv_ed - rv_es)) > max(_STROKE_GAP_ML, 0.6 * max(lv, rv)):
+        warnings.append(f"The LV ejects {lv:.0f} mL and the RV {rv:.0f} mL. Unless a valve leaks, check the masks.")
+    ed, es = (shells.volume_ml(phase, "lv_epi") - shells.volume_ml(phase, "lv_endo") for phase in PHASES)
+    if es < _WALL_CHANGE[0] * ed or es > _WALL_CHANGE[1] * ed:
+        warnings.append(f"The LV's wall holds {ed:.0f} mL at ED and {es:.0f} mL at ES, but muscle keeps its volume.")
+    return shells, warnings
 
 
 def outflow_lead_mm(rv_endo: np.ndarray) -> float:

@@ -45,9 +45,12 @@ def heart_sections(drawn: Sequence[Drawn], usable: int, unreadable: Sequence[str
 
 def _scene(subject: Drawn) -> Scene:
     row, panels = subject.row, []
-    for phase, shells in zip(subject.shells.phases, subject.shells.vertices, strict=True):
+    for phase in subject.shells.phases:
+        shells = subject.shells.at(phase)
         curves = [contour.points for contour in subject.contours if contour.phase == phase]
-        panels.append(Panel(phase, shells, subject.heart.surfaces, dots=np.concatenate(curves) if curves else None))
+        panels.append(
+            Panel(phase, np.stack([*shells.values()]), tuple(shells), dots=np.concatenate(curves) if curves else None)
+        )
     measures = [TITLES[name].replace(",", f" {row[name]:.0f}") for name in _NOTED if pd.notna(row.get(name))]
     group = f" ({row['group']})" if pd.notna(row.get("group")) else ""
     note = " · ".join(filter(None, [*measures, row.get("message")])).replace(" %", "%")

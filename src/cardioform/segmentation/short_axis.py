@@ -10,22 +10,41 @@ from cardioform.errors import CardioformError
 from cardioform.segmentation.masks import opening
 from cardioform.segmentation.network import Segmenter
 from cardioform.segmentation.predict import find_heart, predict
-from cardioform.segmentation.stacks import MIN_SLICES, assemble, latest_at_each_place, parallel_sets
+from cardioform.segmentation.stacks import (
+    MIN_SLICES,
+    assemble,
+    latest_at_each_place,
+    parallel_sets,
+    passes,
+    with_replanned,
+)
 
 _ROUND = 1.6
 """The greatest ratio of the axes of an LV that is cut across."""
+_RIVAL = 0.8
 
 
-def choose_stack(model: Segmenter, planes: Sequence[Cine]) -> Cine:
-    """Of the sets of parallel slices, the one that shows the longest run of LV as a round pool inside a ring."""
-    sets = [latest_at_each_place(found) for found in parallel_sets(planes)]
-    stacks = [assemble(found) for found in sets if len(found) >= MIN_SLICES]
+def choose_stack(model: Segmenter, planes: Sequence[Cine]) -> tuple[Cine, list[str]]:
+    """The stack that shows the longest run of LV as a round pool inside a ring, and a warning if it has a rival.
+
+    A stack is acquired again because it was poor, so of two that are about as good the later counts.
+    """
+    sets = [latest_at_each_place(own) for found in parallel_sets(planes) for own in passes(found)]
+    sets = [with_replanned(found, planes) for found in sets if len(found) > 1] or sets
+    distinct = {frozenset(found): found for found in sets if len(found) >= MIN_SLICES}
+    stacks = [assemble(found) for found in sorted(distinct.values(), key=lambda own: max(map(planes.index, own)))]
     if not stacks:
         raise CardioformError(
             f"The study has no short-axis stack: at most {max(map(len, sets))} of its {len(planes)} cine slices are "
             f"parallel. Expected {MIN_SLICES} or more."
         )
-    return stacks[0] if len(stacks) == 1 else max(reversed(stacks), key=lambda stack: _merit(model, stack))
+    merits = [_merit(model, stack) if len(stacks) > 1 else 1 for stack in stacks]
+    *others, chosen = (stack for stack, merit in zip(stacks, merits, strict=True) if merit >= _RIVAL * max(merits))
+    return chosen, [
+        f"The study has another short-axis stack, in series {' '.join(other.names)}. To use it, give --series."
+        for other in others
+        if max(merits) and not set(other.names) & set(chosen.names)
+    ]
 
 
 def rings(labels: np.ndarray, pixel_mm: np.ndarray) -> int:

@@ -157,14 +157,14 @@ def test_a_file_cut_short_costs_one_frame_and_is_reported(phantom, clean, tmp_pa
     path.with_suffix(".dcm").write_bytes(path.read_bytes()[:kept])
     path.unlink()
     (source,) = find_sources(tmp_path)
-    cines, incomplete, warnings = read_cines(source.files.values())
+    cines, incomplete, warnings, _ = read_cines(source.files.values())
     assert warnings == ["1 of the 48 DICOM files are corrupt or cut short. Copy them again."]
     assert "lacks 1 of its 8 frames" in incomplete["2"]
     np.testing.assert_array_equal(assemble(cines).images[[0, 1, 2, 3, 5, 6, 7]], clean.images[[0, 1, 2, 3, 5, 6, 7]])
 
 
 def test_a_slice_that_lost_most_of_its_frames_is_left_out_and_named(phantom, tmp_path):
-    cines, _, warnings = read_cines(phantom.save(phantom.stack()[:-5], tmp_path))
+    cines, _, warnings, _ = read_cines(phantom.save(phantom.stack()[:-5], tmp_path))
     assert len(cines) == 5
     assert warnings == ["Series 6 was left out: only 3 of its 8 frames can be read."]
 

@@ -7,6 +7,7 @@ from cardioform.anatomy.measures import measure
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.masks import read_masks, write_masks
+from cardioform.formats.scans.reader import ReadOptions
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_subject
 from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
@@ -27,7 +28,7 @@ def lv_pixels(scanned, view, phase):
 
 def scan_of(folder, **options):
     (source,) = find_sources(folder)
-    return read_masks(source, **options)
+    return read_masks(source, ReadOptions(**options))
 
 
 def test_acdc_is_read_with_its_info(volumes, save, clean, tmp_path):

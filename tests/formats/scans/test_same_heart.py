@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import SimpleITK
 from scipy.spatial.transform import Rotation
 
+from cardioform.anatomy.frame import transform
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_subject
 
 TURN = np.block([[Rotation.from_rotvec([-1, 2, 0.3]).as_matrix(), np.ones((3, 1))], [np.eye(4)[3:]]])
@@ -100,10 +102,19 @@ def test_heart_overlays_its_source(clean, truth, place, distance_mm):
     assert distance_mm(clean.heart, truth, np.linalg.inv(place) @ clean.heart.to_source) < 1.5
 
 
-def test_heart_overlays_its_source_even_with_a_wrong_header(stack, clean, volumes, tmp_path):
-    heart = reconstruct_subject(stack(tmp_path, edit=acdc_header)).heart
-    in_voxels = np.linalg.inv(volumes["sa_ED"][1]) @ clean.heart.to_source
-    np.testing.assert_allclose(np.diag([-1, -1, 1, 1]) @ heart.to_source, in_voxels, atol=0.02)
+def no_forms(image):
+    image.set_sform(None, 0)
+    image.set_qform(None, 0)
+
+
+@pytest.mark.parametrize("edit", [acdc_header, no_forms, only("qform")])
+def test_heart_overlays_its_source_as_itk_shows_it(edit, stack, clean, volumes, tmp_path):
+    heart = reconstruct_subject(stack(tmp_path, edit=edit)).heart
+    shown = SimpleITK.ReadImage(tmp_path / "seg_sa_ED.nii.gz")
+    points = clean.heart.cloud("ED", "rv_endo")[:50]
+    voxels = transform(np.linalg.inv(volumes["sa_ED"][1]) @ clean.heart.to_source, points)
+    in_lps = np.array([shown.TransformContinuousIndexToPhysicalPoint(voxel) for voxel in voxels.tolist()])
+    np.testing.assert_allclose(transform(heart.to_source, points) * [-1, -1, 1], in_lps, atol=0.2)
 
 
 def test_mirror_image_warns_and_mirror_restores_it(stack, clean, distance_mm, tmp_path):

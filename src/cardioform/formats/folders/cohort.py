@@ -12,12 +12,15 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.measures import MEASURES
 from cardioform.anatomy.phases import Phase
 from cardioform.anatomy.slices import Slice
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.stage import Stage
 from cardioform.formats.tables.subject_ids import Withdrawn
+
+_READ_FOR_LAYOUT = 15
 
 
 def heart_path(folder: Path, subject: str) -> Path:
@@ -83,12 +86,17 @@ class Cohort(Stage):
         return pd.Series({subject: self.heart(subject).content_hash() for subject in self.subjects})
 
     def layout(self) -> tuple[tuple[Phase, ...], tuple[str, ...]]:
-        """The phases and surfaces that most of the first few readable hearts have."""
+        """The surfaces that most hearts have, and the phases that have them all. The rows' order plays no part."""
+        table = self.usable.sort_values([name for name in ("content_hash", "subject") if name in self.table])
+        # The table shows what each heart lacks, so only a few of the commonest kind need be read.
+        lacking = table.reindex(columns=list(MEASURES)).isna().assign(absent=table.get("absent", pd.Series()))
+        kinds = lacking.fillna({"absent": ""}).groupby(list(lacking), sort=True).ngroup()
         layouts: Counter[tuple[tuple[Phase, ...], tuple[str, ...]]] = Counter()
-        for subject in self.subjects[:9]:
+        for subject in table["subject"][kinds == kinds.mode().min()][:_READ_FOR_LAYOUT]:
             with suppress(CardioformError):
-                heart = self.heart(subject)
-                layouts[tuple(map(Phase.of, heart.phases)), heart.surfaces] += 1
+                heart = read_heart(heart_path(self.folder, subject))
+                whole = [heart.phase(name) for name in heart.phases if all(heart.has(name, s) for s in heart.surfaces)]
+                layouts[tuple(whole), heart.surfaces] += 1
         if not layouts:
             raise CardioformError(f"The cohort {self.folder.name} has no usable hearts. See its subjects.csv.")
         return layouts.most_common(1)[0][0]
@@ -117,6 +125,9 @@ def write_slices(slices: Sequence[Slice], path: Path) -> None:
         "labels": np.concatenate([piece.labels.astype(np.uint8).ravel() for piece in slices]),
         "images": np.concatenate([_preview(piece).ravel() for piece in slices]),
     }
+    if any(piece.scar is not None for piece in slices):
+        scars = [np.zeros(piece.labels.shape, bool) if piece.scar is None else piece.scar for piece in slices]
+        arrays["scar"] = np.concatenate(scars, axis=None)
     with atomic(path) as partial:
         np.savez_compressed(partial, **arrays)
 
@@ -130,9 +141,15 @@ def read_slices(path: Path) -> list[Slice]:
         ends = np.cumsum(arrays["shapes"].prod(axis=1))[:-1]
         pixels = (np.split(arrays[name], ends) for name in ("labels", "images"))
         rest = (arrays[name] for name in ("shapes", "to_heart", "views", "phases", "has_image"))
-        return [
+        slices = [
             Slice(labels.reshape(shape), matrix, str(view), str(phase), image.reshape(shape) if has_image else None)
             for labels, image, shape, matrix, view, phase, has_image in zip(*pixels, *rest, strict=True)
+        ]
+        if "scar" not in arrays:
+            return slices
+        scars = np.split(arrays["scar"], ends)
+        return [
+            replace(piece, scar=scar.reshape(piece.labels.shape)) for piece, scar in zip(slices, scars, strict=True)
         ]
 
 

@@ -35,7 +35,7 @@ def scanner_grid(cine: Cine) -> Grid:
     import nibabel
 
     affine = cine.poses[0].copy()
-    heights = (cine.poses[:, :3, 3] - affine[:3, 3]) @ affine[:3, 2] / (affine[:3, 2] @ affine[:3, 2])
+    heights = (cine.centres_mm - cine.centres_mm[0]) @ affine[:3, 2] / (affine[:3, 2] @ affine[:3, 2])
     slots = np.concatenate([[0], np.maximum(np.rint(np.diff(heights)), 1).cumsum()]).astype(int)
     if len(slots) > 1:
         affine[:3, 2] *= heights[-1] / slots[-1]

@@ -3,21 +3,31 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import ConvexHull, QhullError
 
+from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import SURFACES, Clouds
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.phases import PHASES, given_frames, name_frames
+from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.meshes.vtk import read_vtk
-from cardioform.formats.scans.reader import Frames, Reader, SubjectFiles, unusable
+from cardioform.formats.scans.mask_frames import MaskSet
+from cardioform.formats.scans.masks import scan_of
+from cardioform.formats.scans.reader import Reader, ReadOptions, SubjectFiles, unusable
+from cardioform.formats.scans.solids import filled, is_closed
 from cardioform.formats.tables.cells import numbers, squeeze
 from cardioform.formats.tables.read import read_sheets
+from cardioform.reconstruction.outlines import trace
 
 MAX_BYTES = 500_000_000
 _MESHES = (".vtk", ".vtp", ".ply", ".stl", ".obj")
@@ -31,9 +41,10 @@ _WORD = r"(?<![a-z0-9])({})(?![a-z0-9])"
 
 
 _SURFACE_WORDS = {
-    "lv_endo": r"lv[ _-]?endo(cardi(al|um))?",
-    "rv_endo": r"rv[ _-]?endo(cardi(al|um))?",
+    "lv_endo": r"lv[ _-]?endo(cardi(al|um))?|(lv|left[ _-]?ventricle)(?![ _-]?(epi|myo))(?=([ _-](E[DS]|frame\d+))?$)",
+    "rv_endo": r"rv[ _-]?endo(cardi(al|um))?|(rv|right[ _-]?ventricle)(?=([ _-](E[DS]|frame\d+))?$)",
     "lv_epi": r"(?<!rv[ _-])(lv[ _-]?)?epi(cardi(al|um))?",
+    "myocardium": r"(?<!rv[ _-])(lv[ _-]?)?myo(cardium)?",
 }
 
 
@@ -43,10 +54,10 @@ class CloudReader(Reader):
     columns: ClassVar = {
         f"{name}_{when}".rstrip("_"): f"{name}:{when}" for name in (*SURFACES, "cloud") for when in ("", *PHASES)
     }
-    accompanies_masks = True
 
     def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
         groups: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+        first = 0 if any(re.search(r"frame0+(?!\d)", name, re.IGNORECASE) for name in names) else 1
         for path in filter(is_cloud_file, (folder / name for name in names)):
             stem, surface, when = path.stem, "cloud", ""
             for name, words in _SURFACE_WORDS.items():
@@ -56,17 +67,27 @@ class CloudReader(Reader):
             if match := re.search(_WORD.format(r"E[DS]|frame(?P<frame>\d+)"), stem, re.IGNORECASE):
                 stem, when = (
                     stem.replace(match[0], ""),
-                    str(int(match["frame"]) - 1) if match["frame"] else match[0].upper(),
+                    str(int(match["frame"]) - first) if match["frame"] else match[0].upper(),
                 )
             groups[stem.strip(" _-.")][f"{surface}:{when}"].append(path)
         return [
             SubjectFiles(prefix or folder.name, self, {role: paths[0] for role, paths in roles.items()})
             if all(len(paths) == 1 for paths in roles.values())
-            else unusable(prefix or folder.name, "A surface is there in more than one file. Keep one format.")
+            else unusable(
+                prefix or folder.name,
+                "A surface is there in more than one file. Keep one format.",
+                chain(*roles.values()),
+            )
             for prefix, roles in groups.items()
         ]
 
-    def read(self, source: SubjectFiles, frames: Frames) -> Clouds:
+    def read(self, source: SubjectFiles, options: ReadOptions) -> Clouds | Contours:
+        if solids := _solids(source):
+            masks = MaskSet(
+                {role: partial(replace, volume) for role, volume in filled(solids).items()},
+                replace(options, labels=None),
+            )
+            return trace(scan_of(masks, source).slices)
         clouds: Clouds = {}
         for role, path in source.files.items():
             surface, _, when = role.partition(":")
@@ -80,18 +101,38 @@ class CloudReader(Reader):
                         clouds[phase, name] = points[chosen]
         found = list(dict.fromkeys(phase for phase, _ in clouds))
         if "ED" in found:
-            kept = {phase: phase for phase in (found if frames.all_phases else PHASES) if phase in found}
+            kept = {phase: phase for phase in (found if options.all_phases else PHASES) if phase in found}
         elif found and all(map(str.isdigit, found)):
             by_index = {int(phase): phase for phase in found}
             sizes = np.zeros(max(by_index) + 1)
             sizes[list(by_index)] = [_hull_volume(clouds.get((phase, "lv_endo"))) for phase in found]
             kept = {
                 n: by_index[i]
-                for n, i in name_frames(sizes, given_frames(source.info), frames.ed_first, frames.all_phases).items()
+                for n, i in name_frames(sizes, given_frames(source.info), options.ed_first, options.all_phases).items()
             }
         else:
             raise CardioformError(f"The points are at the phases {found}. Expected ED among them, or numbered frames.")
         return {(phase, s): clouds[own, s] for phase, own in kept.items() for s in SURFACES if (own, s) in clouds}
+
+
+def _solids(source: SubjectFiles) -> dict[str, Any]:
+    """The meshes under the roles of masks, if they are a cavity and its wall, and all closed."""
+    surfaces = {role.partition(":")[0] for role in source.files}
+    meshes = {}
+    if "lv_endo" in surfaces and surfaces & {"lv_epi", "myocardium"} and "cloud" not in surfaces:
+        for role, path in source.files.items():
+            surface, _, when = role.partition(":")
+            with suppress(CardioformError, OSError):
+                if path.suffix.lower() in _MESHES and path.stat().st_size <= MAX_BYTES:
+                    mesh = read_vtk(path).extract_surface(algorithm="dataset_surface")
+                    meshes[f"{SHORT_AXIS}_{when or 'ED'}:{surface}"] = mesh
+                    if is_closed(mesh):
+                        continue
+            meshes = {}
+            break
+    if "myocardium" in surfaces and not meshes:
+        raise CardioformError("A model of the myocardium must be closed, and needs a closed one of the LV beside it.")
+    return meshes
 
 
 def is_cloud_file(path: Path) -> bool:

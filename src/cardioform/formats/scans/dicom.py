@@ -3,24 +3,33 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cardioform.anatomy.cine import Cine
-from cardioform.anatomy.slices import SEGMENTED_VIEWS, SHORT_AXIS
+from cardioform.anatomy.slices import SEGMENTED_VIEWS, SHORT_AXIS, Scan
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
-from cardioform.formats.scans.dicom_cines import quiet, read_cines
-from cardioform.formats.scans.reader import Frames, Images, Reader, SubjectFiles
-from cardioform.formats.scans.volumes import nifti_stem
+from cardioform.formats.archives import member_of
+from cardioform.formats.scans.dicom_cines import cines_of, read_study
+from cardioform.formats.scans.dicom_frames import quiet, read_dataset
+from cardioform.formats.scans.dicom_seg import segmented_volumes
+from cardioform.formats.scans.mask_frames import MaskSet
+from cardioform.formats.scans.masks import scan_of
+from cardioform.formats.scans.reader import Images, Reader, ReadOptions, SubjectFiles, numbered
+from cardioform.formats.scans.volumes import volume_stem
 from cardioform.formats.tables.key import KEY_COLUMNS
 from cardioform.formats.tables.read import open_table
 from cardioform.segmentation.stacks import assemble, latest_at_each_place, parallel_sets
 
 _SUFFIXES = (".dcm", ".dicom", ".ima")
+_BIOBANK = re.compile(r"(\d{7})_2020[89]_(\d_\d+)(?:\.zip)?", re.IGNORECASE)
+_NO_NAMES = {"anon", "anonymous", "anonymized", "anonymised", "case", "patient", "subject", "unknown", "volunteer"}
 _STUDY_TAG = 0x0020000D  # StudyInstanceUID
 _DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
 SERIES_COLUMNS = ("series_sa", "series_2ch", "series_4ch")
@@ -28,36 +37,48 @@ SERIES_COLUMNS = ("series_sa", "series_2ch", "series_4ch")
 
 def read_identity(path: Path) -> Any:
     """The tags that name a file's study and patient, read no further than needed."""
-    from pydicom.filereader import read_partial
     from pydicom.tag import Tag
 
-    wanted: list[Any] = [Tag(name) for name in ("StudyInstanceUID", "PatientID", "StudyDate")]
-    with path.open("rb") as file:
-        return read_partial(file, lambda tag, vr, length: int(tag) > _STUDY_TAG, specific_tags=wanted)
+    wanted = [Tag(name) for name in ("SOPClassUID", "StudyInstanceUID", "PatientID", "PatientName", "StudyDate")]
+    return read_dataset(path, stop_when=lambda tag, vr, length: int(tag) > _STUDY_TAG, specific_tags=wanted)
 
 
+@dataclass(frozen=True)
 class DicomReader(Reader):
-    """A subject is a study, named by a hash of its StudyInstanceUID, whatever its files are called."""
+    """A subject is a study, named by a hash of its StudyInstanceUID, whatever its files are called.
 
-    spans_folders = accompanies_masks = True
+    UK Biobank's archives and folders name the participant and the visit, and one visit's series lie in two of them.
+    """
+
+    spans_folders = True
+    with_masks: bool = True
+    """Whether a DICOM-SEG goes before the images."""
 
     def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
         """A file too damaged to name its study goes to the studies in its folder, which then report it."""
+        visit = biobank_subject(folder)
         studies: dict[str, list[Path]] = defaultdict(list)
         with quiet():
-            for path in (folder / name for name in names):
-                if path.is_file() and not nifti_stem(path) and (uid := _study_of(path)) is not None:
-                    studies[uid].append(path)
+            for path in (folder / name for name in names if not volume_stem(Path(name))):
+                if visit and (path.suffix.lower() in _SUFFIXES or _study_of(path) is not None):
+                    studies[visit].append(path)
+                elif not visit and (uid := _study_of(path)) is not None:
+                    studies[uid and pseudonym(uid)].append(path)
         if damaged := studies.pop("", []):
             # With no study beside it, a folder of damaged files is a subject of its own, which fails.
-            studies = studies or {"/".join(folder.parts[-2:]): []}
+            studies = studies or {pseudonym("/".join(folder.parts[-2:])): []}
         return [
-            SubjectFiles(pseudonym(uid), self, {str(number): path for number, path in enumerate(paths + damaged)})
-            for uid, paths in studies.items()
+            SubjectFiles(subject, self, numbered(paths + damaged), study=(paths + damaged)[0])
+            for subject, paths in studies.items()
         ]
 
-    def read(self, source: SubjectFiles, frames: Frames) -> Images:
-        planes, incomplete, warnings = read_cines(source.files.values())
+    def read(self, source: SubjectFiles, options: ReadOptions) -> Scan | Images:
+        study = read_study(source.files.values())
+        if study.segmentations and self.with_masks:
+            volumes = {role: partial(replace, volume) for role, volume in segmented_volumes(study).items()}
+            scan = scan_of(MaskSet(volumes, options), source)
+            return replace(scan, unused=(*scan.unused, ("the images", "The study's own DICOM-SEG was used.")))
+        planes, incomplete, warnings, unused = cines_of(study)
         cells = {view: source.info.get(f"series_{view}") for view in (SHORT_AXIS, *SEGMENTED_VIEWS)}
         chosen = {view: _chosen(planes, cell) for view, cell in cells.items() if cell}
         stack = None
@@ -68,10 +89,10 @@ class DicomReader(Reader):
         if any(len(found) > 1 for found in chosen.values()):
             raise CardioformError("A long-axis view is one slice. Choose one series, or one slice of it such as 14p2.")
         named = {view: next(iter(found), None) for view, found in chosen.items()}
-        return Images(stack, planes, named, {}, warnings, incomplete)
+        return Images(stack, planes, named, {}, warnings, incomplete, unused)
 
     def images(self, source: SubjectFiles) -> SubjectFiles:
-        return source
+        return replace(source, reader=DicomReader(with_masks=False))
 
 
 def _chosen(planes: Sequence[Cine], cell: str) -> list[Cine]:
@@ -85,6 +106,12 @@ def _chosen(planes: Sequence[Cine], cell: str) -> list[Cine]:
     return [plane for plane in planes if plane in found]
 
 
+def biobank_subject(path: Path) -> str | None:
+    """The scan that a path in or below one of UK Biobank's archives or folders belongs to."""
+    match = next(filter(None, map(_BIOBANK.fullmatch, reversed(path.parts))), None)
+    return match and f"{match[1]}_20209_{match[2]}"
+
+
 def pseudonym(study_uid: str) -> str:
     # The letter keeps a spreadsheet from reading the name as a number.
     return "s" + digest(study_uid)[:14]
@@ -94,10 +121,14 @@ def _study_of(path: Path) -> str | None:
     """The StudyInstanceUID; "" for a damaged file; None for a file of another kind."""
     from pydicom.errors import InvalidDicomError
 
+    if not (path.is_file() or member_of(path)):
+        return None
     try:
         header = read_identity(path)
         if header.file_meta.get("MediaStorageSOPClassUID") == _DIRECTORY_CLASS:
             return None
+        if not (header.get("SOPClassUID") or header.preamble or path.suffix.lower() in _SUFFIXES):
+            return None  # Another kind of file, which only begins as one with no preamble does.
         return str(header.get("StudyInstanceUID") or "")
     except (InvalidDicomError, OSError):
         return "" if path.suffix.lower() in _SUFFIXES else None
@@ -109,8 +140,7 @@ def identities(sources: Sequence[SubjectFiles]) -> pd.DataFrame:
     """Who each DICOM subject is. This reaches no output but the key."""
     rows = []
     with quiet():
-        for source in (source for source in sources if isinstance(source.reader, DicomReader)):
-            path = next(iter(source.files.values()))
+        for source, path in ((source, source.study) for source in sources if source.study):
             try:
                 header = read_identity(path)
                 tags = [str(header.get(name) or "") for name in ("PatientID", "StudyDate")]
@@ -139,3 +169,14 @@ def with_series(sources: Sequence[SubjectFiles], path: Path) -> list[SubjectFile
         )
         for source in sources
     ]
+
+
+def patient_words(path: Path) -> set[str]:
+    """The parts of the name of a file's patient, by which a folder that is named after them can be known."""
+    with quiet(), suppress(Exception):  # A damaged file names no one.
+        return {
+            part
+            for part in re.split(r"[\W_]+", str(read_identity(path).get("PatientName") or "").casefold())
+            if part.isalpha() and len(part) > 2 and part not in _NO_NAMES
+        }
+    return set()

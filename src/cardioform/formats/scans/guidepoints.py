@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
+from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.phases import given_frames, name_frames
 from cardioform.anatomy.rings import area_mm2
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.clouds import MAX_BYTES
-from cardioform.formats.scans.reader import Frames, Reader, SubjectFiles
+from cardioform.formats.scans.reader import Reader, ReadOptions, SubjectFiles
 
 _PARTS = {
     "lv_endo": ("LV_ENDOCARDIAL",),
@@ -34,7 +35,7 @@ class GuidePointReader(Reader):
         files = {f"frame_{int(match[1])}": folder / match[0] for match in matches if match}
         return [SubjectFiles(folder.name, self, files)] if files else []
 
-    def read(self, source: SubjectFiles, frames: Frames) -> Contours:
+    def read(self, source: SubjectFiles, options: ReadOptions) -> Contours:
         cine = {int(role.removeprefix("frame_")): _read(path) for role, path in source.files.items()}
         sizes = np.zeros(max(cine) + 1)
         for index, frame in cine.items():
@@ -44,13 +45,14 @@ class GuidePointReader(Reader):
             )
         if not sizes.any():
             raise CardioformError("The guide points have no SAX_LV_ENDOCARDIAL contours.")
-        indices = name_frames(sizes, given_frames(source.info), frames.ed_first, frames.all_phases)
+        indices = name_frames(sizes, given_frames(source.info), options.ed_first, options.all_phases)
         chosen = {phase: cine[index] for phase, index in indices.items()}
         numbers, planes = _planes(list(chosen.values()))
         curves, valves = [], []
         for phase, frame in chosen.items():
             for index, number in enumerate(numbers):
-                kinds, short = frame.get(number, {}), planes[index].view == SHORT_AXIS
+                short = planes[index].view == SHORT_AXIS
+                kinds = _with_rv_parts(frame.get(number, {}), "SAX" if short else "LAX")
                 for surface, parts in _PARTS.items():
                     names = [f"{'SAX' if short else 'LAX'}_{part}" for part in parts]
                     if len(kinds.get(names[0], ())) > 5:
@@ -59,6 +61,22 @@ class GuidePointReader(Reader):
                             curves.append(Contour(evenly(curve, short), surface, phase, index))
                 valves += [Contour(kinds[kind], name, phase, index) for name, kind in _VALVES.items() if kind in kinds]
         return Contours(planes, tuple(curves), tuple(valves))
+
+
+def _with_rv_parts(kinds: dict[str, np.ndarray], view: str) -> dict[str, np.ndarray]:
+    """With a whole `RV_ENDOCARDIAL` contour parted into the free wall and the septum, where those are not given."""
+    if f"{view}_RV_FREEWALL" in kinds or (rv := kinds.get(f"{view}_RV_ENDOCARDIAL")) is None:
+        return kinds
+    septal, lv, epi = np.zeros(len(rv), bool), kinds.get(f"{view}_LV_ENDOCARDIAL"), kinds.get(f"{view}_LV_EPICARDIAL")
+    if lv is not None and epi is not None and f"{view}_RV_SEPTUM" not in kinds:
+        # The septum lies about a wall's thickness from the LV, where the epicardium was left open for it.
+        depth_mm, across = nearest(lv, rv)
+        least_mm = np.array([depth_mm[np.linalg.norm(lv[across] - lv[n], axis=1) < 6].min() for n in across])
+        septal = (depth_mm < np.minimum(least_mm + 2.5, 2.5 * np.median(nearest(lv, epi)[0]))) & (
+            nearest(epi, rv)[0] > 3
+        )
+    parts = {f"{view}_RV_FREEWALL": rv[~septal]}
+    return {f"{view}_RV_SEPTUM": rv[septal]} | kinds | parts
 
 
 def _read(path: Path) -> GuidePoints:
@@ -96,7 +114,7 @@ def _view(kinds: set[str]) -> str:
         return SHORT_AXIS
     if "LAX_LV_ENDOCARDIAL" not in kinds:
         return "rvot"
-    return "3ch" if "AORTA_VALVE" in kinds else "4ch" if "LAX_RV_FREEWALL" in kinds else "2ch"
+    return "3ch" if "AORTA_VALVE" in kinds else "4ch" if kinds & {"LAX_RV_FREEWALL", "LAX_RV_ENDOCARDIAL"} else "2ch"
 
 
 def _ordered(points: np.ndarray) -> np.ndarray:

@@ -1,65 +1,112 @@
-"""A subject's NIfTI masks as a Scan, with their spacing and handedness worked out, and back."""
+"""A subject's masks as a Scan, with their spacing and handedness worked out, and back."""
 
 import json
 from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from cardioform.anatomy.phases import PHASES, Phase, given_frames
-from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Scan, Slice, widening
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SCAR, SHORT_AXIS, Scan, Slice, widening
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.segmentation import read_record
-from cardioform.formats.scans.mask_frames import LONG_VIEWS, MaskFrame, long_axis_frames, short_axis_frames
-from cardioform.formats.scans.reader import SubjectFiles
+from cardioform.formats.scans.labels import FINE_MM, box_of, without_rv_wall
+from cardioform.formats.scans.mask_frames import (
+    LONG_VIEWS,
+    VIEWS,
+    MaskFrame,
+    MaskSet,
+    describe,
+)
+from cardioform.formats.scans.reader import ReadOptions, SubjectFiles
+from cardioform.formats.scans.reslice import is_square, resliced, short_axis_frame
 from cardioform.formats.scans.volumes import Volume, check_spacing, read_volume, slice_poses
+from cardioform.reconstruction.coverage import without_repeats
 
 _MARGIN_MM = 20.0  # kept about the heart when a slice is cropped
 _FINEST_SPACING_MM = 4.0
+ImageOf = Callable[[str], Volume | None]
+"""From a mask's role to the image behind it."""
 
 
-def read_masks(source: SubjectFiles, ed_first: bool = False, all_phases: bool = False) -> Scan:
-    """Read the files whose roles are a view (`sa`, `2ch`, `3ch`, `4ch`) for a cine, or such as `sa_ED` for one phase.
+def read_masks(source: SubjectFiles, options: ReadOptions | None = None) -> Scan:
+    """Read the files under the roles of a `MaskSet`. The images behind them have the same roles after `image_`."""
+    images = cache(partial(_sound_image, source))
+    roles = [role for role in source.files if role.startswith(tuple(VIEWS))]
+    masks = MaskSet({role: partial(_mask, source, role, images) for role in roles}, options or ReadOptions())
+    return scan_of(masks, source, images)
 
-    The images behind them have the same roles after `image_`.
-    """
-    frames = _timed(short_axis_frames(source, ed_first, all_phases), source)
-    ed, read_image = frames["ED"], cache(_sound_image)
-    stack = ed.volume
+
+def scan_of(masks: MaskSet, source: SubjectFiles, images: ImageOf = lambda role: None) -> Scan:
+    """The slices of every view and phase."""
+    frames = _timed(masks.short_axis(given_frames(source.info)), source)
+    ed, warnings = frames["ED"], list(frames["ED"].volume.warnings)
+    stack, image_hash = ed.volume, _hash(_image(ed, "ED", images))
     check_spacing(stack.spacing_mm)
-    warnings = list(stack.warnings)
-    if extra := np.setdiff1d(ed.raw[ed.raw > 0], np.flatnonzero(ed.table)).tolist():
-        warnings.append(f"The labels {extra} are not the LV, the myocardium or the RV, and were ignored.")
-    # Without a scanner's affine, a slice is as seen from the apex: i to the right and j down, so i x j is to the base.
-    flip = np.diag([1, 1, 1 if stack.placed or _base_is_last(ed.table[ed.raw]) else -1, 1])
-    slices = []
+    if stack.lost:
+        warnings.append("The header has no spacing or position, so voxels of 1 mm were assumed. Check the volumes.")
     for phase, frame in frames.items():
-        same_grid = frame.raw.shape == ed.raw.shape and np.allclose(
-            frame.volume.spacing_mm, stack.spacing_mm, rtol=0.01
-        )
-        if not (same_grid or (stack.placed and frame.volume.placed)):
-            raise CardioformError(f"The masks at {phase} and at ED are on different grids, which no header relates.")
-        to_world = (frame.volume if stack.placed and frame.volume.placed else stack).to_world @ flip
-        count = frame.raw.shape[2]
-        poses = _stored_poses(source, count) if "poses" in source.files else slice_poses(to_world, count)
-        if not (found := _slices(frame, poses, phase, _image(source, frame, phase, read_image))):
+        if not (stack.placed and frame.volume.placed):
+            alike = frame.volume.lost or np.allclose(frame.volume.spacing_mm, stack.spacing_mm, rtol=0.01)
+            if not (alike and frame.labels.shape == ed.labels.shape):
+                raise CardioformError(
+                    f"The masks at {phase} and at ED are on different grids, which no header relates."
+                )
+            frames[phase] = replace(frame, volume=_placed_as(frame.volume, stack))
+    # Without a scanner's affine, a slice is as seen from the apex: i to the right and j down, so i x j is to the base.
+    flip = np.eye(4) if stack.placed or _base_is_last(ed.labels) else np.diag([1, 1, -1, 1])
+    if stack.spacing_mm[2] < FINE_MM and not (
+        is_square(stack, level := short_axis_frame(stack, ed.index)) and stack.header
+    ):
+        flip = np.eye(4) if stack.placed or level[2, 2] > 0 else np.diag([1, 1, -1, 1])
+        frames = {phase: replace(f, volume=resliced(f.volume, f.index, level), index=0) for phase, f in frames.items()}
+    short = {}
+    for phase, frame in frames.items():
+        poses = frame.volume.poses
+        poses = flip @ slice_poses(frame.volume.to_world, frame.labels.shape[2]) if poses is None else poses
+        if not (found := _slices(frame, poses, phase, _image(frame, phase, images))):
             raise CardioformError(f"The short-axis mask at {phase} has none of the labels found at ED.")
-        slices += found
+        short[phase] = found
+    slices, repeats = (
+        without_repeats(short) if stack.poses is None else ([s for own in short.values() for s in own], [])
+    )
+    warnings += repeats
     for view, name in LONG_VIEWS.items():
-        if (long := long_axis_frames(source, view, frames)) is None:
+        if (long := masks.long_axis(view, frames)) is None:
             warnings.append(f"The {name} view was left out: it shows no LV inside a wall.")
         elif long and not (stack.placed and all(frame.volume.placed for frame in long.values())):
             warnings.append(f"The {name} view was left out: the headers do not place it against the stack.")
         else:
-            for phase, frame in ((phase, long[phase]) for phase in frames if phase in long):
-                poses = slice_poses(frame.volume.to_world, frame.raw.shape[2])
-                slices += _slices(frame, poses, phase, _image(source, frame, phase, read_image))
-    to_source = stack.affine @ np.linalg.inv(stack.to_world @ flip)
-    return Scan(tuple(slices), to_source, stack.geometry, tuple(warnings), _hash(_image(source, ed, "ED", read_image)))
+            for phase, frame in long.items():
+                poses = slice_poses(frame.volume.to_world, frame.labels.shape[2])
+                slices += _slices(frame, poses, phase, _image(frame, phase, images))
+    unused = [(f"label {number}", "It is not the LV, its wall or the RV.") for number in sorted(masks.ignored)]
+    to_source = stack.affine @ np.linalg.inv(flip @ stack.to_world)
+    return Scan(tuple(slices), to_source, stack.geometry, tuple(warnings), image_hash, tuple(unused))
+
+
+def _mask(source: SubjectFiles, role: str, images: ImageOf) -> Volume:
+    """One file, with the geometry of its image where its own header has lost it."""
+    mask, whole = read_volume(source.files[role], describe(role)), role.partition(":")[0]
+    view = whole.partition("_")[0]
+    beside = (images(name) for name in dict.fromkeys((whole, f"{view}_ED", view))) if not mask.placed else ()
+    if image := next((image for image in beside if image and image.data.shape[:3] == mask.data.shape[:3]), None):
+        if mask.lost or np.allclose(mask.spacing_mm, image.spacing_mm, rtol=0.01):
+            mask = _placed_as(mask, image)
+        elif not image.lost:
+            sizes = (" x ".join(f"{side:.3g}" for side in volume.spacing_mm) for volume in (mask, image))
+            mask = replace(mask, warnings=("The mask's voxels measure {} mm, and its image's {}.".format(*sizes),))
+    if view == SHORT_AXIS and "poses" in source.files:
+        mask = replace(mask, poses=_stored_poses(source.files["poses"], mask))
+    return mask
+
+
+def _placed_as(volume: Volume, other: Volume) -> Volume:
+    return replace(volume, to_world=other.to_world, affine=other.affine, geometry=other.geometry, poses=other.poses)
 
 
 def write_masks(slices: Sequence[Slice], folder: Path) -> None:
@@ -69,8 +116,8 @@ def write_masks(slices: Sequence[Slice], folder: Path) -> None:
     for view, phase in dict.fromkeys((piece.view, piece.phase) for piece in slices):
         stack = [piece for piece in slices if (piece.view, piece.phase) == (view, phase)]
         image = nibabel.Nifti1Image(np.stack([piece.labels for piece in stack], axis=-1), stack[0].to_world)
-        with atomic(folder / f"seg_{view}_{phase}.nii.gz") as partial:
-            nibabel.save(image, partial)
+        with atomic(folder / f"seg_{view}_{phase}.nii.gz") as path:
+            nibabel.save(image, path)
 
 
 def _timed(frames: dict[str, MaskFrame], source: SubjectFiles) -> dict[str, MaskFrame]:
@@ -94,51 +141,67 @@ def _base_is_last(labels: np.ndarray) -> bool:
     return sum(widening(heights, area * (area > 0.03 * area.max())) for area in areas) >= 0
 
 
-def _stored_poses(source: SubjectFiles, count: int) -> np.ndarray:
-    """Each slice's own place, which `segment` records because DICOM slices need not lie on an even grid."""
+def _stored_poses(path: Path, mask: Volume) -> np.ndarray | None:
+    """Each slice's own place, which `segment` records because DICOM slices need not lie on an even grid.
+
+    The mask may since have been cropped, flipped or resampled. If its slices are no longer those, its header decides.
+    """
     try:
-        return np.array(json.loads(source.files["poses"].read_bytes())[SHORT_AXIS], np.float64).reshape(count, 4, 4)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise CardioformError(f"poses.json does not hold a matrix for each of the {count} slices.") from error
+        poses = np.array(json.loads(path.read_bytes())[SHORT_AXIS], np.float64).reshape(-1, 4, 4)
+        change = np.linalg.inv(poses[0]) @ mask.to_world
+    except (OSError, ValueError, KeyError, TypeError, IndexError) as error:
+        raise CardioformError("poses.json does not hold a matrix for each slice. Restore or delete it.") from error
+    own = change[2, 2] * np.arange(mask.data.shape[2]) + change[2, 3]
+    rows = round(own[0]) + np.arange(len(own)) * int(np.sign(change[2, 2]))
+    same = abs(abs(change[2, 2]) - 1) < 0.08 and np.abs(change[2, :2]).max() < 1e-3 and abs(own[0] - rows[0]) < 0.3
+    if not (mask.placed and same and rows.min() >= 0 and rows.max() < len(poses)):
+        return None
+    change[2], change[:2, 2] = [0, 0, np.sign(change[2, 2]), 0], 0
+    return poses[rows] @ change
 
 
 def _slices(frame: MaskFrame, poses: np.ndarray, phase: str, image: np.ndarray | None) -> list[Slice]:
     """The frame's planes, cropped about the heart. A stack finer than any cine is thinned."""
     spacing_mm, view = frame.volume.spacing_mm, frame.role.partition("_")[0]
-    boxes = ndimage.find_objects(frame.raw.any(axis=2).astype(np.uint8))
-    if not boxes:
+    if not frame.labels.any():
         return []
     margins = np.rint(_MARGIN_MM / spacing_mm[:2]).astype(int)
-    i, j = (slice(max(side.start - m, 0), side.stop + m) for side, m in zip(boxes[0], margins, strict=True))
-    labels = frame.table[frame.raw[i, j]]
-    step = int(np.ceil(_FINEST_SPACING_MM / spacing_mm[2])) if spacing_mm[2] < 3 else 1
+    box = box_of(frame.labels.max(axis=2))
+    i, j = (slice(max(side.start - m, 0), side.stop + m) for side, m in zip(box, margins, strict=True))
+    labels = without_rv_wall(frame.labels[i, j], spacing_mm[:2])
+    scar = labels == SCAR
+    labels = np.where(scar, MYOCARDIUM, labels).astype(np.uint8)
+    step = int(np.ceil(_FINEST_SPACING_MM / spacing_mm[2])) if spacing_mm[2] < FINE_MM - 1e-6 else 1
     crop = np.array([[1, 0, 0, i.start], [0, 1, 0, j.start], [0, 0, step, 0], [0, 0, 0, 1]])
-    first = (len(poses) - 1) % step // 2
+    extras = (None if image is None else image[i, j], scar if scar.any() else None)
     return [
-        Slice(labels[..., k].copy(), poses[k] @ crop, view, phase, None if image is None else image[i, j, k].copy())
-        for k in range(first, len(poses), step)
-        if labels.any()
+        Slice(
+            labels[..., k].copy(),
+            poses[k] @ crop,
+            view,
+            phase,
+            *(None if a is None else a[..., k].copy() for a in extras),
+        )
+        for k in range((len(poses) - 1) % step // 2, len(poses), step)
     ]
 
 
-def _image(
-    source: SubjectFiles, frame: MaskFrame, phase: str, read: Callable[[Path], Volume | None]
-) -> np.ndarray | None:
+def _image(frame: MaskFrame, phase: str, images: ImageOf) -> np.ndarray | None:
     """The image under an ED or ES mask, if there is one on its grid."""
-    own = f"image_{frame.role.partition('_')[0]}_{phase}"
-    for role in dict.fromkeys((f"image_{frame.role}", own)) if phase in PHASES else ():
-        if role in source.files and (image := read(source.files[role])):
+    own = f"{frame.role.partition('_')[0]}_{phase}"
+    for role in dict.fromkeys((frame.role, own)) if phase in PHASES else ():
+        if image := images(role):
             same = image.data.shape == frame.volume.data.shape
-            alone = role == own and image.data.shape == (*frame.raw.shape, 1) and frame.role == SHORT_AXIS
+            alone = role == own and image.data.shape == (*frame.labels.shape, 1) and frame.role == SHORT_AXIS
             if (same or alone) and np.allclose(image.affine, frame.volume.affine, atol=0.01):
                 return image.data[..., frame.index if same else 0]
     return None
 
 
-def _sound_image(path: Path) -> Volume | None:
+def _sound_image(source: SubjectFiles, role: str) -> Volume | None:
     """An image only illustrates the report, so a damaged one costs the subject nothing else."""
     try:
-        return read_volume(path)
+        return read_volume(source.files[f"image_{role}"]) if f"image_{role}" in source.files else None
     except CardioformError:
         return None
 

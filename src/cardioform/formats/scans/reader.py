@@ -1,6 +1,6 @@
 """What every format of scans has in common. `discovery.READERS` lists the formats."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,7 +9,9 @@ from cardioform.anatomy.cine import Cine
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import Clouds
 from cardioform.anatomy.slices import Scan
+from cardioform.digest import digest, fingerprint
 from cardioform.errors import CardioformError
+from cardioform.formats.archives import member_of
 from cardioform.formats.folders.segmentation import Grid
 
 
@@ -22,14 +24,26 @@ class SubjectFiles:
     files: dict[str, Path]
     info: dict[str, Any] = field(default_factory=dict)
     """What the input says of the subject, such as `group`. It reaches subjects.csv, so it identifies no one."""
+    warnings: tuple[str, ...] = ()
+    """Those that an earlier stage gave."""
+    study: Path | None = None
+    """A file of the DICOM study that these files belong to, which says who the patient is."""
+
+    def fingerprint(self) -> str:
+        """Changes when any of the files does."""
+        members = {path: member_of(path) for path in self.files.values()}
+        checksums = [member[1].CRC for member in members.values() if member]
+        plain = fingerprint(path for path, member in members.items() if not member)
+        return digest(f"{plain}{checksums}") if checksums else plain
 
 
 @dataclass(frozen=True)
-class Frames:
-    """Which frames of a cine to read."""
+class ReadOptions:
+    """Which frames of a cine to read, and the meaning of each of a mask's numbers, where the user gave them."""
 
     ed_first: bool = False
     all_phases: bool = False
+    labels: Mapping[int, int] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +58,8 @@ class Images:
     warnings: Sequence[str] = ()
     incomplete: Mapping[str, str] = field(default_factory=dict)
     """A warning for each series that lacks frames, which matters only if it is used."""
+    unused: Sequence[tuple[str, str]] = ()
+    """The series that are no cines, and why."""
 
 
 class Reader:
@@ -53,18 +69,20 @@ class Reader:
     """The role of each manifest column that names a file of this format."""
     spans_folders: ClassVar[bool] = False
     """Whether subjects of one name in several folders are one subject."""
-    accompanies_masks: ClassVar[bool] = False
-    """Whether such files, below a subject's own folder, are what its masks came from or led to."""
 
     def find(self, folder: Path, names: Sequence[str]) -> list[SubjectFiles]:
         raise NotImplementedError
 
-    def read(self, source: SubjectFiles, frames: Frames) -> Scan | Contours | Clouds | Images:
+    def read(self, source: SubjectFiles, options: ReadOptions) -> Scan | Contours | Clouds | Images:
         """What is nearest to a heart among the subject's files. No error may hold a path."""
         raise NotImplementedError
 
     def images(self, source: SubjectFiles) -> SubjectFiles | None:
         """The subject with only its images, or None if it has none."""
+        return None
+
+    def why_unused(self, path: Path) -> str | None:
+        """For a file of this format that `find` passed over."""
         return None
 
 
@@ -74,12 +92,17 @@ class Unusable(Reader):
 
     cause: str
 
-    def read(self, source: SubjectFiles, frames: Frames) -> Images:
+    def read(self, source: SubjectFiles, options: ReadOptions) -> Images:
         raise CardioformError(self.cause)
 
     def images(self, source: SubjectFiles) -> SubjectFiles:
         return source
 
 
-def unusable(subject: str, cause: str) -> SubjectFiles:
-    return SubjectFiles(subject, Unusable(cause), {})
+def unusable(subject: str, cause: str, paths: Iterable[Path] = ()) -> SubjectFiles:
+    return SubjectFiles(subject, Unusable(cause), numbered(paths))
+
+
+def numbered(paths: Iterable[Path]) -> dict[str, Path]:
+    """For files that have no roles."""
+    return {str(number): path for number, path in enumerate(paths)}

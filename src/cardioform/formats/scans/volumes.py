@@ -1,8 +1,10 @@
-"""NIfTI volumes, and the choice among the three geometries that a header may hold."""
+"""Volumes in NIfTI, NRRD and MetaImage files, and the choice among the three geometries that a header may hold."""
 
 import math
+import re
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ import numpy as np
 from cardioform.anatomy.cine import BEAT_MS
 from cardioform.errors import CardioformError
 
-SUFFIXES = (".nii.gz", ".nii")
+_NIFTI = (".nii.gz", ".nii")
+SUFFIXES = (*_NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")
 MAX_VOXELS = 400_000_000
 MAX_SIDE = 2048
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _UNIT_MM, _UNIT_MS = {1: 1000.0, 3: 0.001}, {8: 1000.0, 16: 1.0}
 """By NIfTI's codes for metres and micrometres, and for seconds and milliseconds."""
 _TEMPLATE_CODES = (3, 4, 5)
@@ -28,7 +32,7 @@ class Volume:
     to_world: np.ndarray
     """Voxel to true millimetres. Unless `placed`, it holds the spacing and nothing else."""
     affine: np.ndarray
-    """Voxel to the file's own world, as nibabel gives it, right or wrong."""
+    """Voxel to the file's own world, as a viewer shows it."""
     geometry: str
     """The header field that `to_world` comes from: `sform`, `qform` or `pixdim`."""
     axes: tuple[int, ...]
@@ -36,6 +40,17 @@ class Volume:
     warnings: tuple[str, ...] = ()
     beat_ms: float | None = None
     """The length of a cine, where the header states a unit of time and a step that fits a heartbeat."""
+    header: Any = None
+    """As NIfTI's, to write masks on the same grid."""
+    segments: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Where the file names its regions, the voxels (i, j, slice, frame) of each."""
+    poses: np.ndarray | None = None
+    """Each slice's own matrix, where they do not lie on an even grid."""
+
+    @property
+    def lost(self) -> bool:
+        """Whether the header is that of a bare array, with neither a position nor a spacing."""
+        return not self.placed and bool(np.allclose(self.spacing_mm, 1))
 
     @property
     def placed(self) -> bool:
@@ -47,8 +62,8 @@ class Volume:
         return np.linalg.norm(self.to_world[:3, :3], axis=0)
 
 
-def nifti_stem(path: Path) -> str | None:
-    """The file's name without .nii or .nii.gz, or None if it has neither."""
+def volume_stem(path: Path) -> str | None:
+    """The file's name without its ending, or None if it is no volume."""
     return next((path.name[: -len(suffix)] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
 
 
@@ -61,12 +76,12 @@ def read_volume(path: Path, role: str = "The file") -> Volume:
     try:
         if path.stat().st_size == 0:
             raise CardioformError(f"{role} is empty (0 bytes). Copy it again.")
-        image: Any = nibabel.load(path, mmap=False)
+        image: Any
+        image, segments = (
+            (nibabel.load(path, mmap=False), {}) if path.name.lower().endswith(_NIFTI) else _by_itk(path, role)
+        )
         shape = (*image.shape, 1, 1)[: max(4, len(image.shape))]
-        if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_SIDE:
-            raise CardioformError(
-                f"{role} has shape {image.shape}. The limits are {MAX_SIDE} a side and {MAX_VOXELS:,} voxels."
-            )
+        _check_size(image.shape, role)
         if min(shape) < 1 or sum(side > 1 for side in shape[3:]) > 1 or image.get_data_dtype().kind not in "iuf":
             raise CardioformError(f"{role} has shape {image.shape}. Expected numbers in space and, at most, time.")
         data = np.asarray(image.dataobj).reshape(*shape[:3], -1)
@@ -74,15 +89,59 @@ def read_volume(path: Path, role: str = "The file") -> Volume:
         raise
     except FileNotFoundError as error:
         raise CardioformError(f"{role} is missing.") from error
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
-        raise CardioformError(f"{role} is truncated, unreadable or not NIfTI. Copy it again.") from error
+    except PermissionError as error:
+        raise CardioformError(f"{role} may not be read. Check its permissions.") from error
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, ImageFileError, HeaderDataError) as error:
+        raise CardioformError(
+            f"{role} is truncated, or not in the format that its name gives. Copy it again."
+        ) from error
     geometry, to_world, warnings = _choose_geometry(image.header)
     axes = _slices_last(shape[:3], np.linalg.norm(to_world[:3, :3], axis=0))
     order = [*axes, 3]
     span_ms = data.shape[3] * float(image.header["pixdim"][4]) * _UNIT_MS.get(int(image.header["xyzt_units"]) & 56, 0)
     beat_ms = span_ms if data.shape[3] > 2 and BEAT_MS[0] <= span_ms <= BEAT_MS[1] else None
-    affine = image.affine if _regular(image.affine) else to_world
-    return Volume(data.transpose(order), to_world[:, order], affine[:, order], geometry, axes, warnings, beat_ms)
+    affine = _as_viewed(image) if _regular(image.affine) else to_world
+    data = data.transpose(order)
+    named = {name: data[..., [layer]] == label for name, (layer, label) in segments.items()}
+    return Volume(data, to_world[:, order], affine[:, order], geometry, axes, warnings, beat_ms, image.header, named)
+
+
+def _check_size(shape: tuple[int, ...], role: str) -> None:
+    if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_SIDE:
+        raise CardioformError(f"{role} has shape {shape}. The limits are {MAX_SIDE} a side and {MAX_VOXELS:,} voxels.")
+
+
+def _by_itk(path: Path, role: str) -> tuple[Any, dict[str, tuple[int, int]]]:
+    """The file as a NIfTI image, and the layer and label of each segment that 3D Slicer has named in it."""
+    import nibabel
+    import SimpleITK
+
+    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)  # Its warnings quote the path.
+    reader = SimpleITK.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    layers, count = reader.GetNumberOfComponents(), reader.GetDimension()
+    _check_size((*reader.GetSize(), layers), role)
+    data = SimpleITK.GetArrayFromImage(reader.Execute())
+    data = data.T if layers == 1 else np.moveaxis(data.T, 0, -1)
+    affine, space = np.eye(4), min(count, 3)
+    affine[:space, :space] = (np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing())[:space, :space]
+    affine[:space, 3] = reader.GetOrigin()[:space]
+    tags = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    segments = {
+        f"{tags[key]} #{match[1]}": (int(tags.get(f"{match[1]}_Layer", 0)), int(tags.get(f"{match[1]}_LabelValue", 1)))
+        for key in tags
+        if (match := re.fullmatch(r"(Segment[0-9]+)_Name", key))
+    }
+    return nibabel.Nifti1Image(data, LPS_TO_RAS @ affine, dtype=data.dtype), segments
+
+
+def _as_viewed(image: Any) -> np.ndarray:
+    """ITK, and so 3D Slicer and ITK-SNAP, take the spacing from pixdim, and a header with no position as LPS."""
+    scale = np.diag([*np.abs(image.header["pixdim"][1:4]), 1])
+    if not (image.header["sform_code"] or image.header["qform_code"]):
+        return LPS_TO_RAS @ scale
+    return image.affine @ scale if np.allclose(_lengths(image.affine), 1, atol=1e-3) else image.affine
 
 
 def _choose_geometry(header: Any) -> tuple[str, np.ndarray, tuple[str, ...]]:
@@ -143,3 +202,11 @@ def slice_poses(to_world: np.ndarray, count: int) -> np.ndarray:
     poses = np.tile(to_world, (count, 1, 1))
     poses[:, :, 3] += np.outer(np.arange(count), to_world[:, 2])
     return poses
+
+
+def lost_spacing(role: str, volume: Volume) -> CardioformError:
+    return CardioformError(
+        f"{role} has {volume.data.shape[2]} slices, and its header puts them {volume.spacing_mm[2]:.3g} mm apart, "
+        "which is too close for a heart. Its spacing is lost, or in other units. "
+        "Save it again with the header of the original image."
+    )

@@ -64,7 +64,7 @@ def _work(task: Task[Path], folder: Path, file_format: str, frame: str, only: st
         vertices, faces = fit_shells(heart).vertices.reshape(*heart.points.shape[:2], -1, 3), _FACES.reshape(-1, 3)
         parts["surfaces"] = vertices[:, :, _USED], faces if np.linalg.det(matrix) > 0 else faces[:, ::-1]
     for part, (points, triangles) in parts.items():
-        for phase, surface in np.ndindex(points.shape[:2]):
+        for phase, surface in np.argwhere(np.isfinite(points[:, :, 0, 0])):
             when = Phase.of(heart.phases[phase]).event or heart.phases[phase]
             name = re.sub(r"\W", "-", f"{heart.surfaces[surface]}_{when}")
             path = folder / part / task.subject / f"{name}.{file_format}"

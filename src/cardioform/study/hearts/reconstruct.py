@@ -13,23 +13,27 @@ import pandas as pd
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import POINTS, Heart
 from cardioform.anatomy.measures import measure
-from cardioform.anatomy.slices import SHORT_AXIS, Scan, Slice
-from cardioform.digest import digest, fingerprint
+from cardioform.anatomy.phases import key_phases
+from cardioform.anatomy.slices import MYOCARDIUM, SHORT_AXIS, Scan, Slice
+from cardioform.digest import digest
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.atomic import write_json
 from cardioform.formats.folders.cohort import Cohort, heart_path, slices_path, write_heart, write_slices
 from cardioform.formats.folders.model import StoredModel, read_model
 from cardioform.formats.folders.segmentation import read_record
 from cardioform.formats.scans.dicom import with_series
-from cardioform.formats.scans.discovery import find_sources
+from cardioform.formats.scans.discovery import find_sources, survey
+from cardioform.formats.scans.labels import parse_labels
 from cardioform.formats.scans.layouts import short_axis_only
-from cardioform.formats.scans.reader import Frames, Images, SubjectFiles
+from cardioform.formats.scans.reader import Images, ReadOptions, SubjectFiles, Unusable
 from cardioform.models.loader import shared_network
+from cardioform.reconstruction.coverage import cut_by_edges
 from cardioform.reconstruction.fitting import Reconstruction, fit_heart
 from cardioform.reconstruction.outlines import planes_of, trace
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import make_cohort
 from cardioform.runner.tasks import Result, Task
+from cardioform.study.hearts.accounting import log_unused, unused_column, write_unused
 from cardioform.study.hearts.segment import SegmentOptions, segment_into
 from cardioform.study.withdrawals import identify
 
@@ -54,6 +58,7 @@ class ReconstructionOptions:
         points: On each surface.
         long_axis: Use long-axis views where there are any.
         segmenter: Segmenters in place of the bundled ones, for subjects with no masks.
+        labels: What the masks' numbers mean, such as `lv=1,myocardium=2,scar=3+4`. By default their anatomy tells.
     """
 
     method: Literal["completion", "geometric"] = "completion"
@@ -64,11 +69,14 @@ class ReconstructionOptions:
     points: int = POINTS
     long_axis: bool = True
     segmenter: tuple[Path | str, ...] = ()
+    labels: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completion", "geometric"))
         check_choice("ed", self.ed, ("largest", "first"))
         check_choice("phases", self.phases, ("ed-es", "all"))
+        if self.labels:
+            parse_labels(self.labels)
         if not 500 <= self.points <= 200_000:
             raise CardioformError(f"Expected from 500 to 200,000 points a surface, got {self.points}.")
 
@@ -106,7 +114,8 @@ def reconstruct_subject(
             raise CardioformError(f"{source} holds {len(sources)} subjects. Use reconstruct_cohort, or name one.")
         source = sources[0]
     source = source if options.long_axis else short_axis_only(source)
-    found = source.reader.read(source, Frames(options.ed == "first", options.phases == "all"))
+    labels = parse_labels(options.labels) if options.labels else None
+    found = source.reader.read(source, ReadOptions(options.ed == "first", options.phases == "all", labels))
     mirror = _MIRROR if options.mirror else np.eye(4)
     if isinstance(found, Images):
         return _from_images(found, source, options, device)
@@ -128,7 +137,7 @@ def reconstruct_subject(
 def _from_images(images: Images, source: SubjectFiles, options: ReconstructionOptions, device: str | None) -> Subject:
     with tempfile.TemporaryDirectory() as folder:
         segmented = segment_into(images, source.info, Path(folder), options.segmentation, device)
-        subject = reconstruct_subject(folder, options)
+        subject = reconstruct_subject(folder, replace(options, labels=None))
     return replace(subject, values=subject.values | segmented.values, warnings=(*segmented.warnings, *subject.warnings))
 
 
@@ -136,10 +145,27 @@ def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions
     if options.mirror:
         slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
         scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
-    fitted = fit_heart(trace(scan.slices), options.network(), scan.to_source, options.points)
+    fitted = fit_heart(trace(scan.slices), options.network(), scan.to_source, options.points, cut_by_edges(scan.slices))
     values = {"geometry": scan.geometry, "content_hash": scan.content_hash(), "image_hash": scan.image_hash}
     cine = read_record(source.files["cine"]) if "cine" in source.files else {}
-    return Subject(fitted.heart, fitted.values | values, scan.warnings + fitted.warnings, _placed(scan, fitted), cine)
+    values |= _scar_share(scan) | unused_column(scan.unused)
+    return Subject(
+        fitted.heart,
+        fitted.values | values,
+        source.warnings + scan.warnings + fitted.warnings,
+        _placed(scan, fitted),
+        cine,
+    )
+
+
+def _scar_share(scan: Scan) -> dict[str, Any]:
+    """The share of the wall that is labelled as scar at ED, where any is."""
+    ed = [piece for piece in scan.slices if (piece.view, piece.phase) == (SHORT_AXIS, "ED") and piece.scar is not None]
+    scar, wall = (
+        sum(np.count_nonzero(np.asarray(piece.scar)) for piece in ed),
+        sum(np.sum(piece.labels == MYOCARDIUM) for piece in ed),
+    )
+    return {"labelled_scar_pct": round(100 * scar / wall, 1)} if scar else {}
 
 
 def _placed(scan: Scan, fitted: Reconstruction) -> list[Slice]:
@@ -151,7 +177,12 @@ def _placed(scan: Scan, fitted: Reconstruction) -> list[Slice]:
 
     pairs = zip(scan.slices, planes_of(scan.slices)[1], strict=True)
     return sorted(
-        (replace(s, to_world=fitted.poses[plane] @ s.to_world) for s, plane in pairs if s.labels.any()), key=order
+        (
+            replace(s, to_world=fitted.poses[plane] @ s.to_world)
+            for s, plane in pairs
+            if s.labels.any() and fitted.heart.has(s.phase, "lv_endo")
+        ),
+        key=order,
     )
 
 
@@ -178,10 +209,13 @@ def reconstruct_cohort(
     ['synthetic01', 'synthetic02']
     """
     options, out = options or ReconstructionOptions(), Path(out)
-    sources = find_sources(Path(source))
-    sources = with_series(sources, series) if series else sources
+    found = survey(Path(source))
+    log_unused(found.unused, Path(source).absolute())
+    sources = with_series(found.sources, series) if series else found.sources
     execution = identify(sources, out, execution or Execution(), key)
     settings = {name: getattr(options, name) for name in ("method", "mirror", "ed", "phases", "points", "long_axis")}
+    if options.labels:
+        settings["labels"] = options.labels
     if options.method == "completion":
         stored = read_model(options.completion, "completion")
         options, settings["completion"] = replace(options, completion=stored), stored.hash
@@ -192,22 +226,31 @@ def reconstruct_cohort(
         Task(s.subject, _fingerprint(s, segmenters if s.subject in segmented else ""), s, _columns(s)) for s in sources
     ]
     work = partial(_work, options=options, device=execution.device)
-    return make_cohort(work, tasks, out, settings | (remarks or {}), execution, _with_duplicates)
+
+    def revise(table: pd.DataFrame) -> pd.DataFrame:
+        return _with_duplicates(write_unused(table, found.unused, out))
+
+    return make_cohort(work, tasks, out, settings | (remarks or {}), execution, revise)
 
 
 def _columns(source: SubjectFiles) -> dict[str, Any]:
-    return {name: value for name, value in source.info.items() if name not in _FRAMES}
+    return {name: value for name, value in source.info.items() if name not in _FRAMES or "cine" in source.files}
 
 
 def _fingerprint(source: SubjectFiles, segmenters: str) -> str:
     choices = {name: value for name, value in source.info.items() if name in _FRAMES or name.startswith("series_")}
-    text = json.dumps([list(source.files), choices, segmenters])
-    return fingerprint(source.files.values()) + digest(text)[:8]
+    text = json.dumps([list(source.files), choices, segmenters, source.warnings, isinstance(source.reader, Unusable)])
+    return source.fingerprint() + digest(text)[:8]
 
 
 def _work(task: Task[SubjectFiles], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
     subject = reconstruct_subject(task.payload, options, device)
-    values = measure(subject.heart) | subject.values
+    heart = subject.heart
+    values = measure(heart) | subject.values
+    if absent := [
+        f"{name} at {when}" for when in key_phases(heart.phases) for name in heart.surfaces if not heart.has(when, name)
+    ]:
+        values["absent"] = ", ".join(absent)
     write_heart(subject.heart, heart_path(folder, task.subject))
     if subject.slices:
         write_slices(subject.slices, slices_path(folder, task.subject))

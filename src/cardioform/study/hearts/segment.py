@@ -13,18 +13,18 @@ import pandas as pd
 from cardioform.anatomy.cine import Cine, Masks, Segmentation
 from cardioform.anatomy.phases import name_frames
 from cardioform.anatomy.slices import RV, SHORT_AXIS
-from cardioform.digest import fingerprint
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.folders.segmentation import write_segmentation
 from cardioform.formats.scans.dicom import with_series
-from cardioform.formats.scans.discovery import find_sources
+from cardioform.formats.scans.discovery import survey
 from cardioform.formats.scans.layouts import short_axis_only
-from cardioform.formats.scans.reader import Frames, Images, SubjectFiles
+from cardioform.formats.scans.reader import Images, ReadOptions, SubjectFiles
 from cardioform.models.loader import shared_network, stored_segmenters
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import run_stage
 from cardioform.runner.tasks import Result, Task
 from cardioform.segmentation.stacks import gap_warnings
+from cardioform.study.hearts.accounting import log_unused, unused_column, write_unused
 from cardioform.study.withdrawals import identify
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ SURE = 0.85
 """A certainty below this is flagged."""
 AGREES, RV_AGREES = 0.8, 0.6
 """The least Dice with the short axis at which a long-axis mask, and its RV, is used."""
+_OTHER_CINE = "It is a cine of another view, one that was repeated, or a long axis that was left out."
 _JUMP = 0.3
 """The largest believable step between frames, as a share of the largest LV volume."""
 
@@ -187,22 +188,37 @@ def segment(
     """Label the LV, the myocardium and the RV of every subject, and return the subjects.csv.
 
     Args:
-        source, out: DICOM or NIfTI images or a manifest, and the folder to write.
+        source, out: DICOM, volumes of images or a manifest, and the folder to write.
         options, execution: How masks are made, and where the work is done.
         key, series: For DICOM, where to write the link from pseudonyms to patients, and a table that chooses
             series.
     """
     options, out = options or SegmentOptions(), Path(out)
     settings = options.settings()
-    if not (found := [images for each in find_sources(Path(source)) if (images := each.reader.images(each))]):
+    surveyed, found = survey(Path(source), images_only=True), []
+    for each in surveyed.sources:
+        images = each.reader.images(each)
+        found += [images] if images else []
+        spare = set(each.files.values()) - set(images.files.values() if images else ())
+        surveyed.unused |= dict.fromkeys(sorted(spare), "It is no image.")
+    log_unused(surveyed.unused, Path(source).absolute())
+    if not found:
         raise CardioformError(
             f"{source} holds no images that Cardioform knows. For another layout, give a manifest CSV."
         )
     sources = with_series(found, series) if series else found
     execution = identify(sources, out, execution or Execution(), key)
-    tasks = [Task(s.subject, fingerprint(s.files.values()) + json.dumps(s.info), s, s.info) for s in sources]
+    tasks = [Task(s.subject, s.fingerprint() + json.dumps(s.info), s, s.info) for s in sources]
     work = partial(_work, options=options, device=execution.device)
-    return run_stage(work, tasks, out, "segmentation", settings, execution)
+    return run_stage(
+        work,
+        tasks,
+        out,
+        "segmentation",
+        settings,
+        execution,
+        revise=partial(write_unused, files=surveyed.unused, out=out),
+    )
 
 
 def segment_into(
@@ -212,7 +228,8 @@ def segment_into(
     from cardioform.segmentation.short_axis import choose_stack
 
     try:
-        stack = images.stack or choose_stack(_networks(options, device)[SHORT_AXIS], images.planes)
+        network = _networks(options, device)[SHORT_AXIS]
+        stack, rivals = (images.stack, []) if images.stack else choose_stack(network, images.planes)
         protocols = {plane.protocol for plane in images.planes if plane.names[0] == stack.names[0]}
         planes = [plane for plane in images.planes if plane.protocol in protocols]
         found = segment_cine(stack, planes, images.named, options, device)
@@ -221,7 +238,12 @@ def segment_into(
     write_segmentation(found, images.grids, folder, options.all_frames, info)
     used = [name for masks in found.views.values() for name in masks.cine.names]
     incomplete = [images.incomplete[name] for name in used if name in images.incomplete]
-    return Result(found.values, [*images.warnings, *incomplete, *gap_warnings(stack), *found.warnings])
+    others = [plane.names[0] for plane in images.planes if plane.names[0] not in used]
+    unused = [*images.unused, *((f"series {name}", _OTHER_CINE) for name in others)]
+    return Result(
+        found.values | unused_column(unused),
+        [*images.warnings, *rivals, *incomplete, *gap_warnings(stack), *found.warnings],
+    )
 
 
 def _networks(options: SegmentOptions, device: str | None) -> dict[str, "Segmenter"]:
@@ -230,6 +252,6 @@ def _networks(options: SegmentOptions, device: str | None) -> dict[str, "Segment
 
 def _work(task: Task[SubjectFiles], folder: Path, options: SegmentOptions, device: str | None) -> Result:
     source = short_axis_only(task.payload) if options.long_axis is False else task.payload
-    if not isinstance(images := source.reader.read(source, Frames()), Images):
+    if not isinstance(images := source.reader.read(source, ReadOptions()), Images):
         raise CardioformError("Its files are named as images, but hold masks. Give them to reconstruct.")
     return segment_into(images, source.info, folder / task.subject, options, device)

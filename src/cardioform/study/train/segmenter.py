@@ -14,7 +14,7 @@ from cardioform.anatomy.cine import LabelledImages
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.anatomy.surface import fit_shells
-from cardioform.digest import digest, fingerprint
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
@@ -106,7 +106,7 @@ def train_segmenter(
         )
         return stored, done.finished
 
-    prints = [[fingerprint(source.files.values()) for source in part] for part in parts]
+    prints = [[source.fingerprint() for source in part] for part in parts]
     settings = asdict(plan) | {
         "view": view,
         "adversarial": adversarial,
