@@ -1,11 +1,12 @@
 """The cohort folder: its hearts, and its slices with their image previews."""
 
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -20,37 +21,71 @@ from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.stage import Stage
 from cardioform.formats.tables.subject_ids import Withdrawn
 
+if TYPE_CHECKING:
+    from cardioform.anatomy.shell import Shells
+
 _READ_FOR_LAYOUT = 15
+_BEAT_STEP_MM = 0.02
+"""To which a beat's vertices are rounded."""
 
 
 def heart_path(folder: Path, subject: str) -> Path:
     return folder / "hearts" / f"{subject}.npz"
 
 
-def write_heart(heart: Heart, path: Path) -> None:
-    phases = [heart.phase(name) for name in heart.phases]
+def write_heart(heart: Heart, path: Path, beat: "Shells | None" = None) -> None:
+    """Store a heart, and with it the surfaces of its whole `beat`, if it came from a cine."""
+    arrays = {"points": heart.points, "surfaces": heart.surfaces, "to_source": heart.to_source}
+    arrays |= _phase_arrays(heart.phases)
+    if beat is not None:
+        arrays |= _phase_arrays(beat.phases, "beat_") | {"beat_surfaces": beat.surfaces}
+        arrays |= {"beat": _deflated(beat.vertices), "beat_absent": np.isnan(beat.vertices[:, :, 0, 0, 0])}
     with atomic(path) as partial:
-        np.savez(
-            partial,
-            points=heart.points,
-            phases=heart.phases,
-            surfaces=heart.surfaces,
-            to_source=heart.to_source,
-            events=[phase.event or "" for phase in phases],
-            frames=[phase.frame or 0 for phase in phases],
-            times_ms=np.array([phase.time_ms for phase in phases], float),
-        )
+        np.savez(partial, **arrays)  # type: ignore[arg-type]
 
 
 def read_heart(path: Path) -> Heart:
     with stored_arrays(path) as arrays:
-        phases = arrays["phases"].tolist()
-        if "frames" in arrays:  # Releases up to 0.2.0 stored names alone.
-            known = zip(phases, *(arrays[name].tolist() for name in ("frames", "times_ms", "events")), strict=True)
-            phases = [
-                Phase(name, n or None, None if np.isnan(ms) else ms, event or None) for name, n, ms, event in known
-            ]
-        return Heart(arrays["points"], phases, arrays["surfaces"], arrays["to_source"])
+        return Heart(arrays["points"], _phases(arrays), arrays["surfaces"], arrays["to_source"])
+
+
+def read_beat(path: Path) -> "Shells | None":
+    """The surfaces at every frame that a heart's file holds, or None if it has no beat."""
+    from cardioform.anatomy.shell import RINGS, SPOKES, Shells
+
+    with stored_arrays(path) as arrays:
+        if "beat" not in arrays:
+            return None
+        absent = arrays["beat_absent"]
+        steps = np.frombuffer(zlib.decompress(arrays["beat"]), np.uint8).reshape(2, -1).T.copy().view("<i2")
+        steps = steps.reshape(*absent.shape, RINGS, SPOKES, 3)
+        vertices = _BEAT_STEP_MM * steps.cumsum(2, np.int16).cumsum(3, np.int16)
+        vertices[absent] = np.nan
+        return Shells(vertices, _phases(arrays, "beat_"), arrays["beat_surfaces"])
+
+
+def _deflated(vertices: np.ndarray) -> np.ndarray:
+    """Whole steps, as differences along the rings and the spokes, with their low bytes first. Those deflate well."""
+    steps = np.rint(np.nan_to_num(vertices) / _BEAT_STEP_MM).astype(np.int32)
+    steps = np.diff(np.diff(steps, axis=2, prepend=0), axis=3, prepend=0).astype("<i2")
+    return np.frombuffer(zlib.compress(steps.ravel().view(np.uint8).reshape(-1, 2).T.tobytes(), 1), np.uint8)
+
+
+def _phase_arrays(names: Sequence[str], prefix: str = "") -> dict[str, Any]:
+    phases = [Phase.of(name) for name in names]
+    return {
+        f"{prefix}phases": phases,
+        f"{prefix}events": [phase.event or "" for phase in phases],
+        f"{prefix}frames": [phase.frame or 0 for phase in phases],
+        f"{prefix}times_ms": np.array([phase.time_ms for phase in phases], float),
+    }
+
+
+def _phases(arrays: Mapping[str, Any], prefix: str = "") -> tuple[str, ...]:
+    if f"{prefix}frames" not in arrays:  # Releases up to 0.2.0 stored names alone.
+        return tuple(arrays["phases"].tolist())
+    known = zip(*(arrays[prefix + name].tolist() for name in ("phases", "frames", "times_ms", "events")), strict=True)
+    return tuple(Phase(name, n or None, None if np.isnan(ms) else ms, event or None) for name, n, ms, event in known)
 
 
 @contextmanager
@@ -59,7 +94,7 @@ def stored_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
     try:
         with np.load(path) as arrays:
             yield arrays
-    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
+    except (OSError, EOFError, BadZipFile, KeyError, ValueError, zlib.error) as error:
         raise CardioformError(f"{path.name} is missing or corrupt. Make the cohort again to restore it.") from error
 
 
@@ -75,9 +110,16 @@ class Cohort(Stage):
         return replace(self, table=self.table[self.table["subject"].isin(subjects)].reset_index(drop=True))
 
     def heart(self, subject: str) -> Heart:
+        return read_heart(self._path(subject))
+
+    def beat(self, subject: str) -> "Shells | None":
+        """The surfaces at every frame of the subject's cine, in the heart frame, or None if there was no cine."""
+        return read_beat(self._path(subject))
+
+    def _path(self, subject: str) -> Path:
         if not ((self.table["subject"] == subject) & (self.table["status"] != "failed")).any():
             raise CardioformError(f"The cohort has no usable subject {subject!r}. See its subjects.csv.")
-        return read_heart(heart_path(self.folder, subject))
+        return heart_path(self.folder, subject)
 
     def content_hashes(self) -> pd.Series:
         """What identifies each usable scan to a model that was trained on it, by subject."""
