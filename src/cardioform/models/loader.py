@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
-from cardioform.formats.folders.model import StoredModel, read_model
+from cardioform.formats.folders.model import BUNDLED, StoredModel, model_folder, read_model
 
 if TYPE_CHECKING:
     from cardioform.shape.point_vae import PointVAE
@@ -59,7 +59,7 @@ def shared_network(stored: StoredModel, device: str | None) -> Any:
     return network.fused() if stored.kind == "segmenter" else network
 
 
-def load_vae(model: ShapeModel = "vae", device: str | None = None) -> "PointVAE":
+def load_vae(model: ShapeModel = "bundled:vae", device: str | None = None) -> "PointVAE":
     """The network of a shape `model` (as for `stored_vae`) on a `device`, to give `encode` and `decode`."""
     return load_network(stored_vae(model), device)
 
@@ -70,11 +70,16 @@ def store_vae(network: "PointVAE", **details: Any) -> StoredModel:
     return StoredModel("vae", asdict(network.config), to_arrays(network), **details)
 
 
-def model_for(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel:
+def is_default(model: ShapeModel) -> bool:
+    """Whether it names the bundled `vae`, for which `vae-ed` stands in where there is no ES."""
+    return isinstance(model, str) and model_folder(model) == BUNDLED / "vae"
+
+
+def model_for(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel:
     """The model, refused if it needs what the cohort's hearts lack. With no ES, `vae` means the bundled ED model."""
     phases, surfaces = cohort.layout()
     present = {*surfaces, *(name for phase in phases for name in phase.names)}
-    stored = stored_vae("vae-ed" if model == "vae" and "ES" not in present else model)
+    stored = stored_vae("bundled:vae-ed" if is_default(model) and "ES" not in present else model)
     if missing := {*stored.architecture["phases"], *stored.architecture["surfaces"]} - present:
         raise CardioformError(
             f"The shape model needs {', '.join(sorted(missing))}, which these hearts lack. "
@@ -83,12 +88,12 @@ def model_for(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel:
     return stored
 
 
-def suited_model(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel | None:
+def suited_model(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel | None:
     """`model_for`, or None where the default model does not suit these hearts."""
     try:
         return model_for(cohort, model)
     except CardioformError:
-        if model != "vae":
+        if not is_default(model):
             raise
         return None
 
@@ -101,5 +106,5 @@ def stored_segmenters(models: Sequence[Path | str] = ()) -> dict[str, StoredMode
         for view in ("2ch", "4ch") if trained_for == "la" else (trained_for,):
             if given.setdefault(view, stored) is not stored:
                 raise CardioformError(f"Two of the segmenters are for the {view} view. Give one.")
-    bundled = {name: read_model(name, "segmenter") for name in set(_BUNDLED_SEGMENTERS.values())}
+    bundled = {name: read_model(f"bundled:{name}", "segmenter") for name in set(_BUNDLED_SEGMENTERS.values())}
     return {view: given.get(view, bundled[name]) for view, name in _BUNDLED_SEGMENTERS.items()}

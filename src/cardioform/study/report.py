@@ -49,7 +49,7 @@ def write_report(
     cohort: Cohort | Path | str,
     out: Path | str,
     shareable: bool = False,
-    model: ShapeModel = "vae",
+    model: ShapeModel = "bundled:vae",
     execution: Execution | None = None,
     hearts: int = HEARTS,
     show: Sequence[str] = (),

@@ -42,7 +42,7 @@ def predict(
     out: Annotated[
         Path | None, Option("--out", "-o", help="A CSV file.", show_default="COHORT/predictions.csv")
     ] = None,
-    model: Model = "predictor",
+    model: Model = "bundled:predictor",
     prevalence: Prevalence = None,
     horizon: Annotated[float | None, Option(metavar="YEARS", help="For a survival model: the risk by when.")] = None,
     reference: Annotated[

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from cardioform.digest import digest
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.stage import read_manifest, write_manifest
 
@@ -64,13 +64,29 @@ def write_model(model: StoredModel, folder: Path) -> None:
     )
 
 
+def model_folder(model: Path | str) -> Path:
+    """Where a model is. `bundled:vae` is always ours and `./vae` the user's; a bare `vae` is whichever there is."""
+    name = str(model).removeprefix("bundled:")
+    bundled = {path.parent.name: path.parent for path in BUNDLED.glob("*/model.json")}
+    if name != str(model):
+        check_choice("the bundled model", name, sorted(bundled))
+        return bundled[name]
+    folder = Path(model)
+    if not (folder / "model.json").exists():
+        return bundled.get(name, folder)
+    if isinstance(model, str) and name in bundled and not folder.samefile(bundled[name]):
+        raise CardioformError(
+            f"{name} is both a bundled model and a folder here. "
+            f"Write ./{name} for the folder, or bundled:{name} for the bundled model."
+        )
+    return folder
+
+
 def read_model(model: StoredModel | Path | str, *kinds: str) -> StoredModel:
     """Open a model folder, or the bundled model of that name, refusing any that is not of one of `kinds`."""
     if isinstance(model, StoredModel):
         return model
-    folder = Path(model)
-    if not (folder / "model.json").exists() and (BUNDLED / folder / "model.json").exists():
-        folder = BUNDLED / folder
+    folder = model_folder(model)
     content = read_manifest(folder, "model")
     try:
         stored = StoredModel(

@@ -16,7 +16,7 @@ from cardioform.formats.folders.model import StoredModel
 from cardioform.formats.tables.cells import numbers
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.read import open_table
-from cardioform.models.loader import ShapeModel, model_for, shared_network, stored_vae
+from cardioform.models.loader import ShapeModel, is_default, model_for, shared_network, stored_vae
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
 from cardioform.runner.stage import make_cohort, open_cohort
@@ -35,7 +35,10 @@ MOST_HEARTS = 1_000_000
 
 
 def decode_codes(
-    codes: pd.DataFrame | Path | str, out: Path | str, model: ShapeModel = "vae", execution: Execution | None = None
+    codes: pd.DataFrame | Path | str,
+    out: Path | str,
+    model: ShapeModel = "bundled:vae",
+    execution: Execution | None = None,
 ) -> Cohort:
     """Write into `out` the cohort of `codes`, a table or file as `encode` writes it.
 
@@ -47,8 +50,8 @@ def decode_codes(
     if missing := [name for name in ("subject", "model") if not table.find(name)]:
         raise CardioformError(f"{table.name} has no column {missing[0]}. Expected a table as `encode` writes it.")
     makers = set(table.read(["model"])["model"].str.lower().str.removesuffix(UNREFINED))
-    if model == "vae" and makers != {stored.hash} and makers == {stored_vae("vae-ed").hash}:
-        stored = stored_vae("vae-ed")
+    if is_default(model) and makers != {stored.hash} and makers == {stored_vae("bundled:vae-ed").hash}:
+        stored = stored_vae("bundled:vae-ed")
     names = code_names(stored.architecture["latent"])
     if makers - {stored.hash}:
         raise CardioformError(
@@ -87,7 +90,7 @@ def _decode_subject(task: Task[np.ndarray], folder: Path, model: StoredModel, de
 def generate_cohort(
     count: int,
     out: Path | str,
-    model: ShapeModel = "vae",
+    model: ShapeModel = "bundled:vae",
     like: Cohort | Path | str | None = None,
     where: Sequence[str] = (),
     seed: int = 0,

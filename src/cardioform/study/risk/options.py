@@ -78,7 +78,7 @@ class EvaluationOptions(Outcome):
     holdout: bool = False
     preset: str = "default"
     show: str | None = None
-    model: str = "vae"
+    model: str = "bundled:vae"
     seed: int = 0
 
     def __post_init__(self) -> None:

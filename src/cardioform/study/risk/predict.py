@@ -60,7 +60,7 @@ class Prediction:
 
 def predict(
     source: CohortOrTable,
-    model: StoredModel | Path | str = "predictor",
+    model: StoredModel | Path | str = "bundled:predictor",
     outcome: Outcome | None = None,
     *,
     prevalence: float | None = None,

@@ -64,8 +64,8 @@ def train_predictor(
     if prevalence is not None:
         check_prevalence(prevalence)
     labelled = _labelled(source, outcome, execution)
-    shape = None if preset == "paper" and start is None else model_for(labelled.hearts, start or "vae")
-    labelled, hearts = with_surfaces(labelled, shape or "vae", execution)
+    shape = None if preset == "paper" and start is None else model_for(labelled.hearts, start or "bundled:vae")
+    labelled, hearts = with_surfaces(labelled, shape or "bundled:vae", execution)
     if shape and recipe.frozen:
         labelled = with_codes(labelled, shape, execution)
     labels = labelled.labels()
@@ -112,7 +112,7 @@ def train_survival(
         raise CardioformError("A survival model needs --time COLUMN and --event COLUMN.")
     execution = execution or Execution()
     labelled = in_years(_labelled(source, outcome, execution), outcome.time)
-    shape = model_for(labelled.hearts, start or "vae")
+    shape = model_for(labelled.hearts, start or "bundled:vae")
     labelled = with_codes(labelled, shape, execution)
 
     def fit(_: Hooks) -> tuple[StoredModel, bool]:
