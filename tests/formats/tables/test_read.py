@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cardioform.errors import CardioformError
-from cardioform.formats.tables.cells import categories, dates, numbers
+from cardioform.formats.tables.cells import categories, dates, numbers, typed
 from cardioform.formats.tables.read import open_table
 from cardioform.formats.tables.subject_ids import join, read_exclusions
 
@@ -161,3 +161,36 @@ def test_a_withdrawal_that_a_spreadsheet_rounded_is_refused(tmp_path):
     (tmp_path / "list.csv").write_text("1.23457E+11\n")
     with pytest.raises(CardioformError, match="rounded"):
         read_exclusions(tmp_path / "list.csv")
+
+
+def column(tmp_path, name, values, separator, other):
+    rows = [("subject", "other", name), *((f"p{n}", other, value) for n, value in enumerate(values))]
+    (tmp_path / "table.csv").write_text("".join(separator.join(row) + "\n" for row in rows))
+    return list(numbers(typed(open_table(tmp_path / "table.csv").read([name])[name])))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "separator", "other", "expected"),
+    [
+        ("time", ["1.200", "365", "2.100"], ";", "61,5", [1200, 365, 2100]),
+        ("time", ["1.234", "2.101"], "\t", "61,5", [1234, 2101]),
+        ("time", ["1.200", "365"], ";", "61", [1200, 365]),
+        ("days", ["1.234", "2.101"], ";", "61", [1234, 2101]),
+        ("cost", ["1.234.567", "1.200"], ",", "61", [1234567, 1200]),
+        ("bsa", ["1.830", "2.011"], ";", "61", [1.83, 2.011]),
+        ("bsa", ["1.830", "2.011"], ";", "61.5", [1.83, 2.011]),
+        ("years", ["1.234", "10", "7.891"], ",", "61", [1.234, 10, 7.891]),
+        ("years", ["1.200", "0.365"], ";", "61,5", [1.2, 0.365]),
+        ("days", ["365.250", "730.500"], ",", "61", [365.25, 730.5]),
+        ("volume", ["150.123", "200"], ",", "61", [150.123, 200]),
+    ],
+)
+def test_the_file_shows_whether_a_point_parts_thousands(tmp_path, name, values, separator, other, expected):
+    assert column(tmp_path, name, values, separator, other) == expected
+
+
+@pytest.mark.parametrize(("separator", "other"), [(",", "61"), ("\t", "61"), (";", "61.5")])
+@pytest.mark.parametrize(("name", "values"), [("time", ["365", "1.234"]), ("followup_days", ["1.234", "2.101"])])
+def test_points_that_may_part_thousands_are_refused_where_nothing_tells(tmp_path, name, values, separator, other):
+    with pytest.raises(CardioformError, match=f"{name}, 1.234 may be a decimal or thousands"):
+        column(tmp_path, name, values, separator, other)

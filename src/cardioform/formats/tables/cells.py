@@ -1,6 +1,7 @@
 """Cells as people type them: names, missing values, numbers, truth values and dates."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,9 @@ _MISSING = {
 }
 _TRUTHS = dict.fromkeys(("yes", "y", "true", "t"), "1") | dict.fromkeys(("no", "n", "false", "f"), "0")
 _GROUPED = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
+_POINTED = r"[+-]?[1-9]\d{0,2}\.\d{3}"
+"""Such as 1.200, whose point may be a decimal mark or part thousands."""
+_IN_DAYS = re.compile("days|(?<![a-z])tage|jours|d[ií]as\\b|giorni|dagen", re.I)
 _SLASHED = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b"
 
 
@@ -49,12 +53,44 @@ def texts(cells: pd.Series) -> pd.Series:
 
 def typed(cells: pd.Series) -> pd.Series:
     """Floats, if every cell is empty or a number in its plainest spelling. That spares `numbers` its slow path."""
+    if looks_like_thousands(cells):
+        return cells.astype(object)
     try:
         return pd.Series(
             pa.array(cells.mask(cells == "")).cast(pa.float64()).to_numpy(zero_copy_only=False), cells.index
         )
     except pa.ArrowInvalid:
         return cells.astype(object)
+
+
+def may_be_thousands(cells: pd.Series) -> bool:
+    """Whether a column of text has numbers such as 1.200, and beside them only whole numbers."""
+
+    # Most columns are ruled out by a glance, which spares reading them twice.
+    if not all(re.fullmatch(_POINTED, str(cell)) for cell in cells.iloc[:20] if re.search(r"\d\.\d", str(cell))):
+        return False
+    if not cells.astype(str).str.fullmatch(_POINTED).any():
+        return False
+    return bool(texts(cells).dropna().astype(str).str.fullmatch(_POINTED + r"|[+-]?\d+").all())
+
+
+def looks_like_thousands(cells: pd.Series) -> bool:
+    """Whether `may_be_thousands`, and the column would be odd as decimals: 1.200 beside 365, or 1.200 days."""
+    if not may_be_thousands(cells):
+        return False
+    text = texts(cells).dropna().astype(str)
+    pointed, sizes = text.str.contains(".", regex=False), text.astype(float).abs()
+    largest, largest_whole = sizes[pointed].max(), max(sizes[~pointed], default=0)
+    # What writes 365 and not 365.000 would write 1.2 and not 1.200.
+    padded = largest_whole >= 10 and text[pointed].str.endswith("0").any()
+    in_days = largest < 40 and _IN_DAYS.search(str(cells.name))
+    return bool(padded or in_days or largest_whole >= 10 * largest)
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks in those of the cells that can only be decimals, such as 61,5 or 0.125."""
+    pattern = re.compile(r"[+-]?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))")
+    return {match[1] or match[2] for cell in cells if (match := pattern.fullmatch(cell.strip()))}
 
 
 def categories(cells: pd.Series) -> pd.Series:
@@ -66,13 +102,18 @@ def categories(cells: pd.Series) -> pd.Series:
 
 
 def numbers(cells: pd.Series) -> pd.Series:
-    """Floats. The column as a whole must show whether a comma is a decimal mark or parts thousands."""
+    """Floats. The column as a whole must show whether a comma or a point marks decimals or parts thousands."""
     if pd.api.types.is_numeric_dtype(cells):
         return cells.astype(float).replace([np.inf, -np.inf], np.nan)
     given = texts(cells).dropna().astype(str)
     text = given.str.normalize("NFKC").str.replace(r"[\s%'\u2019]", "", regex=True).str.replace("\u2212", "-")
-    commas = text[text.str.contains(",")]
-    if commas.str.fullmatch(_GROUPED + r"(?:\.\d*)?").all():
+    if looks_like_thousands(text):
+        raise CardioformError(
+            f"In the column {cells.name}, {text[text.str.fullmatch(_POINTED)].iloc[0]} may be a decimal or thousands. "
+            "Save it with no thousands marks, or with four decimals."
+        )
+    commas, millions = text[text.str.contains(",")], text.str.fullmatch(_POINTED + r"(?:\.\d{3})+")
+    if commas.str.fullmatch(_GROUPED + r"(?:\.\d*)?").all() and not millions.any():
         if len(commas) and not text.str.contains(r"\.|,.*,").any():
             raise CardioformError(
                 f"In the column {cells.name}, {commas.iloc[0]} may be a decimal or thousands. Save it with no commas."

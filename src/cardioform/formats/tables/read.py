@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from zipfile import BadZipFile
@@ -20,7 +20,7 @@ import pyarrow.compute
 import pyarrow.csv
 
 from cardioform.errors import CardioformError
-from cardioform.formats.tables.cells import squeeze
+from cardioform.formats.tables.cells import decimal_marks, looks_like_thousands, may_be_thousands, squeeze
 from cardioform.formats.tables.write import ESCAPED
 
 SUBJECT_NAMES = (
@@ -31,6 +31,7 @@ SUBJECT_NAMES = (
 HEAD_ROWS = 50
 """The header must be among this many rows."""
 _BLOCK_BYTES = 4 << 20
+_SAMPLE_ROWS = 2000  # that show a file's decimal mark
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class UserTable:
     name: str
     header: list[str]
     _read: Callable[[list[int]], Iterable[pa.Table]]
+    _text: "Delimited | None" = None
 
     @property
     def subject_column(self) -> str | None:
@@ -55,6 +57,7 @@ class UserTable:
     def read(self, columns: Sequence[str], keep: Callable[[str], bool] | None = None) -> pd.DataFrame:
         """These columns as trimmed text, without the rows that are empty in all of them or that repeat the header.
 
+        Points that the file shows to part thousands are taken out.
         `keep` picks rows by their first cell as they stream past, so that memory follows what is wanted.
         """
         columns, parts = list(dict.fromkeys(columns)), []
@@ -66,7 +69,11 @@ class UserTable:
             whole = map(_trimmed, pa.concat_tables(parts).combine_chunks().columns)
             table = pa.table([pa.compute.replace_substring_regex(cells, ESCAPED, r"\1") for cells in whole], columns)
         frame = table.to_pandas(types_mapper=pd.ArrowDtype)
-        return frame[(frame != "").any(axis=1) & (frame != columns).any(axis=1)].reset_index(drop=True)
+        frame = frame[(frame != "").any(axis=1) & (frame != columns).any(axis=1)].reset_index(drop=True)
+        for name in columns:
+            if self._text and squeeze(name) not in SUBJECT_NAMES and self._text.parts_thousands(frame[name]):
+                frame[name] = frame[name].str.replace(".", "", regex=False)
+        return frame
 
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -175,7 +182,7 @@ def _delimited(path: Path) -> UserTable:
     text = Delimited.open(path)
     head = text.head(HEAD_ROWS)
     header, lines = head[_header_row([row for row, _ in head], path.name)]
-    return UserTable(path.name, [cell.strip() for cell in header], partial(text.stream, lines, len(header)))
+    return UserTable(path.name, [cell.strip() for cell in header], partial(text.stream, lines, len(header)), text)
 
 
 @dataclass(frozen=True)
@@ -202,6 +209,17 @@ class Delimited:
         """The first rows, each with the number of its last line."""
         reader = csv.reader(io.StringIO(self.start, newline=""), delimiter=self.separator, skipinitialspace=True)
         return [(row, reader.line_num) for row in islice(reader, count)]
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """The decimal marks that the file is seen to use."""
+        return decimal_marks(cell for row, _ in self.head(_SAMPLE_ROWS) for cell in row)
+
+    def parts_thousands(self, cells: pd.Series) -> bool:
+        """Whether the rest of the file shows that 1.200 in this column is 1200. Semicolons go with decimal commas."""
+        if self.separator == "," or not may_be_thousands(cells) or "." in self.marks:
+            return False
+        return "," in self.marks or (self.separator == ";" and looks_like_thousands(cells))
 
     def stream(self, skip: int, width: int, wanted: list[int]) -> Iterator[pa.Table]:
         """Some columns of the rows after the first `skip` lines. Short rows are padded, and come last."""
