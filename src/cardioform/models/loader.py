@@ -2,11 +2,13 @@
 
 import importlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cardioform.anatomy.phases import Phase
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import BUNDLED, StoredModel, model_folder, read_model
@@ -75,17 +77,33 @@ def is_default(model: ShapeModel) -> bool:
     return isinstance(model, str) and model_folder(model) == BUNDLED / "vae"
 
 
+def unmet_needs(model: StoredModel, phases: Sequence[str], surfaces: Sequence[str]) -> set[str]:
+    """The phases and surfaces of a shape model that are not among these."""
+    present = {*surfaces, *(name for phase in phases for name in Phase.of(phase).names)}
+    return {*model.architecture["phases"], *model.architecture["surfaces"]} - present
+
+
 def model_for(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel:
-    """The model, refused if it needs what the cohort's hearts lack. With no ES, `vae` means the bundled ED model."""
-    phases, surfaces = cohort.layout()
-    present = {*surfaces, *(name for phase in phases for name in phase.names)}
-    stored = stored_vae("bundled:vae-ed" if is_default(model) and "ES" not in present else model)
-    if missing := {*stored.architecture["phases"], *stored.architecture["surfaces"]} - present:
+    """The model, refused if it needs what the cohort's hearts lack.
+
+    The default must suit most hearts, and with no ES it means the bundled ED model. Another need only suit one.
+    """
+    (phases, surfaces), default = cohort.layout(), is_default(model)
+    stored = stored_vae("bundled:vae-ed" if default and not any("ES" in phase.names for phase in phases) else model)
+    if (missing := unmet_needs(stored, phases, surfaces)) and (default or not _suits_any(stored, cohort)):
         raise CardioformError(
             f"The shape model needs {', '.join(sorted(missing))}, which these hearts lack. "
             "Train one on them with `cardioform train vae`, and give it as --model."
         )
     return stored
+
+
+def _suits_any(model: StoredModel, cohort: Cohort) -> bool:
+    for subject in cohort.subjects:
+        with suppress(CardioformError):
+            cohort.heart(subject).select(model.architecture["phases"], model.architecture["surfaces"])
+            return True
+    return False
 
 
 def suited_model(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel | None:

@@ -69,6 +69,7 @@ def derive(history: pd.DataFrame, study_end: pd.Timestamp) -> pd.DataFrame:
     prevalent = (mi <= scan) | history["reported_mi"]
     no_prevalent = _first_reason(
         {
+            "neither the scan's folder nor its date shows its visit": ~history["visit_known"],
             "no date of the imaging visit": scan.isna(),
             "scanned after the end of the study": scan > study_end,
             "infarction of unknown date": undated & ~prevalent,

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from cardioform.errors import CardioformError
-from cardioform.outcomes.features import code_columns
+from cardioform.outcomes.features import THICKNESS, code_columns
 from cardioform.outcomes.stats.curves import time_grid
 from cardioform.outcomes.stats.labels import Labels
 from cardioform.outcomes.stats.regression import Linear, regress
@@ -25,6 +25,12 @@ class Predictor:
     branches: "Branches"
     prevalence: float
 
+    @property
+    def measured(self) -> list[str]:
+        """The columns that it reads beside the code."""
+        config = self.branches.config
+        return [*config.measures, *THICKNESS] if config.wall else []
+
     def read(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The codes that the scores are read from, and the scores."""
         return self.branches.read(features)
@@ -38,6 +44,10 @@ class Survival:
     linear: Linear
     baseline: np.ndarray
     """Years, and the cumulative hazard by then: shape (2, steps). Even steps keep any subject's own time out of it."""
+
+    @property
+    def measured(self) -> list[str]:
+        return []
 
     @classmethod
     def fit(cls, features: pd.DataFrame, labels: Labels) -> "Survival":

@@ -1,7 +1,6 @@
 """The report on whatever a cohort's folder holds."""
 
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -30,6 +29,7 @@ from cardioform.report.shape import STOPS, DecodedSubject, shape_section
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, claim, current_subjects, is_current, locked, record_derived
 from cardioform.runner.stage import open_cohort
+from cardioform.study.carried import without_names
 
 if TYPE_CHECKING:
     from cardioform.shape.point_vae import PointVAE
@@ -102,8 +102,7 @@ def _without_withdrawn(cohort: Cohort, execution: Execution) -> Cohort:
     """They also leave the messages of the others, which name a subject that is the same scan."""
     table = open_cohort(cohort, execution).table
     if "message" in table and (names := set(cohort.table["subject"]) - set(table["subject"])):
-        pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, sorted(names, reverse=True)))})(?=\.(?: |$))"
-        table["message"] = table["message"].str.replace(pattern, "a withdrawn subject", regex=True)
+        table["message"] = without_names(table["message"], names)
     return replace(cohort, table=table)
 
 

@@ -204,3 +204,16 @@ def test_compare_gives_means_and_sds_without_withdrawn_subjects(cli, heart, tmp_
     found = row[["n_real", "real_mean", "real_sd", "other_p50", "mean_difference_pct", "sd_difference_pct"]]
     assert list(found) == pytest.approx([4, 115, 12.91, 126.5, 10, 10], abs=0.01)
     assert cli("compare", real, other, "-o", real / "subjects.csv").code == 2
+
+
+def test_a_warning_follows_its_subject_into_meshes_and_simulations(cli, heart, tmp_path):
+    warning = "The mask is in two pieces."
+    cohort = make_cohort(tmp_path / "cohort", {"a": heart, "b": heart}, status=["warning", "ok"], message=[warning, ""])
+    cli("mesh", cohort, "-o", tmp_path / "meshes", *QUICK)
+    cli("simulate", tmp_path / "meshes", "-o", tmp_path / "staged", "--jobs", 1, "--no-meshes")
+    for _ in range(2):
+        cli("simulate", cohort, "-o", tmp_path / "direct", "--no-meshes", *QUICK)
+    for folder in ("meshes", "staged", "direct"):
+        table = read_table(tmp_path / folder / "subjects.csv")
+        assert list(table["message"].str.count(warning)) == [1, 0] and table["status"][0] == "warning"
+        assert (table["message"][0].removeprefix(warning).strip()) == table["message"][1]

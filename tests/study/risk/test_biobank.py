@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from cardioform.errors import CardioformError
+from cardioform.formats.tables.subject_ids import Withdrawn
 from cardioform.runner.execution import Execution
 from cardioform.study.risk.labels import label
 from cardioform.study.risk.options import Outcome
@@ -28,6 +31,8 @@ SPELLINGS = {
         f"participant.p{f}" + f"_i{i}" * (f not in (42000, 42001, 191)) + f"_a{a}" * (f == 20002)
     ),
     "Participant ID": lambda f, i, a: TITLES[f].format(i=i, a=a),
+    "Participant.ID": lambda f, i, a: re.sub(r"\W", ".", TITLES[f].format(i=i, a=a)),
+    "participant_id": lambda f, i, a: re.sub(r"\W+", "_", TITLES[f].format(i=i, a=a)).lower(),
 }
 # Each person's record; their incident outcome and years at risk, or why they have none; and their prevalent outcome.
 PEOPLE = [
@@ -44,6 +49,10 @@ PEOPLE = [
     ({MI: "2010-05-20"}, "infarction before the scan", 1),
     ({MI: "2016-01-01"}, "infarction before the scan", 1),
     ({MI: "1900-01-01"}, "infarction of unknown date", None),
+    ({MI: "1909-09-09"}, "infarction of unknown date", None),
+    ({MI: "1902-02-02"}, "infarction of unknown date", None),
+    ({MI: "2037-07-07"}, "infarction of unknown date", None),
+    ({DEATH: "1909-09-09"}, "death or loss to follow-up of unknown date", 0),
     ({MI: "Date is unknown"}, "infarction of unknown date", None),
     ({SOURCE: "0"}, "infarction of unknown date", None),
     ({LATER: "1075"}, "infarction of unknown date", None),
@@ -63,9 +72,11 @@ def export(subject="eid"):
     return pd.DataFrame(rows, columns=[subject, *(SPELLINGS[subject](*field) for field in FIELDS)])
 
 
-def ledger(outcomes, names=NAMES, **question):
+def ledger(outcomes, names=NAMES, exclude=(), **question):
     outcome = Outcome(outcomes=outcomes, **{"study_end": "2021-01-01"} | question)
-    return label(open_roster(pd.DataFrame({"subject": names}), None, Execution()), outcome).ledger()
+    return label(
+        open_roster(pd.DataFrame({"subject": names}), outcome.key, Execution(exclude=exclude)), outcome
+    ).ledger()
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -108,3 +119,51 @@ def test_a_missing_field_is_never_read_as_healthy(lacking):
 def test_the_end_of_the_study_must_be_given():
     with pytest.raises(CardioformError, match="--study-end"):
         ledger(export(), target="incident_mi", study_end=None)
+
+
+@pytest.mark.parametrize("fields", ["^(53|42000|40000|191)-", "^42000-"])
+@pytest.mark.parametrize("origin", ["1970-01-01", "1899-12-30"], ids=["R", "Excel"])
+def test_counts_of_days_are_read_from_their_own_origin(origin, fields):
+    table = export()
+    for name, cells in table.filter(regex=fields).items():
+        days = (pd.to_datetime(cells, format="%Y-%m-%d", errors="coerce") - pd.Timestamp(origin)).dt.days
+        table[name] = cells.mask(days.notna(), days.astype("Int64").astype(str))
+    found = ledger(table, time="followup_years", event="incident_mi")
+    assert [row.excluded or (row.event, round(row.time, 1)) for row in found.itertuples()] == [p[1] for p in PEOPLE]
+
+
+@pytest.mark.parametrize(("column", "value"), [("42000-0.0", "2015"), ("42000-0.0", "0"), ("53-2.0", "5000")])
+def test_a_year_or_a_code_is_not_taken_for_a_count_of_days(column, value):
+    with pytest.raises(CardioformError, match="YYYY-MM-DD"):
+        ledger(export().assign(**{column: value}), target="incident_mi")
+
+
+def keyed(tmp_path, rows, table, **more):
+    """Participant 1000001 was scanned on 2016-01-01 and 2019-01-01, and had an infarction between."""
+    pd.DataFrame(rows, columns=["subject", "patient_id", "study_date", "folder"]).to_csv(
+        tmp_path / "key.csv", index=False
+    )
+    found = ledger(table, [row[0] for row in rows], target="incident_mi", key=tmp_path / "key.csv", **more)
+    return [row.excluded or row.event for row in found.itertuples()]
+
+
+def test_a_key_gives_the_eid_and_the_visit_by_folder_or_by_date(tmp_path):
+    before, unknown = "infarction before the scan", "neither the scan's folder nor its date shows its visit"
+    cases = {
+        ("a", "1000000", "", "/data/1000001_20209_2_0/series"): 1,
+        ("b", "X9", "", "C:\\ukb\\1000001_20208_3_0.zip"): before,
+        ("c", "1000001", "20160101", "/data/c"): 1,
+        ("d", "1000001", "20190102", "/data/d"): before,
+        ("e", "1000001", "20170601", "/data/e"): unknown,
+        ("f", "1000001", "", "/data/f"): unknown,
+        ("1000001_20209_3_0", "X9", "", "/data/g"): before,
+    }
+    assert keyed(tmp_path, list(cases), export()) == list(cases.values())
+    alone = [("f", "1000001", "", "")]
+    assert keyed(tmp_path, alone, export().assign(**{"53-3.0": ""})) == [1]
+    assert keyed(tmp_path, alone, export().drop(columns="53-3.0")) == [unknown]
+
+
+def test_an_eid_withdraws_a_scan_that_has_it_only_in_its_folder(tmp_path):
+    rows = [("a", "X1", "", "/data/1000001_20209_2_0"), ("b", "X2", "", "/data/1000000_20209_2_0")]
+    assert keyed(tmp_path, rows, export(), exclude=Withdrawn(["1000000"])) == [1]

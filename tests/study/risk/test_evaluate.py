@@ -11,7 +11,10 @@ from cardioform.report.outcomes import evaluation_sections
 from cardioform.report.page import write_page
 from cardioform.runner.execution import Execution
 from cardioform.study.risk.evaluate import evaluate
-from cardioform.study.risk.options import EvaluationOptions
+from cardioform.study.risk.features import select
+from cardioform.study.risk.labels import in_years, label
+from cardioform.study.risk.options import EvaluationOptions, Outcome
+from cardioform.study.risk.subjects import open_roster
 
 
 def table(count=200, seed=0):
@@ -177,3 +180,87 @@ def test_a_shareable_report_names_no_subject(cohort, shape_model, cli, tmp_path)
     assert "synthetic00005" in [scene.label for scene in regions.scenes]
     written = write_page(sections, tmp_path / "shared" / "report.html", shareable=True)
     assert len(written) > 3 and not any(b"synthetic000" in path.read_bytes() for path in written)
+
+
+@pytest.mark.parametrize("decoy", ["Z95", "z95", "Z03", "z03", "Z01", "Z95.1"])
+def test_a_diagnosis_named_like_a_component_is_no_part_of_the_code(decoy):
+    data = table().rename(columns={"noise": "z01"}).drop(columns="sign")
+    data["z02"] = np.random.default_rng(1).normal(size=200)
+    expected = ask(data, methods="code").scores["auroc"][0]
+    result = ask(data.assign(**{decoy: data["ill"]}), methods="code", features=(decoy,))
+    assert list(result.scores["auroc"]) == [expected, 1] and expected < 0.65
+
+
+def test_a_code_in_capitals_is_still_a_code_and_far_off_decimals_are_not():
+    data = table().rename(columns={"noise": "Z01", "sign": "Z95"})
+    assert "The method code reads z01." in ask(data, methods="code").notes
+
+
+def classes(column, others, **options):
+    values = ["MI"] * 6 + others
+    data = table(len(values)).drop(columns="ill").assign(**{column: values})
+    return ask(data, target=column, positive="MI", folds=2, **options)
+
+
+def test_words_for_no_answer_are_not_controls():
+    words = ["pending", "Not done", "n.d.", "withdrawn", "lost to follow-up", "TBC", "awaiting review"]
+    result = classes("mi", ["no MI"] * 6 + words)
+    assert list(why(result).values()) == ["outcome missing"] * 7 and result.outcome == "MI against no MI (mi)"
+    assert classes("mi", ["no MI"] * 6 + words, negative="no MI,pending").scores["subjects"][0] == 13
+
+
+@pytest.mark.parametrize(
+    ("column", "control", "word", "count"),
+    [
+        ("mi", "no MI", "ausstehend", 6),
+        ("mi", "healthy", "query", 6),
+        ("group", "no MI", "query", 6),
+        ("group", "NOR", "see notes", 1),
+        ("group", "NOR", "possible MI", 6),
+        ("group", "NOR", "99", 6),
+    ],
+)
+def test_an_unknown_word_is_never_taken_for_a_control(column, control, word, count):
+    with pytest.raises(CardioformError, match=f"'{word}' may not mean a control"):
+        classes(column, [control] * 6 + [word] * count)
+
+
+@pytest.mark.parametrize("others", [["NOR", "NOR", "DCM", "HCM", "RV"], ["healthy", "amyloid", "Fabry"] * 4])
+def test_other_diagnoses_are_controls(others):
+    assert classes("group", others).scores["subjects"][0] == 6 + len(others)
+
+
+def test_the_order_of_the_rows_drops_no_method():
+    data = table(400).assign(lv_ef_pct=lambda rows: (rows["sign"] + 50).astype(str))
+    blanks = [" " * number for number in range(1, 151)]
+    data.loc[:149, "lv_ef_pct"] = blanks
+    assert list(select(data, EvaluationOptions(target="ill", features="noise"), False)[0]) == ["lv-ef", "noise"]
+
+
+@pytest.mark.parametrize(
+    ("column", "unit", "years"),
+    [
+        ("fu_mo", None, 2),
+        ("FollowUpMonths", None, 2),
+        ("time (wks)", None, 0.46),
+        ("time", "months", 2),
+        ("yrs", None, 24),
+    ],
+)
+def test_times_are_in_the_unit_that_is_named_or_given(column, unit, years):
+    outcome = Outcome(time=column, event="ill", time_unit=unit)
+    labelled = label(open_roster(table(20).assign(**{column: 24}), None, Execution()), outcome)
+    assert list(in_years(labelled, outcome).known["time"]) == pytest.approx([years] * 20, abs=0.001)
+
+
+@pytest.mark.parametrize("column", ["followup", "Monate", "months_to_5_year_visit"])
+def test_times_of_no_known_unit_are_not_taken_for_years(column):
+    outcome = Outcome(time=column, event="ill")
+    with pytest.raises(CardioformError, match="--time-unit"):
+        in_years(label(open_roster(table(20).assign(**{column: 24}), None, Execution()), outcome), outcome)
+
+
+def test_a_warning_follows_its_subject_without_naming_the_withdrawn():
+    data = table(20).assign(status=["warning"] + ["ok"] * 19, message=["It is the same scan as s1."] + [""] * 19)
+    messages = ask(data, ["s1"]).subjects["message"]
+    assert list(messages) == ["It is the same scan as a withdrawn subject."] + [""] * 18

@@ -121,3 +121,52 @@ def test_the_bundled_predictor_was_trained_on_the_bundled_shape_model_and_its_su
     predictor, vae = read_model("predictor", "predictor"), read_model("vae", "vae")
     assert load_risk_model(predictor).vae.hash == vae.hash
     assert set(predictor.seen) == set(vae.seen)
+
+
+def edited(cohort, **columns):
+    write_table(cohort.table.assign(**columns), cohort.folder / "subjects.csv")
+    return read_cohort(cohort.folder)
+
+
+def test_a_warning_reaches_the_predictions_and_their_validation(cohort, predictor):
+    warned = edited(cohort, status=["ok"] * 23 + ["warning"], message=[""] * 23 + ["The mask is in two pieces."])
+    result = predict(warned, predictor, LESION, execution=ONE)
+    assert result.table["status"][23] == "warning" and 0 < result.table["probability"][23] < 1
+    for table in (result.table, result.validation.subjects, result.explanation.table):
+        assert list(np.flatnonzero(table["message"].str.startswith("The mask is in two pieces."))) == [23]
+
+
+def test_a_subject_that_lacks_a_value_gets_the_reason_and_the_others_their_risks(cohort, predictor):
+    before = predict(cohort, predictor, execution=ONE).table["probability"]
+    for subject in cohort.subjects[:14]:
+        write_heart(cohort.heart(subject).select(["ED"]), heart_path(cohort.folder, subject))
+    lacking = edited(cohort, rv_ef_pct=cohort.table["rv_ef_pct"].mask(cohort.table.index == 20))
+    table = predict(lacking, predictor, execution=ONE).table
+    np.testing.assert_allclose(table["probability"], before.mask((before.index < 14) | (before.index == 20)), atol=1e-5)
+    assert table["message"][20] == "No probability: rv_ef_pct missing." and "with ES" in table["message"][0]
+    assert list(table["status"] == "failed") == list(table["probability"].isna())
+
+
+def test_training_leaves_out_a_subject_that_lacks_a_measure(cohort, shape_model, tmp_path):
+    lacking = edited(cohort, lv_mass_g=cohort.table["lv_mass_g"].mask(cohort.table.index == 3))
+    model = train_predictor(lacking, tmp_path / "model", LESION, start=shape_model, steps=2, execution=ONE)
+    assert model.training["subjects"] == 23 and all(np.isfinite(array).all() for array in model.weights.values())
+
+
+@pytest.mark.parametrize("by", ["person", "key", "eid"])
+def test_another_scan_of_a_training_subject_counts_as_seen(cohort, predictor, by, tmp_path):
+    who = [f"p{number}" for number in (*range(23), 0)]
+    pd.DataFrame({"subject": cohort.subjects, "patient_id": who}).to_csv(tmp_path / "key.csv", index=False)
+    link = {"person": {"person": "who"}, "key": {"key": tmp_path / "key.csv"}, "eid": {}}[by]
+    cohort = edited(cohort, **{"eid" if by == "eid" else "who": who})
+    result = predict(cohort, predictor, Outcome(target="lesion", **link), execution=ONE)
+    assert "Among the training" in result.table["message"][23]
+    assert list(result.validation.subjects.loc[23, ["excluded", "seen"]]) == ["trained this model", True]
+    assert result.validation.scores["subjects"][0] == 7
+
+
+def test_a_model_has_seen_the_unlabelled_scans_of_its_people(cohort, shape_model, tmp_path):
+    cohort, outcomes = edited(cohort, who=[*range(23), 0]), first_sixteen(cohort)
+    outcome = Outcome(outcomes=outcomes, target="lesion", person="who")
+    model = train_predictor(cohort, tmp_path / "model", outcome, start=shape_model, steps=2, execution=ONE)
+    assert set(model.seen) == set(cohort.table["content_hash"][[*range(16), 23]])

@@ -100,3 +100,16 @@ def test_a_damaged_model_is_refused_by_name(cli, virtual, tmp_path, damage, caus
     assert done.code == 2
     assert cause in done.err
     assert "mine" in done.err
+
+
+@pytest.mark.parametrize("by", ["person", "key"])
+def test_one_persons_scans_are_never_on_both_sides(planted, tmp_path, by):
+    people = planted.table[["subject", "content_hash"]].assign(patient_id=[f"HOSP{n // 3}" for n in range(24)])
+    people.to_csv(tmp_path / "key.csv", index=False)
+    cohort = replace(planted, table=planted.table.assign(who=people["patient_id"]))
+    link = {"person": "who"} if by == "person" else {"key": tmp_path / "key.csv"}
+    options = replace(SMALL, preset=replace(SMALL.preset, test_share=0.25), validation_share=0.1, steps=1, **link)
+    model = train_vae(cohort, tmp_path / "model", options, Execution(jobs=1))
+    seen = people["content_hash"].isin(model.seen).groupby(people["patient_id"]).sum()
+    assert sorted(seen) == [0, 0, 3, 3, 3, 3, 3, 3] and model.training["validation_hearts"] == 3
+    assert "HOSP" not in (tmp_path / "model" / "model.json").read_text()

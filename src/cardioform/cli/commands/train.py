@@ -45,15 +45,19 @@ def vae(
     surfaces: SurfaceNames = None,
     steps: Steps = None,
     validation_share: Annotated[
-        float | None, Option(min=0, max=0.5, help="The share of hearts held out.", show_default="the preset's")
+        float | None, Option(min=0, max=0.5, help="The share of people held out.", show_default="the preset's")
     ] = None,
     licence: Licence = None,
     max_minutes: MaxMinutes = None,
     seed: Seed = 0,
+    person: Annotated[str | None, Option(metavar="COLUMN", help="What is equal for one person's scans.")] = None,
+    key: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="The file that links DICOM pseudonyms to PatientID.")
+    ] = None,
 ) -> None:
     """Train a shape model (Point VAE)."""
     options = cf.VAEOptions(
-        preset, start, latent, names(phases), names(surfaces), steps, validation_share, licence, seed
+        preset, start, latent, names(phases), names(surfaces), steps, validation_share, licence, seed, person, key
     )
     model = cf.train_vae(data, out, options, execution, max_minutes)
     for component in model.scores["components"]:

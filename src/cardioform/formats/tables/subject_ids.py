@@ -28,10 +28,15 @@ def identity(subject: str) -> str:
     return whole[1] if whole else name
 
 
-def visit(subject: str) -> int:
-    """The UK Biobank instance of a scan: that in its name, else the first imaging visit, and never recruitment."""
+def visit(subject: str) -> int | None:
+    """The UK Biobank instance in a scan's name, which is never that of recruitment."""
     scan = _SCAN.fullmatch(subject)
-    return max(int(scan[2]), IMAGING_VISIT) if scan else IMAGING_VISIT
+    return max(int(scan[2]), IMAGING_VISIT) if scan else None
+
+
+def scan_name(path: str) -> str | None:
+    """The last UK Biobank scan's name, such as 1234567_20209_3_0, in the path of a folder or an archive."""
+    return next((scan[0] for scan in reversed([*re.finditer(rf"(?<!\d){_SCAN.pattern}", path)])), None)
 
 
 def participant(subject: str) -> str:
@@ -42,9 +47,11 @@ def participant(subject: str) -> str:
 def join(names: pd.Series, table: pd.DataFrame, column: str) -> pd.DataFrame:
     """The row of `table` for each of `names`, under their index. Names with no row are left out.
 
-    A name is looked up exactly. Failing that it is looked up by `identity`, unless that could be another subject's row.
+    A name is looked up exactly, or by its eid. Failing that `identity` is tried, unless that could be another's row.
     """
     own = table[column].astype(object)
+    people = names.map(participant, na_action="ignore")
+    names = names.mask(~names.isin(own) & people.isin(own), people)
     exact = names[names.isin(own)]
     loose, free = names[~names.isin(own)].dropna(), own[~own.isin(exact)]
     keys = loose.map(identity)

@@ -26,6 +26,7 @@ from cardioform.meshing.wall import RV_WALL_MM
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import open_cohort, run_stage
 from cardioform.runner.tasks import Result, Task, heart_tasks
+from cardioform.study.carried import warnings_of, with_warnings
 
 log = logging.getLogger(__name__)
 
@@ -118,9 +119,9 @@ def mesh_cohort(
     tasks, described = cases(heart_tasks(cohort), cohort.table, load_settings(settings), execution.exclude)
     recorded = {"size_mm": size_mm, "phase": phase, "format": file_format} | provenance(cohort.settings)
     work = partial(_mesh_subject, size_mm=size_mm, phase=phase, file_format=file_format)
-    return run_stage(
-        work, tasks, Path(out), "meshes", recorded | (described if file_format == "carp" else {}), execution
-    )
+    recorded |= described if file_format == "carp" else {}
+    revise = partial(with_warnings, earlier=warnings_of(cohort.table, execution.exclude))
+    return run_stage(work, tasks, Path(out), "meshes", recorded, execution, revise=revise)
 
 
 def fit_to_memory(cohort: Cohort, size_mm: float, execution: Execution) -> Execution:

@@ -25,6 +25,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
 from cardioform.runner.stage import open_cohort, run_stage
 from cardioform.runner.tasks import Result, Task, heart_tasks
+from cardioform.study.carried import warnings_of, with_warnings
 from cardioform.study.ecg.mesh import Case, cases, checked_mesh, fit_to_memory, load_settings
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,8 @@ def simulate_all(
     jobs, described = cases(tasks, table, chosen, execution.exclude)
     recorded |= {"size_mm": size_mm, "unit": unit, "meshes": meshes} | described
     work = partial(_simulate_subject, size_mm=size_mm, mm_per_unit=MM_PER_UNIT[unit], keep_mesh=meshes)
-    table = run_stage(work, jobs, out, "simulation", recorded, execution)
+    revise = partial(with_warnings, earlier=warnings_of(table, execution.exclude))
+    table = run_stage(work, jobs, out, "simulation", recorded, execution, revise=revise)
     if "conduction" in table and (healthy := (table["conduction"] == "healthy default").sum()):
         log.info("%d simulated with the healthy default conduction: their ECGs show anatomy, not disease.", healthy)
     return table

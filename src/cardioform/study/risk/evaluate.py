@@ -26,7 +26,7 @@ from cardioform.runner.execution import Execution, one_thread
 from cardioform.runner.outputs import check_output, record_derived
 from cardioform.runner.stage import open_cohort
 from cardioform.study.risk.features import named_methods, select, with_codes, with_surfaces
-from cardioform.study.risk.labels import Labelled, label
+from cardioform.study.risk.labels import Labelled, in_years, label
 from cardioform.study.risk.options import EvaluationOptions, listed
 from cardioform.study.risk.scoring import scored
 from cardioform.study.risk.subjects import CohortOrTable, open_roster
@@ -51,6 +51,8 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
     wanted, roster = set(named_methods(options) or QUICK), open_roster(source, options.key, execution)
     roster.require(listed(options.show))
     labelled = label(roster, options, options.covariates)
+    if options.time and options.time_unit:
+        labelled = in_years(labelled, options)
     labelled.labels()  # Too few subjects are refused before any heart is read.
     labelled, hearts, model = _describe(labelled, wanted, options, execution)
     labelled, methods, features = _features(labelled, options)
@@ -120,13 +122,17 @@ def _features(roster: Labelled, options: EvaluationOptions) -> tuple[Labelled, d
     """Each method's columns, and their values. A subject that lacks any is left out of every method."""
     covariates = list(roster.covariates)
     methods, features = select(roster.table, options, roster.cohort is not None)
-    for column in features:
-        roster = roster.excluding(features[column].isna(), f"{column} missing")
+    roster = roster.lacking(features)
+    if roster.cohort and not options.methods and (absent := [name for name in QUICK if name not in methods]):
+        roster = roster.with_notes(f"Not run, as no subject has all that they read: {', '.join(absent)}.")
     if roster.cohort is None:
         if (features % 1 > 0).any().sum() >= 3:  # Rows that agree in so many decimals are copies of one scan.
-            roster = replace(roster, links=[*roster.links, pd.util.hash_pandas_object(features, index=False)])
+            roster = roster.linked_by(pd.util.hash_pandas_object(features, index=False))
         if "code" in methods:
-            roster = roster.with_notes("A table of codes does not say whether the shape model had seen these subjects.")
+            roster = roster.with_notes(
+                f"The method code reads {', '.join(methods['code'])}.",
+                "A table of codes does not say whether the shape model had seen these subjects.",
+            )
     if "features" in methods:
         roster = roster.with_notes(f"The method features reads {', '.join(methods['features'])}.")
     if covariates:
@@ -197,4 +203,4 @@ def explain_held_out(
         )
     added = pd.concat(parts)
     table = codes.assign(event=labelled.known["event"], new=~codes.index.isin(rows.index), driver=drivers(added))
-    return explain(name, table.join(added, how="inner"), hearts, effects, show)
+    return explain(name, table.join(added, how="inner").assign(message=labelled.messages), hearts, effects, show)

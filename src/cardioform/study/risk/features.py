@@ -10,14 +10,14 @@ import pandas as pd
 
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.measures import MEASURES
-from cardioform.anatomy.phases import key_phases
+from cardioform.anatomy.phases import Phase, key_phases
 from cardioform.anatomy.slices import Slice
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import heart_path, read_heart, read_slices, slices_path
 from cardioform.formats.folders.model import StoredModel
 from cardioform.formats.tables.cells import numbers, numbers_or_none, squeeze, texts
 from cardioform.formats.tables.read import SUBJECT_NAMES
-from cardioform.models.loader import ShapeModel, load_vae
+from cardioform.models.loader import ShapeModel, load_vae, unmet_needs
 from cardioform.outcomes.biobank import DERIVED
 from cardioform.outcomes.features import THICKNESS, Hearts, code_columns
 from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
@@ -38,6 +38,8 @@ def with_surfaces(roster: AnyRoster, model: ShapeModel, execution: Execution) ->
     """The roster with every subject's wall thickness, and what else methods read: hearts, surfaces and `model`."""
     cohort, device = roster.hearts, execution.device
     phases, surfaces = cohort.layout()
+    if isinstance(model, StoredModel) and unmet_needs(model, phases, surfaces):
+        phases, surfaces = tuple(map(Phase.of, model.architecture["phases"])), tuple(model.architecture["surfaces"])
     fitted = fit_cohort(cohort, key_phases(phases), surfaces, execution)
 
     def heart(subject: str) -> Heart:
@@ -122,7 +124,7 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
 
 
 def _has_values(cells: pd.Series) -> bool:
-    return bool((cells if cells.dtype == float else texts(cells.dropna().drop_duplicates()[:99])).notna().any())
+    return bool((cells if cells.dtype == float else texts(cells.dropna().drop_duplicates())).notna().any())
 
 
 def _matching(table: pd.DataFrame, pattern: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Who had the outcome, by an outcomes table, a UK Biobank export or the cohort's own columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,19 +10,24 @@ import pandas as pd
 from cardioform.errors import CardioformError
 from cardioform.formats.tables import biobank
 from cardioform.formats.tables.cells import categories, numbers, numbers_or_none, squeeze, texts
+from cardioform.formats.tables.codes import outside_code
 from cardioform.formats.tables.read import UserTable, open_table
-from cardioform.formats.tables.subject_ids import identity, join, participant
+from cardioform.formats.tables.subject_ids import identity, join
 from cardioform.outcomes.biobank import DERIVED, derive
-from cardioform.outcomes.stats.folds import link
 from cardioform.outcomes.stats.labels import Labels
-from cardioform.study.risk.options import Outcome, listed
+from cardioform.study.risk.classes import MOST_LEVELS, events
+from cardioform.study.risk.options import PER_YEAR, Outcome, listed
 from cardioform.study.risk.subjects import Roster
 
 FEWEST_PEOPLE = 4
-_MOST_LEVELS = 30
-"""A column with more different values is no category."""
 _LARGEST_IMBALANCE = 0.1  # between the classes' shares of one way of making hearts
-_PER_YEAR = {"year": 1, "day": 365.25, "week": 365.25 / 7, "month": 12}
+_SPELLED = {
+    "days": r".*days|day",
+    "weeks": r".*weeks|week|wks?",
+    "months": r".*months|month|mos?|mths?",
+    "years": r".*years|year|yrs?",
+}
+_EIDS = ("eid", "feid", "participanteid")
 _LONGEST_YEARS = 40  # of any follow-up
 _NO_ROW = "no row in the outcomes table"
 
@@ -34,15 +40,13 @@ class Labelled(Roster):
     known: pd.DataFrame
     """`event` (1, 0 or NaN) and for survival `time`, for every subject."""
     covariates: pd.DataFrame
-    links: list[pd.Series]
-    """Keys that are equal for the scans of one person."""
 
     def labels(self, fewest: int = FEWEST_PEOPLE) -> Labels:
         """Of the subjects kept, in the roster's order."""
         kept, survival = self.kept.to_numpy(), "time" in self.known
         known = self.known[kept]
         labels = Labels(
-            known["event"].to_numpy() == 1, link(self.links)[kept], known["time"].to_numpy() if survival else None
+            known["event"].to_numpy() == 1, self.people.to_numpy()[kept], known["time"].to_numpy() if survival else None
         )
         cases, others = labels.people
         if cases < fewest or (others < fewest and not survival):
@@ -54,8 +58,9 @@ class Labelled(Roster):
         return labels
 
     def ledger(self) -> pd.DataFrame:
-        """Every subject, its outcome, and why it was left out."""
-        return pd.DataFrame({"subject": self.table["subject"], "excluded": self.excluded}).join(self.known)
+        """Every subject, why it was left out, its outcome, and its warning."""
+        table = pd.DataFrame({"subject": self.table["subject"], "excluded": self.excluded})
+        return table.join(self.known).assign(message=self.messages)
 
     def with_accounts(self) -> "Labelled":
         """With notes on who was left out, and warnings where the classes differ in anything but their hearts."""
@@ -93,8 +98,8 @@ def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> La
     if set(listed(covariates)) & {column, outcome.time}:
         raise CardioformError("The outcome cannot be one of its own covariates.")
     roster, cells = gather(roster, [*names, *listed(covariates)], outcome)
-    event, title = _events(cells[column], outcome)
-    roster = roster.excluding(categories(cells[column]).isna(), "outcome missing")
+    event, unanswered, title = events(cells[column], outcome)
+    roster = roster.excluding(unanswered, "outcome missing")
     roster = roster.excluding(event.isna(), "in neither class")
     known = pd.DataFrame({"event": event})
     if outcome.time:
@@ -109,50 +114,35 @@ def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> La
         )
     for name in listed(covariates):
         roster = roster.excluding(texts(cells[name]).isna(), f"{name} missing")
-    links = [roster.person.map(participant), *(categories(cells[name]) for name in [outcome.person] if name)]
-    links += [texts(roster.table[name]) for name in roster.table.columns.intersection(["content_hash"])]
+    if outcome.person:
+        roster = roster.linked_by(categories(cells[outcome.person]))
     encoded = [_covariate(cells[name], roster.kept) for name in listed(covariates)]
-    columns = pd.concat([known[[]], *encoded], axis=1)
-    return Labelled(**vars(roster), title=title, known=known, covariates=columns, links=links)
+    columns = pd.concat([known[[]], *encoded], axis=1).rename(columns=outside_code)
+    return Labelled(**vars(roster), title=title, known=known, covariates=columns)
 
 
-def in_years(labelled: Labelled, column: str) -> Labelled:
-    """With times in years. They are taken to be so unless the column's name has another unit."""
-    per_year = next((count for unit, count in _PER_YEAR.items() if unit in column.casefold()), 1)
-    years = labelled.known["time"] / per_year
-    if years[labelled.kept].max() > _LONGEST_YEARS:
+def with_people(roster: Roster, outcome: Outcome) -> Roster:
+    """With the scans linked that are equal in the column `outcome.person`."""
+    if not outcome.person:
+        return roster
+    return roster.linked_by(categories(gather(roster, [outcome.person], outcome)[1][outcome.person]))
+
+
+def in_years(labelled: Labelled, outcome: Outcome) -> Labelled:
+    """With times in years, from the unit that was given, or else that in their column's name."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", outcome.time or "")
+    named = {unit for unit, pattern in _SPELLED.items() for word in words if re.fullmatch(pattern, word.casefold())}
+    if not outcome.time_unit and len(named) != 1:
         raise CardioformError(
-            f"The times in {column} are too long to be years. Put days, weeks or months in the column's name."
+            f"The name {outcome.time} shows no one unit of time. Add --time-unit days, weeks, months or years."
+        )
+    unit = outcome.time_unit or named.pop()
+    years = labelled.known["time"] / PER_YEAR[unit]
+    if (longest := years[labelled.kept].max()) > _LONGEST_YEARS:
+        raise CardioformError(
+            f"As {unit}, the times in {outcome.time} reach {longest:.0f} years. Give their true unit with --time-unit."
         )
     return replace(labelled, known=labelled.known.assign(time=years))
-
-
-def _events(cells: pd.Series, outcome: Outcome) -> tuple[pd.Series, str]:
-    values = categories(cells)
-    spelled = texts(cells).str.removesuffix(".0").groupby(values).first().to_dict() if values.notna().any() else {}
-    found = ", ".join(list(spelled.values())[:12]) or "nothing"
-
-    def chosen(words: str) -> list[str]:
-        whole = list(categories(pd.Series([words])))
-        wanted = whole if whole[0] in spelled else list(categories(pd.Series(listed(words))))
-        if not wanted or set(wanted) - spelled.keys():
-            raise CardioformError(f"The column {cells.name} does not hold {words!r}. It holds {found}.")
-        return wanted
-
-    if outcome.positive is None and spelled.keys() - {"0", "1"}:
-        raise CardioformError(f"The column {cells.name} holds {found}. Say which is the outcome with --positive.")
-    positive = chosen(outcome.positive or "1")
-    negative = chosen(outcome.negative) if outcome.negative else [value for value in spelled if value not in positive]
-    if set(positive) & set(negative):
-        raise CardioformError("--positive and --negative name the same value.")
-    # Such values as -1, 9 and `maybe` beside 0 and 1 are usually codes for a missing answer.
-    if not outcome.negative and (len(negative) > _MOST_LEVELS or (positive == ["1"] and len(negative) > 1)):
-        raise CardioformError(f"The column {cells.name} holds {found}. Say which are the controls with --negative.")
-    event = values.isin(positive).astype(float).where(values.isin(positive + negative))
-    if positive == ["1"] and negative in (["0"], []):
-        return event, str(cells.name)
-    sides = [", ".join(spelled[value] for value in side) for side in (positive, negative)]
-    return event, "{} against {} ({})".format(*sides, cells.name)
 
 
 def _covariate(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:
@@ -160,9 +150,9 @@ def _covariate(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:
     if (values := numbers_or_none(cells)) is not None:
         return values.to_frame()
     levels = categories(cells).where(kept)
-    if levels.nunique() > _MOST_LEVELS:
+    if levels.nunique() > MOST_LEVELS:
         raise CardioformError(
-            f"The covariate {cells.name} has {levels.nunique()} labels, and at most {_MOST_LEVELS} fit."
+            f"The covariate {cells.name} has {levels.nunique()} labels, and at most {MOST_LEVELS} fit."
         )
     return pd.get_dummies(levels, prefix=str(cells.name), drop_first=True, dtype=np.float64)
 
@@ -192,17 +182,19 @@ def _joined(roster: Roster, table: UserTable, names: Sequence[str], outcome: Out
     fields = biobank.fields(table) if derived else {}
     from_biobank = biobank.VISIT_DATE in fields or biobank.MI_DATE in fields
     extra = [name for columns in fields.values() for name in columns] if from_biobank else []
-    wanted, everyone = {identity(name) for name in (*roster.person, *roster.table.index)}, set()
+    # A scan's eid is in its folder's name. Its PatientID may be any other participant's eid.
+    spellings = [roster.scans["name"], roster.table["subject"]]
+    if squeeze(column) == "patientid" or not (from_biobank or squeeze(column) in _EIDS):
+        spellings.insert(0, roster.scans["person"])
+    wanted, everyone = {identity(name) for spelling in spellings for name in set(spelling)}, set()
 
     def keep(name: str) -> bool:
         everyone.add(name := identity(name))
         return name in wanted
 
     whole = table.read([column, *direct.values(), *extra], keep)
-    rows = join(roster.person, whole, column)
-    if outcome.key and rows.empty:
-        rows = join(roster.table["subject"], whole, column)
-    if rows.empty:
+    rows = next(filter(len, (join(spelling, whole, column) for spelling in spellings)), None)
+    if rows is None:
         raise CardioformError(
             f"No subject, such as {next(iter(roster.table.index), 'none')}, is in the column {column} of {table.name}. "
             "Use the same names in both, or for DICOM give --key."
@@ -226,7 +218,7 @@ def _derived(
         raise CardioformError(
             "A UK Biobank export needs --study-end YYYY-MM-DD, the day to which its records are complete."
         )
-    outcomes = derive(biobank.histories(rows, fields), end)
+    outcomes = derive(biobank.histories(rows, fields, roster.scans.loc[rows.index]), end)
     asked = squeeze(outcome.target or outcome.event or "")
     if asked in map(squeeze, DERIVED):
         reason = outcomes["no_incident" if asked == squeeze("incident_mi") else "no_prevalent"]

@@ -9,6 +9,8 @@ from cardioform.errors import CardioformError, check_choice
 if TYPE_CHECKING:
     import pandas as pd
 
+PER_YEAR = {"days": 365.25, "weeks": 365.25 / 7, "months": 12, "years": 1}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outcome:
@@ -19,8 +21,9 @@ class Outcome:
         target: The column of a binary outcome.
         positive: The values of `target` or `event` that count as the outcome, parted by commas. By default 1, yes
             or true.
-        negative: The values that count as its absence. By default every other value that is not missing.
+        negative: The values that count as its absence. By default the other answers, unless any is in doubt.
         time, event: For survival, the columns of the time and of whether the event happened.
+        time_unit: `days`, `weeks`, `months` or `years`, where the name of `time` does not say.
         person: A column that is equal for one person's scans.
         key: The file that links DICOM pseudonyms to PatientID, by which `outcomes` is then joined.
         study_end: For UK Biobank, the last day of follow-up, as YYYY-MM-DD.
@@ -33,6 +36,7 @@ class Outcome:
     negative: str | None = None
     time: str | None = None
     event: str | None = None
+    time_unit: str | None = None
     person: str | None = None
     key: Path | None = None
     study_end: str | None = None
@@ -46,6 +50,8 @@ class Outcome:
         if (self.time is None) != (self.event is None) or (self.target and self.time):
             raise CardioformError("Give either --target COLUMN, or both --time COLUMN and --event COLUMN.")
         check_choice("--controls", self.controls, ("all", "paper"))
+        if self.time_unit is not None:
+            check_choice("--time-unit", self.time_unit, PER_YEAR)
 
     @property
     def asked(self) -> bool:

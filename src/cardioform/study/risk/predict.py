@@ -30,7 +30,7 @@ from cardioform.outcomes.stats.curves import calibration_scores, calibration_tab
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, record_derived
 from cardioform.study.risk.features import pipeline, with_codes, with_surfaces
-from cardioform.study.risk.labels import Labelled, in_years, label
+from cardioform.study.risk.labels import Labelled, in_years, label, with_people
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.scoring import scored
 from cardioform.study.risk.subjects import CohortOrTable, Roster, open_roster
@@ -91,6 +91,7 @@ def predict(
     column, level = _level(frozen, prevalence, horizon_years)
     roster = open_roster(source, outcome.key, execution)
     roster.require(show)
+    roster = with_people(roster, outcome)
     labelled = label_unseen(roster, stored, outcome)
     roster, hearts, features, mapped = _read(roster, frozen, execution)
     codes = mapped.drop(columns="score").rename_axis("subject").reset_index()
@@ -102,19 +103,21 @@ def predict(
 
     table = pd.DataFrame({"subject": roster.table["subject"], "probability": risk}, roster.table.index)
     table = table.assign(outcome=stored.training["outcome"], model=stored.hash, **{column: level})
-    table["status"] = np.where(roster.kept, np.where(doubts == "", "ok", "warning"), "failed")
-    table["message"] = doubts.where(roster.kept, roster.excluded.str.capitalize() + ".")
+    table["status"], table["message"] = _status(roster, doubts)
     table = table.join(mapped["score"]).join(added).reset_index(drop=True)
     for warning in stored.training["warnings"]:
         log.warning("When this model was trained: %s", warning)
 
     mapped = mapped.assign(
-        new=reference is not None, probability=risk, event=labelled.known["event"] if labelled else np.nan
+        new=reference is not None,
+        probability=risk,
+        event=labelled.known["event"] if labelled else np.nan,
+        message=roster.messages,
     )
     if reference is not None:
         others = open_roster(reference, outcome.key, execution)
         _, theirs, _, known = _read(others, frozen, execution)
-        own, known = hearts, known.drop(mapped.index, errors="ignore").assign(new=False)
+        own, known = hearts, known.drop(mapped.index, errors="ignore").assign(new=False, message=others.messages)
         hearts = replace(own, shells=lambda subject: (theirs if subject in known.index else own).shells(subject))
         mapped = pd.concat([mapped, known])
     explanation = explain(stored.kind, mapped.join(added), hearts, effects, show)
@@ -139,11 +142,23 @@ def _read(roster: Roster, model: RiskModel, execution: Execution) -> tuple[Roste
     """Who is usable; their hearts; their features; and their scores, with the codes that those are read from."""
     roster, hearts = with_surfaces(roster, model.vae, execution)
     roster = with_codes(roster, model.vae, execution, model.refine)
+    roster = roster.lacking(roster.table.filter(model.head.measured))
     features = roster.table[roster.kept].select_dtypes("number")
     if features.empty:
-        raise CardioformError("None of the cohort's hearts could be read.")
+        raise CardioformError(f"No subject can be given a risk. The first: {_why_not(roster).iloc[0]}")
     codes, scores = model.head.read(features)
     return roster, hearts, features, pd.DataFrame(codes, features.index, code_columns(features)).assign(score=scores)
+
+
+def _why_not(roster: Roster) -> pd.Series:
+    return ("No probability: " + roster.excluded + ". " + roster.messages).str.strip()
+
+
+def _status(roster: Roster, doubts: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each subject's status and message, in which the cohort's own warning comes first."""
+    messages = (roster.messages + " " + doubts).str.strip()
+    status = np.where(roster.kept, np.where(messages == "", "ok", "warning"), "failed")
+    return status, messages.where(roster.kept, _why_not(roster))
 
 
 def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: StoredModel) -> pd.Series:
@@ -151,7 +166,7 @@ def _doubts(roster: Roster, features: pd.DataFrame, model: RiskModel, stored: St
     for name, made in pipeline(roster).items():
         known = stored.training["pipeline"].get(name, [""])
         doubts[f"Made by another pipeline than the training hearts ({name})."] = ~made.isin(known)
-    doubts["Among the training hearts, so the probability is too sure."] = roster.hashes.isin(stored.seen)
+    doubts["Among the training hearts, so the probability is too sure."] = roster.seen_by(stored.seen)
     table = pd.DataFrame({text: who.reindex(roster.table.index, fill_value=False) for text, who in doubts.items()})
     for text, count in table[roster.kept].sum().items():
         if count:
@@ -168,9 +183,9 @@ def label_unseen(roster: Roster, model: StoredModel, outcome: Outcome) -> Labell
         outcome = replace(outcome, **{name: getattr(outcome, name) or value for name, value in question.items()})
     if bool(outcome.time) != (model.kind == "survival"):
         raise CardioformError("A predictor is scored with --target, and a survival model with --time and --event.")
-    labelled = label(roster, outcome).excluding(roster.hashes.isin(model.seen), "trained this model")
+    labelled = label(roster, outcome).excluding(roster.seen_by(model.seen), "trained this model")
     labelled.labels(fewest=2)
-    return in_years(labelled, outcome.time) if outcome.time else labelled
+    return in_years(labelled, outcome) if outcome.time else labelled
 
 
 def validate(
@@ -181,7 +196,7 @@ def validate(
     model: RiskModel,
     horizon: float | None,
 ) -> Evaluation:
-    labelled = labelled.excluding(~roster.kept, roster.excluded)
+    labelled = replace(labelled.excluding(~roster.kept, roster.excluded), messages=roster.messages)
     labels, rows = labelled.labels(fewest=2), table[labelled.kept.to_numpy()]
     scores, risk = rows["score"].to_numpy(), rows["probability"].to_numpy()
     protocol = f"The frozen model {stored.hash}, on subjects that it was not trained on."

@@ -22,7 +22,7 @@ def scored(
         notes.append(f"Copies of a scan, or further scans of a person: {shared}. They are never parted.")
     unseen = None
     if seen is not None:
-        ledger["seen"] = roster.hashes.isin(seen)
+        ledger["seen"] = roster.seen_by(seen)
         new = ~ledger["seen"][roster.kept].to_numpy()
         notes.append(f"The shape model had seen {len(labels) - new.sum()} of the {len(labels)} subjects scored.")
         if not new.all():

@@ -1,7 +1,7 @@
 """The subjects of a cohort or a features table, and why any is left out of an analysis."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -11,16 +11,20 @@ import pandas as pd
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import usable
-from cardioform.formats.tables.cells import typed
-from cardioform.formats.tables.codes import usual_name
+from cardioform.formats.tables.cells import squeeze, texts, typed
+from cardioform.formats.tables.codes import outside_code, with_usual_names
 from cardioform.formats.tables.read import open_table
-from cardioform.formats.tables.subject_ids import join
+from cardioform.formats.tables.subject_ids import Withdrawn, join, participant, scan_name, visit
+from cardioform.outcomes.stats.folds import link
 from cardioform.runner.execution import Execution
+from cardioform.study.carried import warnings_of
 
 log = logging.getLogger(__name__)
 
 
 CohortOrTable: TypeAlias = Cohort | Path | str | pd.DataFrame
+_LINKING = ("eid", "participantid", "patientid", "contenthash")
+"""Columns that are equal for one person's scans, once squeezed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +36,13 @@ class Roster:
 
     cohort: Cohort | None
     table: pd.DataFrame
-    person: pd.Series
-    """May be a hospital's number for the patient, so it reaches no output."""
+    scans: pd.DataFrame
+    """Who each subject is, as `_scans` gives it. It names patients, so it reaches no output."""
+    links: tuple[pd.Series, ...]
+    """Keys that are equal for the scans of one person."""
     excluded: pd.Series
+    messages: pd.Series
+    """Each subject's warning, or why its heart is lost."""
     lost: frozenset[str] = frozenset()
     """The subjects whose hearts could not be measured or encoded."""
     notes: tuple[str, ...] = ()
@@ -55,6 +63,27 @@ class Roster:
         """What identifies each scan to a model that was trained on it."""
         return self.table["content_hash"]
 
+    @property
+    def people(self) -> pd.Series:
+        """A number for each subject, which one person's scans share."""
+        return pd.Series(link(self.links), self.table.index)
+
+    def same_people(self, who: pd.Series) -> pd.Series:
+        """These subjects, and every other scan of the same people."""
+        people = self.people
+        return people.isin(people[who])
+
+    def seen_by(self, seen: Collection[str]) -> pd.Series:
+        """The subjects of whom a model that has `seen` these hashes knows any scan."""
+        return self.same_people(self.hashes.isin(seen))
+
+    def hashes_of(self, who: pd.Series) -> list[str]:
+        """What a model has seen, once it is trained on these subjects: every scan of theirs."""
+        return list(texts(self.hashes[self.same_people(who)]).dropna())
+
+    def linked_by(self, key: pd.Series) -> Self:
+        return replace(self, links=(*self.links, key))
+
     def require(self, subjects: Sequence[str]) -> None:
         if unknown := [subject for subject in subjects if subject not in self.table.index]:
             raise CardioformError(f"There is no subject {unknown[0]!r}.")
@@ -71,43 +100,77 @@ class Roster:
         newly = self.kept & who.reindex(self.excluded.index, fill_value=False)
         return replace(self, excluded=self.excluded.mask(newly, reason))
 
+    def lacking(self, values: pd.DataFrame) -> Self:
+        """Without the subjects that lack any of these values."""
+        roster = self
+        for column, cells in values.items():
+            roster = roster.excluding(cells.isna(), f"{column} missing")
+        return roster
+
     def with_values(self, stage: pd.DataFrame, reason: str) -> Self:
         """With the numbers in a stage's table. Those whom it failed are excluded for this `reason`."""
         values = usable(stage).set_index("subject").select_dtypes("number")
         table = self.table.drop(columns=values.columns, errors="ignore").join(values)
-        roster = replace(self, table=table, lost=self.lost | (set(stage["subject"]) - set(values.index)))
+        causes = stage[stage["status"] == "failed"].set_index("subject")["message"]
+        messages = self.messages + " " + causes.reindex(table.index).where(self.kept).fillna("").astype(str)
+        roster = replace(self, table=table, lost=self.lost | set(causes.index), messages=messages.str.strip())
         return roster.excluding(~table["subject"].isin(values.index), reason)
 
 
 def open_roster(source: CohortOrTable, key: Path | None, execution: Execution) -> Roster:
     if isinstance(source, Path | str) and Path(source).is_dir():
         source = Cohort.read(Path(source).absolute(), "cohort", execution.exclude)
-    table = source.table if isinstance(source, Cohort) else _features(source, bool(execution.exclude))
-    person = pd.Series(table["subject"].to_numpy(), table["subject"].to_numpy(), object)
-    if key:
-        links = open_table(key)
-        if not (links.find("subject") and links.find("patient_id")):
-            raise CardioformError(f"{links.name} is no key: it lacks a subject or patient_id column.")
-        linked = join(person, links.read(["subject", "patient_id"]), "subject")["patient_id"]
-        person = linked[linked != ""].reindex(person.index).fillna(person)
-    names = execution.report_withdrawn([*person.index, *person])
-    withdrawn = person.index[person.index.isin(names) | person.isin(names)]
+    if isinstance(source, Cohort):
+        table = source.table.rename(columns=outside_code)
+    else:
+        table = _features(source, bool(execution.exclude))
+    scans = _scans(pd.Series(table["subject"].to_numpy(), table["subject"].to_numpy(), object), key)
+    names = execution.report_withdrawn([*scans.index, *scans["person"], *scans["name"]])
+    withdrawn = scans.index[scans.index.isin(names) | scans["person"].isin(names) | scans["name"].isin(names)]
     cohort = source.without(withdrawn) if isinstance(source, Cohort) else None
-    table, person = table.set_index(person.index).drop(withdrawn), person.drop(withdrawn)
+    table, scans = table.set_index(scans.index).drop(withdrawn), scans.drop(withdrawn)
     if cohort and "content_hash" not in table:
         table["content_hash"] = cohort.content_hashes()
-    roster = Roster(cohort, table, person, pd.Series("", person.index))
+    links = [scans["person"].map(participant), scans["name"].map(participant)]
+    links += [texts(cells) for name, cells in table.items() if squeeze(str(name)) in _LINKING]
+    messages = warnings_of(table, Withdrawn([*execution.exclude, *withdrawn]))
+    roster = Roster(cohort, table, scans, tuple(links), pd.Series("", scans.index), messages)
     if execution.exclude:
         roster = roster.with_notes(f"Withdrawn subjects left out: {len(withdrawn)}.")
     return roster.excluding(table["status"].isin(["failed"]), "no usable heart") if "status" in table else roster
+
+
+def _scans(subjects: pd.Series, key: Path | None) -> pd.DataFrame:
+    """What a key says of each subject.
+
+    `person` is its PatientID, else the subject. `name` is its name in UK Biobank, else `person`. It has a `study_date`,
+    or empty text, and is `keyed` if the key gives it a date or another name.
+    """
+    columns = ["patient_id", "study_date", "folder"]
+    rows = pd.DataFrame(columns=columns)
+    if key:
+        table = open_table(key)
+        if not (table.find("subject") and table.find("patient_id")):
+            raise CardioformError(f"{table.name} is no key: it lacks a subject or patient_id column.")
+        rows = join(subjects, table.read(["subject", *filter(table.find, columns)]), "subject")
+    known = rows.reindex(index=subjects.index, columns=columns).astype(object).fillna("")
+    person = known["patient_id"].where(known["patient_id"] != "", subjects)
+    name = [
+        subject if visit(subject) else scan_name(folder) or patient
+        for subject, folder, patient in zip(subjects, known["folder"], person, strict=True)
+    ]
+    return known[["study_date"]].assign(
+        person=person, name=name, keyed=(person != subjects) | (known["study_date"] != "")
+    )
 
 
 def _features(source: Path | str | pd.DataFrame, need_names: bool) -> pd.DataFrame:
     table = open_table(source)
     rows, column = table.read([name for name in table.header if name]), table.subject_column
     rows = pd.DataFrame(
-        {usual_name(name): cells.astype(object) if name == column else typed(cells) for name, cells in rows.items()}
+        {name: cells.astype(object) if name == column else typed(cells) for name, cells in rows.items()}
     )
+    rows = with_usual_names(rows)
     if column is None:
         if need_names:
             raise CardioformError(f"{table.name} has no subject column, so no one can be excluded from it. Add one.")

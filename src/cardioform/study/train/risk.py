@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.measures import MEASURES
+from cardioform.anatomy.phases import PHASES
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel
@@ -68,6 +70,8 @@ def train_predictor(
     labelled, hearts = with_surfaces(labelled, shape or "bundled:vae", execution)
     if shape and recipe.frozen:
         labelled = with_codes(labelled, shape, execution)
+    if shape and recipe.wall and (hearts.vae().config.phases, hearts.vae().config.surfaces) == (PHASES, SURFACES):
+        labelled = _with_whole_walls(labelled)
     labels = labelled.labels()
     stated = prevalence or float(labels.event.mean())
 
@@ -79,7 +83,7 @@ def train_predictor(
         if shape and recipe.frozen:
             vae, encoded = shape, labelled
         else:
-            seen = (*(shape.seen if shape else ()), *_hashes(labelled))
+            seen = (*(shape.seen if shape else ()), *labelled.hashes_of(labelled.kept))
             vae = store_vae(network, licence=shape.licence if shape else OWN_LICENCE, seen=seen)
             encoded = with_codes(labelled, vae, execution, refine=False)
         scores = {"steps": trained.steps} | (
@@ -111,7 +115,7 @@ def train_survival(
     if not outcome.time:
         raise CardioformError("A survival model needs --time COLUMN and --event COLUMN.")
     execution = execution or Execution()
-    labelled = in_years(_labelled(source, outcome, execution), outcome.time)
+    labelled = in_years(_labelled(source, outcome, execution), outcome)
     shape = model_for(labelled.hearts, start or "bundled:vae")
     labelled = with_codes(labelled, shape, execution)
 
@@ -146,14 +150,20 @@ def _rows(labelled: Labelled) -> pd.DataFrame:
     ]
 
 
-def _hashes(labelled: Labelled) -> list[str]:
-    return list(labelled.hashes[labelled.kept])
+def _with_whole_walls(labelled: Labelled) -> Labelled:
+    """Without the subjects that lack a measure, and without any measure that all of them lack."""
+    empty = [name for name, cells in labelled.table.filter(list(MEASURES)).items() if cells.isna().all()]
+    table = labelled.table.drop(columns=empty)
+    whole = replace(labelled, table=table).lacking(table.filter([*MEASURES, *THICKNESS]))
+    for why, count in whole.excluded[labelled.kept & ~whole.kept].value_counts().items():
+        log.info("Left out, %s: %d.", why, count)
+    return whole
 
 
 def _data(labelled: Labelled) -> dict[str, Any]:
     """What identifies the training data, without naming any of it."""
     content = (
-        _rows(labelled).round(3).join(labelled.known).assign(person=labelled.labels().person, scan=_hashes(labelled))
+        _rows(labelled).round(3).join(labelled.known).assign(person=labelled.labels().person, scan=labelled.hashes)
     )
     return {"outcome": labelled.title, "data": digest(content.to_csv(index=False))}
 
@@ -178,4 +188,4 @@ def _stored(
         "warnings": list(labelled.warnings),
     }
     model = RiskModel(vae, refine, head, Typical.of(rows, labels), Novelty.of(rows))
-    return store_risk_model(model, training, scores, _hashes(labelled))
+    return store_risk_model(model, training, scores, labelled.hashes_of(labelled.kept))

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
+import pandas as pd
 
 from cardioform.anatomy.measures import measure_shells
 from cardioform.anatomy.shell import Shells
@@ -23,14 +24,16 @@ from cardioform.nets.weights import config_from
 from cardioform.outcomes.stats.folds import hold_out_people
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
-from cardioform.runner.stage import open_cohort
 from cardioform.shape.codes import with_events
 from cardioform.shape.conditions import measure_histograms
 from cardioform.shape.fit import Split, fit_vae
 from cardioform.shape.point_vae import VAEConfig
 from cardioform.shape.presets import PRESETS, Preset
 from cardioform.study.hearts.surfaces import fit_for_training
-from cardioform.study.train.common import people_of, train_into
+from cardioform.study.risk.labels import with_people
+from cardioform.study.risk.options import Outcome
+from cardioform.study.risk.subjects import open_roster
+from cardioform.study.train.common import train_into
 
 FEWEST_HEARTS = 8
 _MOST_COUNTED = 2000  # hearts in the histograms of measures
@@ -48,6 +51,7 @@ class VAEOptions:
         steps, seed: Of the training.
         validation_share: Of the people, held out to choose the weights.
         licence: The terms that the data puts on the model.
+        person, key: A column of the cohort that is equal for one person's scans, and the key to DICOM PatientIDs.
     """
 
     preset: str | Preset = "default"
@@ -59,6 +63,8 @@ class VAEOptions:
     validation_share: float | None = None
     licence: str | None = None
     seed: int = 0
+    person: str | None = None
+    key: Path | None = None
 
 
 def train_vae(
@@ -80,7 +86,7 @@ def train_vae(
     preset, device = _preset(options, start), best_device(execution.device)
     claim(out, "model")
     layout = (preset.architecture.phases, preset.architecture.surfaces) if start else (options.phases, options.surfaces)
-    with _packed(data, *layout, preset, out, execution) as (packed, trained_on, tested):
+    with _packed(data, *layout, preset, options, out, execution) as (packed, trained_on, tested, seen):
         preset = replace(
             preset, architecture=replace(preset.architecture, phases=packed.phases, surfaces=packed.surfaces)
         )
@@ -103,7 +109,7 @@ def train_vae(
                 | {"census": measure_histograms([measure_shells(s) | thicknesses(s) for s in counted])},
                 scores=scores,
                 licence=options.licence or (start.licence if start else OWN_LICENCE),
-                seen=(*packed.content_hashes[:tested], *(start.seen if start else ())),
+                seen=(*seen, *(start.seen if start else ())),
             )
             return model, trained.finished
 
@@ -138,18 +144,19 @@ def _packed(
     phases: tuple[str, ...],
     surfaces: tuple[str, ...],
     preset: Preset,
+    options: VAEOptions,
     out: Path,
     execution: Execution,
-) -> Iterator[tuple[Packed, int, int]]:
-    """The hearts to learn from, without duplicates or withdrawn subjects, and the rows at which those to validate on
-    and those to test on start.
+) -> Iterator[tuple[Packed, int, int, list[str]]]:
+    """The hearts to learn from, without duplicates or withdrawn subjects; the rows at which those to validate on
+    and those to test on start; and the hashes of every scan of the people who are not kept for testing.
 
     They are mapped from a file beside the model. It has no name, so not even a kill leaves it behind.
     """
     if isinstance(data, Cohort) or Path(data).is_dir():
-        cohort = open_cohort(data, execution)
-        fitted = fit_for_training(cohort, phases, surfaces, execution)
-        subjects, hashes = fitted.subjects, list(cohort.only(fitted.subjects).content_hashes())
+        roster = with_people(open_roster(data, options.key, execution), Outcome(person=options.person))
+        fitted = fit_for_training(roster.hearts, phases, surfaces, execution)
+        subjects, hashes = fitted.subjects, list(roster.hashes[fitted.subjects])
         phases, surfaces, shells = fitted.phases, fitted.surfaces, lambda row: fitted.shells(subjects[row]).vertices
     else:
         every = read_packed(Path(data))
@@ -158,17 +165,20 @@ def _packed(
             raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.")
         part = np.ix_([every.phases.index(p) for p in phases], [every.surfaces.index(s) for s in surfaces])
         subjects, hashes, shells = every.subjects, every.content_hashes, lambda row: every.shells[row][part]
-    withdrawn = execution.report_withdrawn(subjects)
-    kept = {content: row for row, content in enumerate(hashes) if subjects[row] not in withdrawn}
+        if options.person:
+            raise CardioformError(f"A packed file has no column {options.person}. Give the cohort, or --key.")
+        roster = open_roster(pd.DataFrame({"subject": subjects, "content_hash": hashes}), options.key, execution)
+    kept = {content: row for row, content in enumerate(hashes) if subjects[row] in roster.table.index}
     if not kept:
         raise CardioformError("Every packed heart is excluded.")
     rng = np.random.default_rng(preset.schedule.seed)
     rows = rng.permutation([kept[content] for content in sorted(kept)])
-    people = people_of([subjects[row] for row in rows])
+    people = pd.factorize(roster.people[[subjects[row] for row in rows]])[0]
     test = hold_out_people(people, preset.test_share, rng)
     validation = np.zeros(len(rows), bool)
     validation[~test] = hold_out_people(people[~test], preset.validation_share / (1 - preset.test_share), rng)
     parts = [rows[~test & ~validation], rows[validation], rows[test]]
+    seen = roster.hashes_of(roster.table["subject"].isin([subjects[row] for row in rows[~test]]))
     rows = np.concatenate(parts)
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=out.absolute().parent) as file:
@@ -176,4 +186,4 @@ def _packed(
         file.flush()
         mapped = np.memmap(file, np.float32, "r", shape=(len(rows), *shells(rows[0]).shape))
         packed = Packed([subjects[row] for row in rows], [hashes[row] for row in rows], mapped, phases, surfaces)
-        yield packed, len(parts[0]), len(parts[0]) + len(parts[1])
+        yield packed, len(parts[0]), len(parts[0]) + len(parts[1]), seen
