@@ -161,7 +161,8 @@ def test_a_key_gives_the_eid_and_the_visit_by_folder_or_by_date(tmp_path):
     assert keyed(tmp_path, list(cases), export()) == list(cases.values())
     alone = [("f", "1000001", "", "")]
     assert keyed(tmp_path, alone, export().assign(**{"53-3.0": ""})) == [1]
-    assert keyed(tmp_path, alone, export().drop(columns="53-3.0")) == [unknown]
+    with pytest.raises(CardioformError, match=unknown):
+        keyed(tmp_path, alone, export().drop(columns="53-3.0"))
 
 
 def test_an_eid_withdraws_a_scan_that_has_it_only_in_its_folder(tmp_path):

@@ -50,10 +50,9 @@ class Labelled(Roster):
         )
         cases, others = labels.people
         if cases < fewest or (others < fewest and not survival):
-            reasons = "".join(f" {count}: {why}." for why, count in self.excluded[~kept].value_counts().items())
             raise CardioformError(
                 f"Expected at least {fewest} people with the outcome and {fewest} without, got {cases} and {others}."
-                + (reasons and f" Left out:{reasons}")
+                + _left_out(self)
             )
         return labels
 
@@ -88,6 +87,11 @@ class Labelled(Roster):
         return labelled
 
 
+def _left_out(roster: Roster) -> str:
+    reasons = "".join(f" {count}: {why}." for why, count in roster.excluded[~roster.kept].value_counts().items())
+    return reasons and f" Left out:{reasons}"
+
+
 def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> Labelled:
     """Read the outcome, and exclude the subjects for whom it, or a covariate, is not known."""
     column = outcome.target or outcome.event
@@ -98,6 +102,8 @@ def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> La
     if set(listed(covariates)) & {column, outcome.time}:
         raise CardioformError("The outcome cannot be one of its own covariates.")
     roster, cells = gather(roster, [*names, *listed(covariates)], outcome)
+    if len(roster.excluded) and not roster.kept.any():
+        raise CardioformError(f"No subject has an outcome.{_left_out(roster)}")
     event, unanswered, title = events(cells[column], outcome)
     roster = roster.excluding(unanswered, "outcome missing")
     roster = roster.excluding(event.isna(), "in neither class")
