@@ -10,11 +10,14 @@ import wfdb
 from cardioform.anatomy.ecg import ECG, ELECTRODES, LEADS
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.shell import Shells, heart_from_shells
+from cardioform.electrophysiology.conduction import Conduction, Scar
+from cardioform.electrophysiology.simulation import simulate
 from cardioform.electrophysiology.torso import REFERENCE_MM
 from cardioform.formats.ecg.records import write_ecg
 from cardioform.formats.folders.cohort import heart_path, read_cohort, write_heart
 from cardioform.formats.folders.stage import write_manifest
 from cardioform.formats.tables.write import read_table, write_table
+from cardioform.meshing.build import mesh_heart
 from cardioform.report.page import write_page
 from cardioform.report.simulation import simulation_sections
 from cardioform.runner.execution import Execution
@@ -217,3 +220,29 @@ def test_a_warning_follows_its_subject_into_meshes_and_simulations(cli, heart, t
         table = read_table(tmp_path / folder / "subjects.csv")
         assert list(table["message"].str.count(warning)) == [1, 0] and table["status"][0] == "warning"
         assert (table["message"][0].removeprefix(warning).strip()) == table["message"][1]
+
+
+def recorded(folder, start_ms, end_ms, qrs_ms=90):
+    """Part of four noisy ECGs, whose QRS complexes start at 0 and at 800 ms."""
+    rng, time = np.random.default_rng(0), np.arange(start_ms, end_ms)
+    phase = (time + 250) % 800 - 250
+    wave = np.sin(2 * np.pi * phase / qrs_ms) * ((phase >= 0) & (phase < qrs_ms))
+    wave += 0.12 * np.exp(-(((phase + 120) / 25) ** 2)) + 0.35 * np.exp(-(((phase - qrs_ms - 210) / 55) ** 2))
+    for index in range(4):
+        leads = np.outer(rng.normal(1, 0.2, 8), wave) + rng.normal(0, 0.01, (8, len(time)))
+        write_ecg(ECG(leads), folder / f"{index}.csv")
+    return folder
+
+
+@pytest.mark.parametrize("part", [(-200, 500), (0, 420), (-170, 90), (0, 890)], ids=["beat", "QT", "PQ", "two"])
+def test_compare_refuses_more_than_a_qrs_complex(cli, tmp_path, part):
+    result = cli("compare", recorded(tmp_path / "long", *part), recorded(tmp_path / "qrs", 0, 90))
+    assert result.code == 2 and "Only QRS complexes are compared" in result.err and "long/" in result.err
+
+
+def test_compare_takes_wide_complexes_and_those_of_slow_scar(cli, heart, tmp_path):
+    slowed = simulate(mesh_heart(heart, 3)[0], Conduction(scar=(Scar(segments=(7, 8, 13, 14), speed_factor=0.1),))).ecg
+    assert len(slowed.time_ms) > 280
+    for index in range(4):
+        write_ecg(slowed, tmp_path / "scarred" / f"{index}.csv")
+    assert cli("compare", recorded(tmp_path / "wide", -20, 280, qrs_ms=240), tmp_path / "scarred").code == 0

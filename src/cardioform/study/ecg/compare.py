@@ -10,6 +10,7 @@ import pandas as pd
 
 from cardioform.anatomy.ecg import ECG, LEADS
 from cardioform.anatomy.measures import MEASURES
+from cardioform.electrophysiology.complexes import beyond_qrs
 from cardioform.electrophysiology.mmd import FEWEST, MOST, discrepancy
 from cardioform.errors import CardioformError
 from cardioform.formats.ecg.records import read_ecg
@@ -155,4 +156,15 @@ def _sample(source: Cohort | Path | str, execution: Execution, rng: np.random.Ge
             raise CardioformError(f"{folder} is not a cohort, and holds no ECGs as CSV files.")
     if len(paths) > MOST:
         log.info("Comparing %d of the %d ECGs in %s, drawn at random.", MOST, len(paths), folder)
-    return Sample(measures, [read_ecg(paths[index]) for index in rng.permutation(len(paths))[:MOST]])
+    read = read_ecg if stage else _read_qrs
+    return Sample(measures, [read(paths[index]) for index in rng.permutation(len(paths))[:MOST]])
+
+
+def _read_qrs(path: Path) -> ECG:
+    ecg = read_ecg(path)
+    if excess := beyond_qrs(ecg):
+        raise CardioformError(
+            f"{path.parent.name}/{path.name} holds {excess}. Only QRS complexes are compared: crop each ECG from "
+            "the onset of one to its end."
+        )
+    return ecg
