@@ -93,6 +93,11 @@ def test_given_electrodes_are_in_source_coordinates(mesh, healthy):
             Torso(electrodes=wrong, coordinates="heart").place(mesh)
 
 
+def test_chest_electrodes_behind_the_heart_are_refused(mesh, healthy):
+    with pytest.raises(CardioformError, match="behind the heart"):
+        Torso(electrodes=-1.2 * healthy.electrodes, coordinates="heart").place(mesh)
+
+
 def test_electrodes_land_on_a_given_torso(mesh):
     skin = pv.Sphere(radius=150, center=(10, 0, 0))
     triangles = transform(MOVED, np.array(skin.points)[skin.regular_faces])

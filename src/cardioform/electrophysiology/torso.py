@@ -90,6 +90,11 @@ class Torso:
                 f"The nearest electrode is {clearance.min():.0f} mm from the heart, and the nearest limb electrode "
                 f"{clearance[:3].min():.0f} mm. Check that they are in millimetres, in {self.coordinates} coordinates."
             )
+        if (unit(placed) * rays)[ELECTRODES.index("V1") :].sum() < 0:
+            raise CardioformError(
+                "The chest electrodes lie behind the heart. If the positions are LPS, as DICOM's are, head their "
+                "columns l, p, s."
+            )
         return transform(mesh.frame, placed), clearance
 
     def _girth(self) -> float:

@@ -7,16 +7,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from cardioform.anatomy.ecg import ELECTRODES
 from cardioform.electrophysiology.conduction import ROOTS, Conduction, Root, Scar
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError
+from cardioform.formats.ecg.electrodes import declared_space, in_space, read_electrodes
 from cardioform.formats.meshes.vtk import read_triangles
-from cardioform.formats.tables.cells import numbers, squeeze
-from cardioform.formats.tables.read import read_sheets
 
 _SPEEDS = ("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s")
 _BODY = ("height_cm", "weight_kg", "coordinates")
@@ -34,10 +29,17 @@ class Setup:
     files: dict[str, Path] = field(default_factory=dict)
     """Either `electrodes` or `torso`, or neither."""
 
-    def torso(self, **known: Any) -> Torso:
-        """The torso, with the `known` height and weight where the settings give none."""
-        electrodes = read_electrodes(self.files["electrodes"]) if "electrodes" in self.files else None
-        surface = read_triangles(self.files["torso"]) if "torso" in self.files else None
+    def torso(self, space: str | None = "RAS", **known: Any) -> Torso:
+        """The torso, with the `known` height and weight where the settings give none.
+
+        `space` is that of the heart's own source coordinates: RAS, LPS, or None if that is not known.
+        """
+        space = None if self.body.get("coordinates") == "heart" else space
+        electrodes = surface = None
+        if path := self.files.get("electrodes"):
+            electrodes = in_space(*read_electrodes(path), space, path.name)
+        if path := self.files.get("torso"):
+            surface = in_space(read_triangles(path), declared_space(path), space, path.name)
         return Torso(**(known | self.body), electrodes=electrodes, surface=surface)
 
 
@@ -117,23 +119,3 @@ def _table(what: str, given: object, keys: Collection[str] | None = None) -> dic
             advice = f"Did you mean {close[0]}?" if close else f"It may have {', '.join(dict.fromkeys(keys))}."
             raise CardioformError(f"There is no {key} in {what}. {advice}")
     return given
-
-
-def read_electrodes(path: Path) -> np.ndarray:
-    """The (10, 3) positions in a table with a row for each electrode. With no header, x, y and z follow its name."""
-    rows = [[*row, "", "", ""] for sheet in read_sheets(path) for row in sheet]
-    words = [[squeeze(cell).removesuffix("mm") for cell in row] for row in rows]
-    header = next((row for row in words if set("xyz") <= set(row)), None)
-    positions = []
-    for name in ELECTRODES:
-        found = [
-            (row, cells.index(name.lower())) for row, cells in zip(rows, words, strict=True) if name.lower() in cells
-        ]
-        if len(found) != 1:
-            raise CardioformError(f"Expected one row `{name}, x, y, z` in {path.name}, got {len(found)}.")
-        row, at = found[0]
-        positions += [row[min(header.index(axis), len(row) - 1)] for axis in "xyz"] if header else row[at + 1 : at + 4]
-    values = numbers(pd.Series(positions, name="x, y or z")).to_numpy().reshape(-1, 3)
-    if np.isnan(values).any():
-        raise CardioformError(f"In {path.name}, {ELECTRODES[np.isnan(values).any(axis=1).argmax()]} lacks x, y or z.")
-    return values

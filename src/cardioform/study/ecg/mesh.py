@@ -45,10 +45,10 @@ class Case:
     body: dict[str, float]
     """The height and weight that the input gave."""
 
-    def torso(self) -> tuple[Torso, list[str]]:
-        """The subject's torso, and any warnings."""
+    def torso(self, space: str | None = "RAS") -> tuple[Torso, list[str]]:
+        """The subject's torso in the `space` of its source coordinates, and any warnings."""
         wrong = [name for name, value in self.body.items() if not _BODY[name][0] <= value <= _BODY[name][1]]
-        torso = self.setup.torso(**{name: value for name, value in self.body.items() if name not in wrong})
+        torso = self.setup.torso(space, **{name: value for name, value in self.body.items() if name not in wrong})
         unused = wrong if torso.label == "default torso" else []
         return torso, [f"A {name} of {self.body[name]:g} is not plausible, so it was not used." for name in unused]
 

@@ -12,6 +12,7 @@ from cardioform.anatomy.tetmesh import TaggedMesh
 from cardioform.digest import fingerprint
 from cardioform.electrophysiology.simulation import simulate
 from cardioform.errors import CardioformError, check_choice
+from cardioform.formats.ecg.electrodes import declared_space
 from cardioform.formats.ecg.records import write_ecg, write_wfdb
 from cardioform.formats.ecg.settings import SimulationSettings
 from cardioform.formats.folders.cohort import Cohort
@@ -101,13 +102,15 @@ def _simulate_subject(
     case, subject = task.payload, task.subject
     if subject.casefold() == "subjects":
         raise CardioformError("This subject's ECG would replace subjects.csv. Rename the subject.")
-    conduction, (torso, warnings) = case.setup.conduction, case.torso()
+    space: str | None = "RAS"
     if size_mm:
         mesh, meshed = checked_mesh(case.path, size_mm, "ED")
     else:
         given = read_carp(case.path) if case.path.suffix == ".pts" else read_vtu(case.path, mm_per_unit)
         mesh = adopt(given) if isinstance(given, TaggedMesh) else given
+        space = declared_space(case.path) if isinstance(given, TaggedMesh) and case.setup.files else space
         meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)})
+    conduction, (torso, warnings) = case.setup.conduction, case.torso(space)
     result = simulate(mesh, conduction, torso)
 
     unreached = np.isnan(result.activation_ms[mesh.tets[:, 0]])
