@@ -70,6 +70,11 @@ class Evaluation:
         """The column of the main score."""
         return "auroc" if "auroc" in self.scores else "c_index"
 
+    @property
+    def best(self) -> str:
+        """The method with the highest main score."""
+        return self.scores["method"][self.scores[self.metric].idxmax()]
+
     def summary(self) -> str:
         """The scores and notes, as text."""
         parts = [f"Outcome: {self.outcome}. {self.protocol}", self.readable(self.scores).to_string(index=False)]

@@ -1,5 +1,6 @@
 """The sections on a cohort as a whole: what it is, each subject's status, and the measures."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from cardioform.anatomy.measures import MEASURES
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.report import theme
+from cardioform.report.disclosure import few
 from cardioform.report.distributions import histograms, means
 from cardioform.report.section import Block, Figure, Section, Table
 
@@ -27,7 +29,10 @@ def overview_section(cohort: Cohort, notices: list[str]) -> Section:
         notices = ["These hearts, and any outcomes, are synthetic. Nothing here is a finding about patients.", *notices]
     elif settings.get("method") == "decoded":
         notices = ["These hearts were decoded from codes. They are a shape model's drawings, not scans.", *notices]
-    return Section("Cohort", text, notices=notices, headline=[(f"{n:,}", label) for label, n in counts.items()])
+    headline = [(f"{n:,}", label) for label, n in counts.items()]
+    shown = 0 if few(len(table)) else 1 if few([ok, warning, failed]) else len(headline)
+    shared = Section("Cohort", text, notices=notices, headline=headline[:shown])
+    return replace(shared, headline=headline, shared=shared)
 
 
 def subjects_section(table: pd.DataFrame) -> Section:
@@ -59,6 +64,8 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
         "From each heart's surfaces, closed at their rims. EDV and ESV are the volumes at end diastole (ED) and end "
         "systole (ES), and EF is the ejection fraction."
     )
+    if shareable:
+        text += " Of a person's several scans, only the first is described."
     return [Section("Measures", [text], blocks)]
 
 

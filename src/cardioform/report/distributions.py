@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from cardioform.report import theme
+from cardioform.report.disclosure import few
 from cardioform.report.section import Figure, Table
 from cardioform.report.theme import SMALLEST_GROUP
 
@@ -38,7 +39,7 @@ def histograms(name: str, title: str, values: pd.DataFrame, shareable: bool, cap
         chart.update_xaxes(title=theme.plain(column), showgrid=False, **cell)
         tables.append(bins.assign(measure=column))
     if shareable:
-        caption += f" Bars of under {SMALLEST_GROUP} subjects are left out."
+        caption += f" Bars of under {SMALLEST_GROUP} subjects are left out, with another if the total would show them."
     data = pd.concat(tables)[["measure", "from", "to", "subjects"]]
     return Figure(name, title, caption.strip(), chart, data, participant=not shareable, wide=across > 1)
 
@@ -59,4 +60,7 @@ def _bins(values: np.ndarray, shareable: bool) -> pd.DataFrame:
     locator = MaxNLocator(most, steps=[1, 2, 2.5, 5, 10])
     edges = np.round(locator.tick_values(values.min() - 1e-3, values.max() + 1e-3), 6)
     bins = pd.DataFrame({"from": edges[:-1], "to": edges[1:], "subjects": np.histogram(values, edges)[0]})
-    return bins[bins["subjects"] >= (SMALLEST_GROUP if shareable else 1)]
+    bins = bins[bins["subjects"] >= (SMALLEST_GROUP if shareable else 1)]
+    if len(bins) and few(len(values) - bins["subjects"].sum()):
+        return bins.drop(bins["subjects"].idxmin())
+    return bins

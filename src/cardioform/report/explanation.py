@@ -19,7 +19,8 @@ from cardioform.report.theme import COLOURS, INK, MUTED, chart, plain
 _MOST_DOTS = 4000
 
 
-def explanation_blocks(explanation: Explanation, name: str) -> list[Block]:
+def explanation_blocks(explanation: Explanation, name: str, least: int) -> list[Block]:
+    """`least` is the fewest subjects that may be described in a shareable report."""
     table = explanation.table.fillna({"driver": ""}).set_index("subject")
     shells = dict(zip(explanation.shown, explanation.shells.astype(np.float32), strict=True))
     blocks: list[Block] = []
@@ -33,8 +34,9 @@ def explanation_blocks(explanation: Explanation, name: str) -> list[Block]:
         )
         caption = "The shape model's average heart at each score, from the cohort's 5th percentile to its 95th."
         slider = Slider("Risk, low to high", 0, 1, 0.5)
+        small = (~table["new"]).sum() < 20 * least  # Each end stands for a twentieth of the subjects.
         blocks.append(
-            Viewer("morph", "From low to high risk", caption, [Scene("", panels)], slider=slider, participant=False)
+            Viewer("morph", "From low to high risk", caption, [Scene("", panels)], slider=slider, participant=small)
         )
     explained = table.dropna(subset=list(REGIONS)).sort_values(["new", "score"], ascending=[True, False])
     if len(shown := explained[explained.index.isin(shells)]) and "lv_endo" in explanation.surfaces:

@@ -1,5 +1,6 @@
 """The sections on outcomes, from the files that `evaluate` and `predict` wrote into a folder."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from cardioform.formats.folders.evaluation import beside, read_evaluation, read_
 from cardioform.formats.tables.write import read_table
 from cardioform.outcomes.evaluation import Evaluation, with_interval
 from cardioform.outcomes.methods import DESCRIPTIONS
+from cardioform.report.disclosure import class_sizes, coarse_evaluation, few, least_subjects
 from cardioform.report.explanation import explanation_blocks
 from cardioform.report.scores import calibration_figure, hazard_blocks, roc_figure, score_figure, survival_figure
 from cardioform.report.section import Block, Section, Table
@@ -25,7 +27,8 @@ def evaluation_sections(path: Path) -> list[Section]:
             f"The method explained is {explanation.method}. Each subject's score and regions come from a model that "
             f"was fitted without it. {_NOT_CAUSES}"
         )
-        sections.append(Section("Explanation", [text], explanation_blocks(explanation, "evaluation")))
+        blocks = explanation_blocks(explanation, "evaluation", least_subjects(evaluation))
+        sections.append(Section("Explanation", [text], blocks, all(block.participant for block in blocks)))
     return sections
 
 
@@ -37,60 +40,79 @@ def prediction_sections(path: Path) -> list[Section]:
         if "horizon_years" in table
         else f"in a population where {100 * first['prevalence']:.3g}% have it"
     )
-    text = [
-        f"Outcome: {first['outcome']}. The model {first['model']} gives the probability {when}. "
-        f"{(table['status'] == 'warning').sum()} of {len(table)} subjects carry a warning.",
-        f"It is for research, and never for anyone's care. {_NOT_CAUSES}",
-    ]
+    model = f"The model {first['model']} gives the probability {when}."
+    warned = f"{(table['status'] == 'warning').sum()} of {len(table)} subjects carry a warning."
+    caution = f"It is for research, and never for anyone's care. {_NOT_CAUSES}"
     shown = table.sort_values("probability", ascending=False)[["subject", "probability", "driver", "message"]]
     shown = shown.fillna({"driver": ""}).set_axis(["Subject", "Probability", "Strongest region", "Warning"], axis=1)
-    blocks = [Table("predictions", "Each subject's risk", "From highest to lowest.", shown.round(3))]
-    sections = [
-        Section("Predictions", text, [*blocks, *(explanation_blocks(explanation, "prediction") if explanation else ())])
-    ]
+    blocks: list[Block] = [Table("predictions", "Each subject's risk", "From highest to lowest.", shown.round(3))]
+    blocks += explanation_blocks(explanation, "prediction", SMALLEST_GROUP) if explanation else []
+    shared = Section("Predictions", [f"Outcome: {_without_groups(first['outcome'])}.", caution], blocks)
+    sections = [replace(shared, text=[f"Outcome: {first['outcome']}. {model} {warned}", caution], shared=shared)]
     if (validation := beside(path, "validation.csv")).exists():
-        sections.append(_scores_section("Validation", read_evaluation(validation), "validation"))
+        sections.append(_scores_section("Validation", read_evaluation(validation), "validation", table))
     return sections
 
 
-def _scores_section(title: str, evaluation: Evaluation, name: str) -> Section:
-    scores = evaluation.scores
-    methods = " ".join(f"{m}: {DESCRIPTIONS[m]}." for m in scores["method"] if m in DESCRIPTIONS)
-    rule = " A subject is called positive when its risk is above that of the training subjects as a whole."
-    caption = f"With 95% intervals.{rule * (evaluation.metric == 'auroc')} {methods}"
-    blocks: list[Block] = [Table("scores", "Scores", caption, evaluation.readable(scores))]
-    if len(scores) > 1:
-        blocks.append(score_figure(evaluation))
-    if (curves := evaluation.curves) is not None:
-        best = scores["method"][scores[evaluation.metric].idxmax()]
-        blocks.append(roc_figure(curves, scores) if evaluation.metric == "auroc" else survival_figure(curves, best))
-        if evaluation.hazards is not None:
-            blocks += hazard_blocks(
-                evaluation.hazards, "code" if "code" in set(scores["method"]) else best, scores["events"][0]
-            )
-    if evaluation.calibration is not None:
-        blocks.append(calibration_figure(evaluation.calibration))
-    if (differences := evaluation.differences) is not None:
-        blocks.append(_differences(differences, scores["method"][scores[evaluation.metric].idxmax()]))
-    blocks = [replace(block, participant=_small(scores)) for block in blocks]
-    if (unseen := evaluation.unseen) is not None:
-        caption = f"The same predictions, for the {unseen['subjects'][0]} subjects that had no part in the shape model."
-        table = evaluation.readable(unseen)
-        blocks.insert(
-            1, Table("unseen", "Subjects that the shape model had not seen", caption, table, participant=_small(unseen))
-        )
+def _scores_section(title: str, evaluation: Evaluation, name: str, predictions: pd.DataFrame | None = None) -> Section:
+    blocks = _scores_blocks(evaluation)
     left_out = evaluation.subjects.loc[evaluation.subjects["excluded"] != "", ["subject", "excluded"]]
     if len(left_out):
         blocks.append(Table("excluded", "Who was left out", "", left_out.set_axis(["Subject", "Why"], axis=1)))
     text = [f"Outcome: {evaluation.outcome}. {evaluation.protocol}", " ".join(evaluation.notes)]
-    blocks = [replace(block, name=f"{name}_{block.name}") for block in blocks]
-    return Section(title, text, blocks, notices=evaluation.warnings)
+    shared = _shared_section(title, evaluation, name, predictions)
+    return Section(title, text, _named(blocks, name), notices=evaluation.warnings, shared=shared)
 
 
-def _small(scores: pd.DataFrame) -> bool:
-    """Whether a class is too small to share its figures."""
-    events, subjects = scores["events"][0], scores["subjects"][0]
-    return bool(events < SMALLEST_GROUP or 0 < subjects - events < SMALLEST_GROUP)
+def _named(blocks: list[Block], name: str, participant: bool = True) -> list[Block]:
+    return [replace(block, name=f"{name}_{block.name}", participant=participant) for block in blocks]
+
+
+def _scores_blocks(evaluation: Evaluation, shape: str = "hv") -> list[Block]:
+    scores, best = evaluation.scores, evaluation.best
+    methods = " ".join(f"{m}: {DESCRIPTIONS[m]}." for m in scores["method"] if m in DESCRIPTIONS)
+    rule = " A subject is called positive when its risk is above that of the training subjects as a whole."
+    caption = f"With 95% intervals.{rule * ('recall' in scores)} {methods}"
+    blocks: list[Block] = [Table("scores", "Scores", caption, evaluation.readable(scores))]
+    if (unseen := evaluation.unseen) is not None:
+        caption = f"The same predictions, for the {unseen['subjects'][0]} subjects that had no part in the shape model."
+        blocks.append(
+            Table("unseen", "Subjects that the shape model had not seen", caption, evaluation.readable(unseen))
+        )
+    if len(scores) > 1:
+        blocks.append(score_figure(evaluation))
+    if (curves := evaluation.curves) is not None:
+        binary = evaluation.metric == "auroc"
+        blocks.append(roc_figure(curves, scores) if binary else survival_figure(curves, best, shape))
+    if evaluation.hazards is not None:
+        method = "code" if "code" in set(scores["method"]) else best
+        blocks += hazard_blocks(evaluation.hazards, method, scores["events"][0])
+    if evaluation.calibration is not None:
+        blocks.append(calibration_figure(evaluation.calibration))
+    if evaluation.differences is not None:
+        blocks.append(_differences(evaluation.differences, best))
+    return blocks
+
+
+def _without_groups(outcome: str) -> str:
+    """A list of the controls' groups could name one that has a single member."""
+    return re.sub(r"(?<= against ).*, .*(?= \()", "other groups", outcome)
+
+
+def _shared_section(title: str, evaluation: Evaluation, name: str, predictions: pd.DataFrame | None) -> Section:
+    """The notes are left out, and the warnings lose their counts, since either may count a handful of people."""
+    warnings = [re.sub(r"\d+ of the \d+", "some of the", warning) for warning in evaluation.warnings]
+    warnings = [re.sub(r": it is .*% of the others", "", warning) for warning in warnings]
+    text = f"Outcome: {_without_groups(evaluation.outcome)}."
+    if few(class_sizes(evaluation.scores), least_subjects(evaluation)):
+        return Section(title, [f"{text} Too few people are in a class to share its scores."], notices=warnings)
+    subjects, events = evaluation.scores.loc[0, ["subjects", "events"]]
+    text += f" {evaluation.protocol} Scored: {subjects} subjects, {events} with the outcome."
+    if "covariates" in set(evaluation.scores["method"]):
+        text += " Every method also reads the covariates."
+    blocks = _scores_blocks(coarse_evaluation(evaluation, predictions), "linear")
+    coarse = f"Curves and groups are merged until each step is of at least {SMALLEST_GROUP} people, or left out."
+    return Section(title, [text, coarse], _named(blocks, name, participant=False), notices=warnings)
 
 
 def _differences(differences: pd.DataFrame, best: str) -> Table:

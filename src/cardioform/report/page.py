@@ -31,8 +31,8 @@ def write_page(
     sections: Sequence[Section], out: Path, shareable: bool = False, title: str = "Cohort report"
 ) -> list[Path]:
     """Write the page and the folder of its figures, and return every file's path."""
-    notices = list(dict.fromkeys(notice for section in sections for notice in section.notices))
     sections = aggregates(sections) if shareable else sections
+    notices = list(dict.fromkeys(notice for section in sections for notice in section.notices))
     blocks = [block for section in sections for block in section.blocks]
     if len({block.name for block in blocks}) < len(blocks):
         raise ValueError(f"Expected distinct block names, got {[block.name for block in blocks]}.")

@@ -31,18 +31,23 @@ def roc_figure(curves: pd.DataFrame, scores: pd.DataFrame) -> Figure:
     return Figure("roc", "ROC curves", "Of held-out subjects, with each method's AUROC.", figure, curves)
 
 
-def survival_figure(curves: pd.DataFrame, method: str) -> Figure:
+def survival_figure(curves: pd.DataFrame, method: str, shape: str = "hv") -> Figure:
+    """`shape` is Plotly's: steps, or `linear` between points that are far apart."""
     figure, curves = chart("Time since the scan", "Share free of the event"), curves[curves["method"] == method]
     for risk, colour in zip(RISK_GROUPS, cycle((COLOURS[1], COLOURS[2], COLOURS[0]))):
         curve = curves[(curves["risk"] == risk) & (curves["at_risk"] > 0)]
         band = {"x": curve["time"], "mode": "lines", "showlegend": False, "hoverinfo": "skip"}
-        figure.add_trace(Scatter(y=curve["low"], line={"width": 0, "shape": "hv"}, **band))
+        figure.add_trace(Scatter(y=curve["low"], line={"width": 0, "shape": shape}, **band))
         figure.add_trace(
             Scatter(
-                y=curve["high"], line={"width": 0, "shape": "hv"}, fill="tonexty", fillcolor=translucent(colour), **band
+                y=curve["high"],
+                line={"width": 0, "shape": shape},
+                fill="tonexty",
+                fillcolor=translucent(colour),
+                **band,
             )
         )
-        line, at_risk = {"color": colour, "shape": "hv"}, [f"{count} at risk" for count in curve["at_risk"]]
+        line, at_risk = {"color": colour, "shape": shape}, [f"{count} at risk" for count in curve["at_risk"]]
         figure.add_trace(
             Scatter(
                 x=curve["time"], y=curve["event_free"], mode="lines", line=line, hovertext=at_risk, name=f"{risk} risk"
@@ -80,7 +85,7 @@ def calibration_figure(calibration: pd.DataFrame) -> Figure:
     figure = _with_diagonal("Predicted risk", "Observed risk", top)
     points = {"x": calibration["predicted"], "y": calibration["observed"], "error_y": _bars(calibration, "observed")}
     figure.add_trace(Scatter(mode="markers", marker={"color": COLOURS[0], "size": 9}, showlegend=False, **points))
-    caption = "Equal groups by predicted risk, with 95% intervals. A calibrated model lies on the diagonal."
+    caption = "Groups by predicted risk, with 95% intervals. A calibrated model lies on the diagonal."
     return Figure("calibration", "Calibration", caption, figure, calibration)
 
 

@@ -114,11 +114,13 @@ class Section:
     """Sentences for the top of the page, such as that the outcomes are synthetic."""
     headline: Sequence[tuple[str, str]] = ()
     """Figures to show large, each with its label."""
+    shared: "Section | None" = None
+    """What a shareable report shows in its place."""
 
 
 def aggregates(sections: Sequence[Section]) -> list[Section]:
     """The sections without anything of any one participant."""
-    kept = [section for section in sections if not section.participant]
+    kept = [section.shared or section for section in sections if not section.participant]
     return [replace(section, blocks=[block for block in section.blocks if not block.participant]) for section in kept]
 
 

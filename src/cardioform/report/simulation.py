@@ -16,6 +16,7 @@ from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import find_stage
 from cardioform.formats.meshes.vtk import read_activation
 from cardioform.report import theme
+from cardioform.report.disclosure import few
 from cardioform.report.distributions import means
 from cardioform.report.ecg_sheet import BOLD_RULE, SCALES, lay_out
 from cardioform.report.section import Block, Figure, Panel, Scale, Scene, Section, Slider, Viewer, spaced
@@ -40,13 +41,17 @@ def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort, s
     everyone = pd.Series("", table.index)
     if "qrs_ms" not in table:
         text = f"{len(table)} hearts were meshed with tetrahedra of {stage.settings['size_mm']:g} mm."
-        return [Section("Meshes", [text], [means("mesh_measures", "Meshes", values, everyone, shareable)])]
+        return [
+            Section("Meshes", [text], [means("mesh_measures", "Meshes", values, everyone, shareable)], few(len(table)))
+        ]
     healthy = int((table["conduction"] == "healthy default").sum())
     paragraphs = [
         f"Activation and the QRS complex were simulated in {len(table)} hearts. These are not recorded ECGs.",
         f"{healthy} have the healthy default conduction, whatever the diagnosis, so their ECGs differ by anatomy alone."
         + (f" The other {len(table) - healthy} follow the settings file." if healthy < len(table) else ""),
     ]
+    if shareable and few([healthy, len(table) - healthy]):
+        paragraphs[1] = "Some have the healthy default conduction, and the others follow the settings file."
     ranked = table.sort_values("qrs_ms").reset_index(drop=True)
     ecgs = [read_ecg(folder / f"{subject}.csv") for subject in spaced(list(ranked["subject"]), _IN_BANDS)]
     middle = ranked.iloc[len(ranked) // 2]
@@ -56,13 +61,15 @@ def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort, s
         lead_bands("ecg_population", {"Simulated": ecgs}),
         means("ecg_measures", "QRS complexes and meshes", values, everyone, shareable),
     ]
-    return [Section("Simulated activation and ECGs", paragraphs, blocks)]
+    return [Section("Simulated activation and ECGs", paragraphs, blocks, participant=few(len(table)))]
 
 
 def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
     """Each lead's median and quartiles in each population."""
     length = max(len(ecg.time_ms) for ecgs in populations.values() for ecg in ecgs)
-    time_ms = np.arange(0, length, max(2, length // 60))
+    # The quartiles are 0 once three quarters have ended, so the axis need not show the longest.
+    end = max(np.quantile([len(ecg.time_ms) for ecg in ecgs], 0.75, method="higher") for ecgs in populations.values())
+    time_ms = np.arange(0, end, max(2, end // 60))
     chart, tables = theme.chart("ms", "mV", 560, 3, 4), []
     for (label, ecgs), colour in zip(populations.items(), theme.COLOURS, strict=False):
         quartiles = np.quantile([ecg.padded_mv(length)[:, time_ms] for ecg in ecgs], [0.25, 0.5, 0.75], axis=0).round(3)
@@ -79,9 +86,9 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
     data = pd.concat(tables)
     for index, (lead, top) in enumerate(data.groupby("lead", sort=False)["p75_mv"].max().items()):
         chart.add_annotation(x=0, y=top, text=lead, showarrow=False, xanchor="left", **_cell(index))
-    few = min(map(len, populations.values())) < 4 * theme.SMALLEST_GROUP  # A quartile stands for a quarter of them.
+    small = min(map(len, populations.values())) < 4 * theme.SMALLEST_GROUP  # A quartile stands for a quarter of them.
     caption = "The median of each lead, within its quartiles."
-    return Figure(name, "QRS complexes", caption, chart, data, participant=few, wide=True)
+    return Figure(name, "QRS complexes", caption, chart, data, participant=small, wide=True)
 
 
 def _cell(lead: int) -> dict[str, int]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
@@ -30,6 +31,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, claim, current_subjects, is_current, locked, record_derived
 from cardioform.runner.stage import open_cohort
 from cardioform.study.carried import without_names
+from cardioform.study.risk.subjects import open_roster
 
 if TYPE_CHECKING:
     from cardioform.shape.point_vae import PointVAE
@@ -84,12 +86,13 @@ def write_report(
     drawn, unreadable = drawn_hearts(cohort, list(dict.fromkeys(chosen + compared)), execution)
     chosen = [subject for subject in chosen if subject in drawn]
     sections = heart_sections([drawn[subject] for subject in chosen], len(cohort.subjects), unreadable)
-    sections += [subjects_section(cohort.table), *measure_sections(cohort, shareable)]
+    described = _one_scan_each(cohort) if shareable else cohort
+    sections += [subjects_section(cohort.table), *measure_sections(described, shareable)]
     if stored is not None:
         pairs = [drawn[subject] for subject in compared if subject in drawn]
-        sections.append(model_section(cohort, stored, codes, pairs, shareable, execution.device))
+        sections.append(model_section(described, stored, codes, pairs, shareable, execution.device))
     sections += (
-        _outcomes(cohort, notices) + _simulations(cohort, shareable, notices) + segmentation_sections(cohort, chosen)
+        _outcomes(cohort, notices) + _simulations(described, shareable, notices) + segmentation_sections(cohort, chosen)
     )
     for notice in notices:
         log.warning("%s", notice)
@@ -104,6 +107,12 @@ def _without_withdrawn(cohort: Cohort, execution: Execution) -> Cohort:
     if "message" in table and (names := set(cohort.table["subject"]) - set(table["subject"])):
         table["message"] = without_names(table["message"], names)
     return replace(cohort, table=table)
+
+
+def _one_scan_each(cohort: Cohort) -> Cohort:
+    """With each person's first usable scan, so that five subjects are five people."""
+    people = open_roster(cohort, None, Execution()).people[cohort.subjects]
+    return cohort.only(people.index[~people.duplicated()])
 
 
 def _codes(cohort: Cohort, whole: Cohort, model: StoredModel, notices: list[str]) -> pd.DataFrame | None:
@@ -165,8 +174,7 @@ def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> t
     drawn, unreadable, rows = {}, [], cohort.table.set_index("subject", drop=False)
     for done, subject in enumerate(subjects, 1):
         try:
-            heart = read_heart(heart_path(cohort.folder, subject))
-            heart = heart.select(key_phases(heart.phases))
+            heart = _whole_phases(read_heart(heart_path(cohort.folder, subject)))
             path = slices_path(cohort.folder, subject)
             slices = [piece for piece in read_slices(path) if piece.phase in heart.phases] if path.exists() else []
             drawn[subject] = Drawn(rows.loc[subject], heart, fit_shells(heart), trace(slices).curves if slices else ())
@@ -175,6 +183,15 @@ def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> t
             execution.report_failure(subject, error)
         execution.progress("Drawing hearts", done, len(subjects), "")
     return drawn, unreadable
+
+
+def _whole_phases(heart: Heart) -> Heart:
+    """The heart at ED and ES, or at the first alone if the other lacks a surface."""
+    phases = key_phases(heart.phases)
+    try:
+        return heart.select(phases, heart.surfaces)
+    except CardioformError:
+        return heart.select(phases[:1])
 
 
 def model_section(
@@ -200,8 +217,9 @@ def model_section(
             reconstructions.append(_reconstruct(network, subject, codes))
     reconstructions.sort(key=lambda each: -each.chamfer_mm)
     seen = cohort.usable.get("content_hash", pd.Series()).isin(model.seen).sum()
-    remarks = [f"It was trained on {seen:,} of these hearts, and will fit those better than new ones."] if seen else []
-    errors_mm = None if codes is None else codes["chamfer_mm"]
+    count = "some" if shareable else f"{seen:,}"
+    remarks = [f"It was trained on {count} of these hearts, and will fit those better than new ones."] if seen else []
+    errors_mm = None if codes is None else codes["chamfer_mm"][codes.index.isin(cohort.subjects)]
     return shape_section(model, sweeps, reconstructions, errors_mm, remarks, shareable)
 
 

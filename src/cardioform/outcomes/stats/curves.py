@@ -1,4 +1,4 @@
-"""ROC, survival and calibration curves, on fixed grids or groups, so that they show no one subject's values."""
+"""ROC, survival and calibration curves, on fixed grids or groups."""
 
 from collections.abc import Mapping
 
@@ -50,9 +50,16 @@ def _by_risk(repeats: np.ndarray, labels: Labels) -> pd.DataFrame:
     )
 
 
-def calibration_table(risk: np.ndarray, labels: Labels, horizon: float | None) -> pd.DataFrame:
-    """Predicted against observed risk, in up to ten equal groups of at least ten subjects."""
-    group = risk_groups(risk, int(np.clip(len(risk) // 10, 1, 10)))
+def calibration_groups(risk: np.ndarray) -> np.ndarray:
+    """Up to ten equal groups of at least ten subjects."""
+    return risk_groups(risk, int(np.clip(len(risk) // 10, 1, 10)))
+
+
+def calibration_table(
+    risk: np.ndarray, labels: Labels, horizon: float | None, group: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Predicted against observed risk in each `group`, by default the `calibration_groups`."""
+    group = calibration_groups(risk) if group is None else group
     rows = [
         (who.sum(), risk[who].mean(), *_observed(labels[who], horizon))
         for who in (group == n for n in np.unique(group))

@@ -88,6 +88,8 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
         repeats=len(splits),
         folds=len(splits[0]),
         model=model and model.hash,
+        # A feature that only a few subjects differ in has a hazard ratio that describes those few.
+        differing={name: int(len(cells) - cells.value_counts().max()) for name, cells in rows.items() if hazards},
     )
     result = replace(result, hazards=by_method(hazards) if hazards else None)
     if hearts and model and (names := [name for name in _explainable(options) if name in validated]):

@@ -41,6 +41,7 @@ def scored(
         ledger.reset_index(drop=True),
         [*notes, *roster.notes],
         list(roster.warnings),
+        {"most_scans": labelled.most_scans},
         differences=difference_table(scores, labels),
         unseen=unseen,
         curves=curve_table(scores, labels),

@@ -68,6 +68,11 @@ class Roster:
         """A number for each subject, which one person's scans share."""
         return pd.Series(link(self.links), self.table.index)
 
+    @property
+    def most_scans(self) -> int:
+        """The most that any one person has among the subjects kept."""
+        return int(self.people[self.kept].value_counts().max())
+
     def same_people(self, who: pd.Series) -> pd.Series:
         """These subjects, and every other scan of the same people."""
         people = self.people
