@@ -264,3 +264,10 @@ def test_a_warning_follows_its_subject_without_naming_the_withdrawn():
     data = table(20).assign(status=["warning"] + ["ok"] * 19, message=["It is the same scan as s1."] + [""] * 19)
     messages = ask(data, ["s1"]).subjects["message"]
     assert list(messages) == ["It is the same scan as a withdrawn subject."] + [""] * 18
+
+
+def test_a_feature_that_orders_the_times_perfectly_is_scored():
+    days = np.array([1200, 365, 2100, 800, 1500, 90, 400, 1830, 77, 1100, 650, 3000])
+    data = pd.DataFrame({"lv_ef_pct": 30 + days / 100, "days": days, "mi": [0, 1] * 6})
+    result = ask(data, time="days", event="mi", folds=2, methods="lv-ef")
+    assert result.scores["c_index"][0] > 0.8 and result.hazards["hazard_ratio_high"][0] > 1

@@ -14,6 +14,7 @@ _UNUSED = 0.03
 """A component of the code whose SD is under this share of the widest one's is noise."""
 FREE = 1e-6
 """The ridge of a coefficient with no prior. It keeps collinear columns from breaking the fit."""
+_WIDEST_SCORES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +77,17 @@ def _most_probable(model: Any, ridge: float) -> np.ndarray:
     from scipy.optimize import minimize
 
     count = model.exog.shape[1]
+
+    def loss(beta: np.ndarray) -> float:
+        # A feature that puts the subjects in perfect order has no best coefficient, and the search would overflow.
+        return np.inf if np.ptp(model.exog @ beta) > _WIDEST_SCORES else ridge * beta @ beta / 2 - model.loglike(beta)
+
     with np.errstate(all="ignore"):
         return minimize(
-            lambda beta: ridge * beta @ beta / 2 - model.loglike(beta),
+            loss,
             np.zeros(count),
-            jac=lambda beta: ridge * beta - model.score(beta),
-            hess=lambda beta: ridge * np.eye(count) - model.hessian(beta),
+            jac=lambda beta: ridge * beta - np.nan_to_num(model.score(beta), posinf=0, neginf=0),
+            hess=lambda beta: ridge * np.eye(count) - np.nan_to_num(model.hessian(beta), posinf=0, neginf=0),
             method="trust-exact",
         ).x
 
