@@ -57,7 +57,7 @@ class UserTable:
     def read(self, columns: Sequence[str], keep: Callable[[str], bool] | None = None) -> pd.DataFrame:
         """These columns as trimmed text, without the rows that are empty in all of them or that repeat the header.
 
-        Points that the file shows to part thousands are taken out.
+        Numbers such as 1.200 and 1,200 are respelled where the rest of the file shows what they mean.
         `keep` picks rows by their first cell as they stream past, so that memory follows what is wanted.
         """
         columns, parts = list(dict.fromkeys(columns)), []
@@ -71,8 +71,8 @@ class UserTable:
         frame = table.to_pandas(types_mapper=pd.ArrowDtype)
         frame = frame[(frame != "").any(axis=1) & (frame != columns).any(axis=1)].reset_index(drop=True)
         for name in columns:
-            if self._text and squeeze(name) not in SUBJECT_NAMES and self._text.parts_thousands(frame[name]):
-                frame[name] = frame[name].str.replace(".", "", regex=False)
+            if self._text and squeeze(name) not in SUBJECT_NAMES:
+                frame[name] = self._text.settled(frame[name])
         return frame
 
 
@@ -215,11 +215,17 @@ class Delimited:
         """The decimal marks that the file is seen to use."""
         return decimal_marks(cell for row, _ in self.head(_SAMPLE_ROWS) for cell in row)
 
-    def parts_thousands(self, cells: pd.Series) -> bool:
-        """Whether the rest of the file shows that 1.200 in this column is 1200. Semicolons go with decimal commas."""
-        if self.separator == "," or not may_be_thousands(cells) or "." in self.marks:
-            return False
-        return "," in self.marks or (self.separator == ";" and looks_like_thousands(cells))
+    def settled(self, cells: pd.Series) -> pd.Series:
+        """The column, with 1200 for 1.200 and 1.200 for 1,200 if the file's decimal mark is a comma."""
+        if self.separator == ",":
+            return cells
+        if may_be_thousands(cells):
+            # Semicolons go with decimal commas, but some write them with points.
+            odd = self.separator == ";" and not self.marks and looks_like_thousands(cells)
+            return cells.str.replace(".", "", regex=False) if odd or self.marks == {","} else cells
+        pointed = cells.str.replace(",", ".", regex=False)
+        unclear = may_be_thousands(pointed) and not cells.str.contains(r"\d\.").any()
+        return pointed if unclear and self.marks == {","} else cells
 
     def stream(self, skip: int, width: int, wanted: list[int]) -> Iterator[pa.Table]:
         """Some columns of the rows after the first `skip` lines. Short rows are padded, and come last."""
