@@ -101,6 +101,11 @@ def test_a_histogram_does_not_leave_over_a_few():
     assert list(histograms("", "", values, True).data["subjects"]) == [20]
 
 
+def test_a_cohort_in_which_all_failed_shares_no_name(make_cohort, tmp_path):
+    make_cohort(tmp_path / "study", ["a-broken", "b-broken"])
+    assert "-broken" not in write_report(tmp_path / "study", tmp_path / "report.html", shareable=True).read_text()
+
+
 def test_a_cohort_is_counted_by_its_people(make_cohort, tmp_path):
     scans = [f"100000{person}_20209_{visit}_0" for person in range(4) for visit in (2, 3)]
     cohort = make_cohort(tmp_path / "study", [*scans, "a-broken"], ("lv_endo", "lv_epi"))

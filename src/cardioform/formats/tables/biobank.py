@@ -122,7 +122,8 @@ def _without_counts(cells: pd.DataFrame, field: int) -> pd.DataFrame:
 def _visits(scans: pd.DataFrame, days: pd.DataFrame, columns: dict[str, int]) -> np.ndarray:
     """Each scan's instance: by its name; else by its date; else the participant's only imaging visit."""
     imaging = {name: instance for name, instance in columns.items() if instance >= IMAGING_VISIT}
-    scanned = dates(scans[["study_date"]])["study_date"]
+    named = [visit(name) for name in scans["name"]]
+    scanned = dates(scans["study_date"].where(pd.isna(named), "").to_frame())["study_date"]
     # An export with one instance does not show who came again.
     only_visit = (days[list(imaging)].notna().sum(axis=1) == 1) & (len(set(imaging.values())) > 1)
     visits = pd.Series(_UNKNOWN, scans.index)
@@ -130,7 +131,7 @@ def _visits(scans: pd.DataFrame, days: pd.DataFrame, columns: dict[str, int]) ->
         near = (days[name] - scanned).abs() <= pd.Timedelta(days=_VISIT_DAYS)
         visits = visits.mask(near | (scanned.isna() & only_visit & days[name].notna()), instance)
     visits = visits.where(scans["keyed"], IMAGING_VISIT)
-    return np.array([visit(name) or found for name, found in zip(scans["name"], visits, strict=True)])
+    return np.array([own or found for own, found in zip(named, visits, strict=True)])
 
 
 @cache

@@ -65,7 +65,6 @@ def typed(cells: pd.Series) -> pd.Series:
 
 def may_be_thousands(cells: pd.Series) -> bool:
     """Whether a column of text has numbers such as 1.200, and beside them only whole numbers."""
-
     # Most columns are ruled out by a glance, which spares reading them twice.
     if not all(re.fullmatch(_POINTED, str(cell)) for cell in cells.iloc[:20] if re.search(r"\d\.\d", str(cell))):
         return False

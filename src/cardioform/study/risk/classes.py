@@ -18,7 +18,7 @@ _NO_ANSWER = re.compile(
     r"|not(yet)?(done|performed|assessed|assessable|applicable|tested|determined|evaluated|reported|stated|sure)"
 )
 _CONTROLS = re.compile(
-    r"0|no|none|neg(ative)?|absent|(healthy)?(controls?|volunteers?)|ctrl|healthy|normal|nor|censored"
+    r"0|no|none|neg(ative)?|absent|(healthy)?(controls?|volunteers?)|ctrl|healthy|normal|nor|censored|alive"
 )
 _DIAGNOSES = {"minf", "dcm", "hcm", "rv", "arv", "arvc", "hhd", "ihd", "lvnc", "ahs"}
 """Those of ACDC and M&Ms."""
