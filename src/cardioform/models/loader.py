@@ -2,14 +2,16 @@
 
 import importlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cardioform.anatomy.phases import Phase
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
-from cardioform.formats.folders.model import StoredModel, read_model
+from cardioform.formats.folders.model import BUNDLED, StoredModel, model_folder, read_model
 
 if TYPE_CHECKING:
     from cardioform.shape.point_vae import PointVAE
@@ -59,7 +61,7 @@ def shared_network(stored: StoredModel, device: str | None) -> Any:
     return network.fused() if stored.kind == "segmenter" else network
 
 
-def load_vae(model: ShapeModel = "vae", device: str | None = None) -> "PointVAE":
+def load_vae(model: ShapeModel = "bundled:vae", device: str | None = None) -> "PointVAE":
     """The network of a shape `model` (as for `stored_vae`) on a `device`, to give `encode` and `decode`."""
     return load_network(stored_vae(model), device)
 
@@ -70,12 +72,25 @@ def store_vae(network: "PointVAE", **details: Any) -> StoredModel:
     return StoredModel("vae", asdict(network.config), to_arrays(network), **details)
 
 
-def model_for(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel:
-    """The model, refused if it needs what the cohort's hearts lack. With no ES, `vae` means the bundled ED model."""
-    phases, surfaces = cohort.layout()
-    present = {*surfaces, *(name for phase in phases for name in phase.names)}
-    stored = stored_vae("vae-ed" if model == "vae" and "ES" not in present else model)
-    if missing := {*stored.architecture["phases"], *stored.architecture["surfaces"]} - present:
+def is_default(model: ShapeModel) -> bool:
+    """Whether it names the bundled `vae`, for which `vae-ed` stands in where there is no ES."""
+    return isinstance(model, str) and model_folder(model) == BUNDLED / "vae"
+
+
+def unmet_needs(model: StoredModel, phases: Sequence[str], surfaces: Sequence[str]) -> set[str]:
+    """The phases and surfaces of a shape model that are not among these."""
+    present = {*surfaces, *(name for phase in phases for name in Phase.of(phase).names)}
+    return {*model.architecture["phases"], *model.architecture["surfaces"]} - present
+
+
+def model_for(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel:
+    """The model, refused if it needs what the cohort's hearts lack.
+
+    The default must suit most hearts, and with no ES it means the bundled ED model. Another need only suit one.
+    """
+    (phases, surfaces), default = cohort.layout(), is_default(model)
+    stored = stored_vae("bundled:vae-ed" if default and not any("ES" in phase.names for phase in phases) else model)
+    if (missing := unmet_needs(stored, phases, surfaces)) and (default or not _suits_any(stored, cohort)):
         raise CardioformError(
             f"The shape model needs {', '.join(sorted(missing))}, which these hearts lack. "
             "Train one on them with `cardioform train vae`, and give it as --model."
@@ -83,12 +98,20 @@ def model_for(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel:
     return stored
 
 
-def suited_model(cohort: Cohort, model: ShapeModel = "vae") -> StoredModel | None:
+def _suits_any(model: StoredModel, cohort: Cohort) -> bool:
+    for subject in cohort.subjects:
+        with suppress(CardioformError):
+            cohort.heart(subject).select(model.architecture["phases"], model.architecture["surfaces"])
+            return True
+    return False
+
+
+def suited_model(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel | None:
     """`model_for`, or None where the default model does not suit these hearts."""
     try:
         return model_for(cohort, model)
     except CardioformError:
-        if model != "vae":
+        if not is_default(model):
             raise
         return None
 
@@ -101,5 +124,5 @@ def stored_segmenters(models: Sequence[Path | str] = ()) -> dict[str, StoredMode
         for view in ("2ch", "4ch") if trained_for == "la" else (trained_for,):
             if given.setdefault(view, stored) is not stored:
                 raise CardioformError(f"Two of the segmenters are for the {view} view. Give one.")
-    bundled = {name: read_model(name, "segmenter") for name in set(_BUNDLED_SEGMENTERS.values())}
+    bundled = {name: read_model(f"bundled:{name}", "segmenter") for name in set(_BUNDLED_SEGMENTERS.values())}
     return {view: given.get(view, bundled[name]) for view, name in _BUNDLED_SEGMENTERS.items()}

@@ -26,6 +26,7 @@ from cardioform.meshing.wall import RV_WALL_MM
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import open_cohort, run_stage
 from cardioform.runner.tasks import Result, Task, heart_tasks
+from cardioform.study.carried import warnings_of, with_warnings
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +45,10 @@ class Case:
     body: dict[str, float]
     """The height and weight that the input gave."""
 
-    def torso(self) -> tuple[Torso, list[str]]:
-        """The subject's torso, and any warnings."""
+    def torso(self, space: str | None = "RAS") -> tuple[Torso, list[str]]:
+        """The subject's torso in the `space` of its source coordinates, and any warnings."""
         wrong = [name for name, value in self.body.items() if not _BODY[name][0] <= value <= _BODY[name][1]]
-        torso = self.setup.torso(**{name: value for name, value in self.body.items() if name not in wrong})
+        torso = self.setup.torso(space, **{name: value for name, value in self.body.items() if name not in wrong})
         unused = wrong if torso.label == "default torso" else []
         return torso, [f"A {name} of {self.body[name]:g} is not plausible, so it was not used." for name in unused]
 
@@ -118,9 +119,9 @@ def mesh_cohort(
     tasks, described = cases(heart_tasks(cohort), cohort.table, load_settings(settings), execution.exclude)
     recorded = {"size_mm": size_mm, "phase": phase, "format": file_format} | provenance(cohort.settings)
     work = partial(_mesh_subject, size_mm=size_mm, phase=phase, file_format=file_format)
-    return run_stage(
-        work, tasks, Path(out), "meshes", recorded | (described if file_format == "carp" else {}), execution
-    )
+    recorded |= described if file_format == "carp" else {}
+    revise = partial(with_warnings, earlier=warnings_of(cohort.table, execution.exclude))
+    return run_stage(work, tasks, Path(out), "meshes", recorded, execution, revise=revise)
 
 
 def fit_to_memory(cohort: Cohort, size_mm: float, execution: Execution) -> Execution:
