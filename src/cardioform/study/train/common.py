@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import shutil
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -25,6 +26,9 @@ from cardioform.runner.outputs import claim, locked, require_overwrite
 log = logging.getLogger(__name__)
 
 
+_CHECKPOINT, _UNFINISHED = "checkpoint.safetensors", "unfinished"
+
+
 def train_into(
     out: Path,
     kind: str,
@@ -38,37 +42,62 @@ def train_into(
 
     `settings` must identify the training, its data included (by a hash): the same settings resume or return the
     finished model, and others need `overwrite`. They are stored, so they hold no path and no subject's name.
+    A model in `out` is replaced only by a finished one, which until then lies in `out/unfinished`.
     """
     settings = json.loads(json.dumps(settings))
-    checkpoint = out / "checkpoint.safetensors"
     earlier = claim(out, "model", "training", inputs=[start])
     with locked(out):
-        same = earlier is not None and earlier.get("kind") == kind and earlier["training"].get("settings") == settings
-        if earlier and not same:
+        folder = out
+        if earlier and not _same(earlier, kind, settings):
             require_overwrite(out, "a model trained otherwise", execution.overwrite)
-        if earlier and same and earlier["training"].get("finished"):
-            log.info("%s is already trained.", out)
-            return read_model(out, kind)
-        if not same:
-            checkpoint.unlink(missing_ok=True)
-            write_manifest(out, "model", {"kind": kind, "training": {"settings": settings}})
-
-        def save(state: State) -> None:
-            with atomic(checkpoint) as partial:
-                partial.write_bytes(safetensors.torch.save(state))
-
-        def progress(done: int, total: int, loss: float, best: float) -> None:
-            remark = f"loss {loss:.3f}" + (f", validation {best:.3f}" if math.isfinite(best) else "")
-            execution.progress(f"Training the {kind}", done, total, remark)
-
-        model, finished = fit(Hooks(_resumed(checkpoint), save, progress, max_minutes))
-        model.training.update(settings=settings, finished=finished)
-        write_model(model, out)
-        if finished:
-            checkpoint.unlink(missing_ok=True)
-        else:
-            log.warning("The time ran out. %s holds the best model so far; the same command goes on from here.", out)
+            folder = out / _UNFINISHED if (out / "weights.safetensors").exists() else out
+        model = _train(folder, kind, settings, fit, execution, max_minutes)
+        if not model.training["finished"]:
+            log.warning("The time ran out. %s holds the best model so far; the same command goes on from here.", folder)
+            if folder != out:
+                log.warning("Until then, %s keeps its earlier model.", out)
+        elif folder != out:
+            (out / _CHECKPOINT).unlink(missing_ok=True)
+            write_model(model, out)
+            shutil.rmtree(folder)
         return model
+
+
+def _same(manifest: dict[str, Any], kind: str, settings: dict[str, Any]) -> bool:
+    return manifest.get("kind") == kind and manifest["training"].get("settings") == settings
+
+
+def _train(
+    folder: Path,
+    kind: str,
+    settings: dict[str, Any],
+    fit: Callable[[Hooks], tuple[StoredModel, bool]],
+    execution: Execution,
+    max_minutes: float | None,
+) -> StoredModel:
+    """Go on with the training in `folder` if it is this one, and otherwise start there afresh."""
+    checkpoint, earlier = folder / _CHECKPOINT, claim(folder, "model", "training")
+    if not (earlier and _same(earlier, kind, settings)):
+        checkpoint.unlink(missing_ok=True)
+        write_manifest(folder, "model", {"kind": kind, "training": {"settings": settings}})
+    elif earlier["training"].get("finished"):
+        log.info("%s is already trained.", folder)
+        return read_model(folder, kind)
+
+    def save(state: State) -> None:
+        with atomic(checkpoint) as partial:
+            partial.write_bytes(safetensors.torch.save(state))
+
+    def progress(done: int, total: int, loss: float, best: float) -> None:
+        remark = f"loss {loss:.3f}" + (f", validation {best:.3f}" if math.isfinite(best) else "")
+        execution.progress(f"Training the {kind}", done, total, remark)
+
+    model, finished = fit(Hooks(_resumed(checkpoint), save, progress, max_minutes))
+    model.training.update(settings=settings, finished=finished)
+    write_model(model, folder)
+    if finished:
+        checkpoint.unlink(missing_ok=True)
+    return model
 
 
 def _resumed(checkpoint: Path) -> State | None:
