@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import pkgutil
 import sys
 from typing import Annotated
@@ -32,8 +33,16 @@ def _options(
     """Options that come before the command."""
 
 
+def _restart_in_utf8() -> None:
+    """In the plain C locale, Python can name a file with an accent only if it starts in UTF-8 mode."""
+    if sys.getfilesystemencoding() == "ascii":
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 if all is done, 1 if some subjects failed, and 2 for a wrong call or nothing usable."""
+    if arguments is None:
+        _restart_in_utf8()
     collect_seldom()
     tally.set(Tally())
     with show_messages():

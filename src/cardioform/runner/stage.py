@@ -25,7 +25,7 @@ from cardioform.runner.dispatch import dispatch
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim, locked
 from cardioform.runner.resume import Ledger, clear_outdated, write_subjects
-from cardioform.runner.tasks import Payload, Task, Work, failure
+from cardioform.runner.tasks import Payload, Task, Work, check_spelling, failure
 
 MOST_SUBJECTS = 1_000_000
 _LONGEST_NAME_BYTES = 200
@@ -97,6 +97,7 @@ def _check_names(subjects: list[str]) -> None:
     for subject in subjects:
         if _UNFIT_NAME.search(subject) or len(subject.encode()) > _LONGEST_NAME_BYTES:
             raise CardioformError(f"The subject name {subject!r} cannot name a file. Rename that subject.")
+    check_spelling(subjects)
     name, count = Counter(subject.casefold() for subject in subjects).most_common(1)[0]
     if count > 1:
         raise CardioformError(f"{count} inputs have the subject name {name!r}. Give each its own name.")

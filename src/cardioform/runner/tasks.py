@@ -3,9 +3,11 @@
 import dataclasses
 import json
 import logging
+import os
 import re
+import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -44,8 +46,21 @@ class Result:
 Work = Callable[[Task[Payload], Path], Result]
 
 
+def check_spelling(subjects: Iterable[str]) -> None:
+    """Refuse a name that no file can have in this locale."""
+    for subject in subjects:
+        try:
+            os.fsencode(subject)
+        except UnicodeEncodeError as error:
+            raise CardioformError(
+                f"The subject name {subject!a} cannot name a file in the encoding {sys.getfilesystemencoding()}. "
+                "Set the environment variable PYTHONUTF8=1."
+            ) from error
+
+
 def heart_tasks(cohort: Cohort) -> list[Task[Path]]:
     """A task for each usable subject, whose payload is the path to give `read_heart`."""
+    check_spelling(cohort.subjects)
     paths = {subject: heart_path(cohort.folder, subject) for subject in cohort.subjects}
     return [Task(subject, fingerprint([path]), path) for subject, path in paths.items()]
 
