@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from cardioform.errors import CardioformError
-from cardioform.runner import dispatch
 
 pytest.importorskip("distributed")
 SUBJECTS = "abcdefghijklmnop"
@@ -40,7 +39,7 @@ def cluster(tmp_path, until):
             process.wait()
 
 
-def test_a_cluster_gives_the_same_files_though_a_worker_is_killed_midway(stage, cluster, tmp_path, contents, until):
+def test_a_cluster_gives_the_same_files_though_a_worker_is_killed_midway(stage, cluster, tmp_path, contents, until, caplog):
     import distributed
 
     address, (scheduler, victim, _) = cluster
@@ -51,6 +50,7 @@ def test_a_cluster_gives_the_same_files_though_a_worker_is_killed_midway(stage, 
         until(lambda: running.done() or [parent for *_, parent in stage.begun()].count(victim.pid) == 2)
         victim.kill()
         assert set(running.result(120)["status"]) == {"ok"}
+    assert "This cluster has no TLS" in caplog.text
     parents = {parent for *_, parent in stage.begun()}
     assert len(parents) == 2 and victim.pid in parents and os.getpid() not in parents
     assert len(stage.begun()) > len(SUBJECTS), "what the killed worker held was done again"
@@ -70,7 +70,7 @@ def test_a_cluster_gives_the_same_files_though_a_worker_is_killed_midway(stage, 
 
 
 def test_an_address_with_no_scheduler_is_named(stage, monkeypatch):
-    monkeypatch.setattr(dispatch, "_CONNECT_S", 0.3)
+    monkeypatch.setattr("cardioform.runner.cluster._CONNECT_S", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(CardioformError, match=r"No Dask scheduler answers at 127\.0\.0\.1"):

@@ -67,7 +67,7 @@ def _execution(
 
 _RUNNING = {
     "jobs": option(int | None, "Running", "Worker processes.", min=1, show_default="every core"),
-    "scheduler": option(str | None, "Running", "Run on the Dask cluster with this scheduler.", metavar="ADDRESS"),
+    "scheduler": option(str | None, "Running", "Run on the Dask cluster with this folder or address.", metavar="FOLDER"),
     "device": option(str | None, "Running", "cpu, cuda, cuda:1 and so on.", show_default="the best present"),
     "exclude": option(Path | None, "Running", "A file that lists withdrawn subjects.", exists=True, dir_okay=False),
     "overwrite": option(bool, "Running", "Replace finished work that had other settings or subjects.", "--overwrite"),

@@ -15,6 +15,7 @@ import joblib
 import psutil
 
 from cardioform.errors import CardioformError
+from cardioform.runner.cluster import connect
 from cardioform.runner.execution import Execution, one_thread
 from cardioform.runner.tasks import Attempt, Task, Work, attempt_subject, failure
 from cardioform.runner.worker import Job, attempt_apart, idle_workers, stop_workers
@@ -29,7 +30,6 @@ _WORTH_WORKERS_S = 7
 _BYTES_A_WORKER = 10**9
 _IN_FLIGHT = 4000
 """The most tasks that a Dask scheduler holds at once."""
-_CONNECT_S = 20
 
 
 def dispatch(work: Work, tasks: Sequence[Task], staging: Path, execution: Execution) -> Generator[Attempt, None, None]:
@@ -90,18 +90,10 @@ def _in_workers(job: Job, left: deque[Task], jobs: int) -> Iterator[Attempt]:
         stop_workers(job.staging)
 
 
-def _on_cluster(job: Job, left: deque[Task], address: str) -> Iterator[Attempt]:
-    try:
-        import distributed
-    except ImportError as error:
-        raise CardioformError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from error
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise CardioformError(
-            f"No Dask scheduler answers at {address}. Check the address, and that it runs."
-        ) from error
-    with client:
+def _on_cluster(job: Job, left: deque[Task], scheduler: str) -> Iterator[Attempt]:
+    with connect(scheduler) as client:
+        from distributed import KilledWorker
+
         if not client.nthreads():
             log.info("Waiting for the cluster's first worker.")
         # A computed value, unlike a scattered one, outlives the worker that holds it.
@@ -114,7 +106,7 @@ def _on_cluster(job: Job, left: deque[Task], address: str) -> Iterator[Attempt]:
                     raise CardioformError("The cluster went away. The same command goes on from here.")
                 try:
                     yield future.result()
-                except distributed.KilledWorker:
+                except KilledWorker:
                     yield failure(task, "Each Dask worker that took it up was lost. Run the command again.")
         finally:
             shutil.rmtree(job.staging, ignore_errors=True)

@@ -32,7 +32,7 @@ class Execution:
 
     Attributes:
         jobs: Worker processes. 1 works in this process, and None uses every core where that repays their start.
-        scheduler: The address of a Dask scheduler, to work on its cluster.
+        scheduler: The folder of a `cardioform cluster`, or the address of a Dask scheduler, to work there.
         overwrite: Replace finished work that had other settings or subjects.
         exclude: Withdrawn subjects, under any spelling.
         device: `cpu`, `cuda`, `cuda:1` and so on. None takes the best present.
