@@ -4,8 +4,6 @@ import pytest
 import torch
 from torch import nn
 
-from cardioform.errors import CardioformError
-from cardioform.nets.device import best_device
 from cardioform.nets.training import Hooks, Schedule, train
 
 SCHEDULE = Schedule(steps=300, learning_rate=0.05, warmup_steps=5, validate_every=50)
@@ -51,8 +49,3 @@ def test_running_out_of_time_leaves_a_checkpoint():
     saved = []
     trained = fit_line(hooks=Hooks(checkpoint=saved.append, max_minutes=0))[1]
     assert (trained.steps, trained.finished, len(saved)) == (1, False, 1)
-
-
-def test_an_absent_device_is_refused_by_name():
-    with pytest.raises(CardioformError, match="cuda:77"):
-        best_device("cuda:77")

@@ -77,7 +77,8 @@ class ShellDecoder(nn.Module):
         shells = self.shells(codes).float()
         rng = np.random.default_rng(int(torch.randint(2**31, ())) if self.training else 0)
         picks = [sample_weights(s, count or RINGS * SPOKES, rng) for s in shells.detach().flatten(0, 1).cpu().numpy()]
-        corners, weights = (torch.from_numpy(np.stack(part)).to(codes.device) for part in zip(*picks, strict=True))
+        corners, weights = (torch.from_numpy(np.stack(part)) for part in zip(*picks, strict=True))
+        corners, weights = corners.to(codes.device), weights.float().to(codes.device)  # MPS has no float64
         coarse = shells.flatten(2, 3)
         triangles = coarse.flatten(0, 1).take_along_dim(corners.flatten(1)[..., None], dim=1).unflatten(1, (-1, 3))
-        return coarse, (triangles * weights.float()[..., None]).sum(dim=2).unflatten(0, coarse.shape[:2])
+        return coarse, (triangles * weights[..., None]).sum(dim=2).unflatten(0, coarse.shape[:2])

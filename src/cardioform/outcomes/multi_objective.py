@@ -162,7 +162,7 @@ class Branches(nn.Module):
         codes, inputs = (torch.tensor(array, device=self.centre.device) for array in arrays)
         codes = self.code(codes, inputs)
         scores = self(codes, inputs) * self.calibration[0] + self.calibration[1]
-        return codes.cpu().numpy(), scores.double().cpu().numpy()
+        return codes.cpu().numpy(), scores.cpu().numpy().astype(float)
 
     def score(self, features: pd.DataFrame) -> np.ndarray:
         return self.read(features)[1]

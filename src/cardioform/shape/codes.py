@@ -67,34 +67,35 @@ def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: Shells | 
     return code
 
 
+@torch.no_grad()
 def decode(model: PointVAE, code: np.ndarray, count: int = POINTS) -> Heart:
     """The heart of a `code` (latent,), by a `model` from `load_vae`.
 
-    It has `count` points a surface, or as many as the papers' decoder makes.
+    It has `count` points a surface, or the very points that the papers' decoder makes.
     """
-    return decode_with_shells(model, code, count)[0]
-
-
-@torch.no_grad()
-def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -> tuple[Heart, Shells | None]:
-    """`decode`, and the heart's shells if the decoder made them on the way."""
     config = model.config
     if isinstance(model.decoder, ShellDecoder):
-        shells = decode_shells(model, code)
-        return heart_from_shells(shells, np.random.default_rng(0), count), shells
+        return decode_with_shells(model, code, count)[0]
     dense = model.decoder(_batch(model, code))[1][0].unflatten(0, (len(config.phases), -1))
-    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4)), None
+    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4))
+
+
+def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -> tuple[Heart, Shells]:
+    """A heart to measure and mesh, whose points lie on `decode_shells`, and those shells."""
+    shells = decode_shells(model, code)
+    return heart_from_shells(shells, np.random.default_rng(0), count), shells
 
 
 @torch.no_grad()
 def decode_shells(model: PointVAE, code: np.ndarray) -> Shells:
+    """The surfaces of a code, parted where they touch. Those of the papers' decoder are fitted to its points."""
     config = model.config
     if isinstance(model.decoder, ShellDecoder):
-        vertices = (
-            model.decoder.shells(_batch(model, code)).cpu().numpy().reshape(len(config.phases), -1, RINGS, SPOKES, 3)
-        )
-        return with_events(separate(Shells(vertices, config.phases, config.surfaces), unfold=True))
-    return with_events(fit_shells(decode(model, code)))
+        vertices = model.decoder.shells(_batch(model, code)).cpu().numpy()
+        shells = Shells(vertices.reshape(len(config.phases), -1, RINGS, SPOKES, 3), config.phases, config.surfaces)
+    else:
+        shells = fit_shells(decode(model, code))
+    return with_events(separate(shells, unfold=True))
 
 
 def with_events(shells: Shells) -> Shells:

@@ -33,26 +33,31 @@ _TRAITS = {
 def standardise(model: PointVAE, codes: Tensor) -> Tensor:
     """Each component's SD among the training hearts, given their codes.
 
-    A shell decoder's axes are first turned and scaled, so that those codes are uncorrelated with mean 0 and SD 1, and
-    so that the components move the surfaces in independent ways. The papers' decoder keeps its axes.
+    The axes are first turned and scaled, so that those codes are uncorrelated with mean 0 and SD 1, and so that the
+    components move the surfaces in independent ways. The `paper` preset keeps its axes.
     """
     latent, identity = codes.shape[1], torch.eye(codes.shape[1], device=codes.device)
-    if not isinstance(model.decoder, ShellDecoder):
+    if not (model.config.decoder.modes or model.config.decoder.rank):
         return codes.std(dim=0)
     # A few hearts cannot span the space, so their covariance leans on that of the synthetic ones, which is near 1.
     trust = len(codes) / (len(codes) + latent / 4)
     centre, root = codes.mean(dim=0), torch.linalg.cholesky(trust * codes.T.cov() + (1 - trust) * identity).T
-    middle = model.decoder.shells(centre[None])[0].cpu().numpy()
-    moves = (model.decoder.shells(centre + root) - model.decoder.shells(centre - root)).cpu()
-    outward = (
-        (moves * torch.from_numpy(normals(middle) * np.sqrt(vertex_areas(middle))[..., None]).float())
-        .sum(-1)
-        .flatten(1)
-    )
+    outward = _outward_moves(model.decoder, centre, root)
     turn = torch.linalg.eigh(outward @ outward.T)[1].flip(1).T
     turn = turn * torch.where((turn @ outward).sum(dim=1, keepdim=True) < 0, -1, 1)  # positive is mostly outward
     model.rebase(centre, turn.to(root) @ root)
     return torch.ones(latent)
+
+
+def _outward_moves(decoder: Any, centre: Tensor, steps: Tensor) -> Tensor:
+    """How far each of the `steps` about the `centre` moves each point along its normal, by area: (step, point)."""
+    if isinstance(decoder, ShellDecoder):
+        middle, points = decoder.shells(centre[None])[0].cpu().numpy(), decoder.shells
+        outward = torch.from_numpy(normals(middle) * np.sqrt(vertex_areas(middle))[..., None]).float()
+    else:
+        outward, points = torch.linalg.cross(*decoder.planes.cpu().unbind(dim=2)), decoder.coarse_points
+        outward = outward / (outward.norm(dim=-1, keepdim=True).sqrt() + 1e-12)
+    return ((points(centre + steps) - points(centre - steps)).cpu() * outward).sum(-1).flatten(1)
 
 
 def describe(model: PointVAE, spread: np.ndarray) -> list[dict[str, Any]]:

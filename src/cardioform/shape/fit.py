@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from cardioform.nets.training import Hooks, Trained, train
+from cardioform.shape.augmented import AugmentedObjective
 from cardioform.shape.components import describe, standardise
 from cardioform.shape.objectives import GuidedObjective, PaperObjective
-from cardioform.shape.point_vae import PointVAE
+from cardioform.shape.point_vae import PointVAE, VAEConfig
 from cardioform.shape.presets import Preset
 
 _MOST_SCORED = 200
@@ -25,13 +26,20 @@ class Split:
     test: np.ndarray
 
 
+def objective_for(architecture: VAEConfig) -> type[PaperObjective]:
+    """Each kind of decoder is trained in its own way."""
+    if architecture.decoder.modes:
+        return GuidedObjective
+    return AugmentedObjective if architecture.decoder.rank else PaperObjective
+
+
 def fit_vae(
     hearts: Split, preset: Preset, device: torch.device, start: PointVAE | None = None, hooks: Hooks | None = None
 ) -> tuple[PointVAE, Trained, dict[str, Any]]:
     """Train from scratch, or on from `start`. Also gives the scores to store with the model."""
     torch.manual_seed(preset.schedule.seed)
     model = (start or PointVAE(preset.architecture)).to(device)
-    objective = (PaperObjective if model.guide is None else GuidedObjective)(model, hearts.training, preset)
+    objective = objective_for(model.config)(model, hearts.training, preset)
     if start is None and not (hooks and hooks.resume):
         objective.start(np.random.default_rng(preset.schedule.seed))
     validate = (lambda: objective.error_mm(hearts.validation[:_MOST_SCORED])) if len(hearts.validation) else None

@@ -29,6 +29,10 @@ def training_population(shells: np.ndarray, surfaces: tuple[str, ...]) -> Popula
     return Population(shells, surfaces, strength=1.3, recombined_share=0.8)
 
 
+def pca_hearts(population: Population, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    return (population.draw(rng) for _ in range(PCA_HEARTS))
+
+
 class PaperObjective:
     """Coarse and dense Chamfer distance plus beta times KL, on the hearts as they are."""
 
@@ -47,6 +51,11 @@ class PaperObjective:
 
     def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
         return torch.from_numpy(sample(shells, self.model.config.input_points, rng)).flatten(1, 2).to(self.device)
+
+    def few_of_many(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """`clouds` as a random few of many even points, which is what a narrow encoder is given in use."""
+        count = self.model.config.input_points
+        return torch.from_numpy(sample(shells, 4 * count, rng)[..., :count, :]).flatten(1, 2).to(self.device)
 
     @cached_property
     def _resident(self) -> Tensor | None:
@@ -107,14 +116,12 @@ class GuidedObjective(PaperObjective):
     def start(self, rng: np.random.Generator) -> None:
         """Start at the PCA of the population."""
         self.model.cpu()
-        self.decoder.start_from(torch.from_numpy(np.stack([self.population.draw(rng) for _ in range(PCA_HEARTS)])))
+        self.decoder.start_from(torch.from_numpy(np.stack(list(pca_hearts(self.population, rng)))))
         self.model.encoder.reference.copy_(self.clouds(self.decoder.mean.numpy()[None, None], rng))
         self.model.to(self.device)
 
     def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
-        # A random few of many even points, as the encoder will be given in use.
-        count = self.model.config.input_points
-        return torch.from_numpy(sample(shells, 4 * count, rng)[..., :count, :]).flatten(1, 2).to(self.device)
+        return self.few_of_many(shells, rng)
 
     def batch(self, rng: np.random.Generator) -> Any:
         shells = np.stack([self.population.draw(rng) for _ in range(self.preset.batch)])

@@ -5,6 +5,7 @@ virtual heart synthesis", sections 2.4 and 2.5, whose equations are numbered her
 `ShellDecoder` in place of the paper's `FoldingDecoder`.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -14,11 +15,13 @@ from torch import Tensor, nn
 
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.phases import PHASES
-from cardioform.nets.chamfer import chamfer, has_kernel
-from cardioform.nets.device import has_bfloat16
+from cardioform.nets.chamfer import chamfer, has_kernel, nearest_index, one_way
+from cardioform.nets.device import first_line, has_bfloat16
 from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.weights import mlp, rebase_layer
 from cardioform.shape.guide import Guide
+
+log = logging.getLogger(__name__)
 
 SCALE_MM = 40.0
 """Networks see millimetres divided by this, so that their inputs and outputs are near 1."""
@@ -27,6 +30,7 @@ PATCH = 4
 ALPHA = (0.01, 2.0)
 """The weight of the dense loss in equation 3, at the start of training and at its end."""
 _CPU_CHUNK = 2**18  # activations that stay in the cache
+_GPU_CHUNK = 2**28  # 1 GB of them
 _RUN = 32  # points whose maximum is taken in vector registers
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From clouds and alpha."""
@@ -98,7 +102,7 @@ class PointEncoder(nn.Module):
     def _winners(self, x: Tensor) -> Tensor:
         count = x.shape[1]
         x = torch.cat([x, x[:, -1:].expand(-1, -count % _RUN, -1)], dim=1)
-        chunk = x.shape[:2].numel() if x.is_cuda else _CPU_CHUNK // max(self.config.second) // _RUN * _RUN
+        chunk = _chunk(x) // max(self.config.second) // _RUN * _RUN
         winners = []
         for groups in x.split(max(1, chunk // x.shape[1])):
             local = [self.first(part) for part in groups.split(chunk, dim=1)]
@@ -107,6 +111,11 @@ class PointEncoder(nn.Module):
             second = _best([_run_max(self._second_block(part, bias)) for part in local], chunk)[1]
             winners.append(torch.cat([first, second], dim=1))
         return torch.cat(winners).clamp_max(count - 1)
+
+
+def _chunk(like: Tensor) -> int:
+    """How many activations of one layer are made at once, so that memory does not grow with the batch."""
+    return _CPU_CHUNK if like.is_cpu else _GPU_CHUNK
 
 
 def _run_max(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -131,6 +140,9 @@ class DecoderConfig:
     folding: tuple[int, ...] = (512, 512)
     modes: int = 0
     """Above 0, a `ShellDecoder` with this many modes takes the place of the papers' coarse points and folding."""
+    rank: int = 0
+    """Above 0, the coarse MLP narrows to this width before its last layer, and each patch is placed in a learnt plane
+    of its own before it is folded. A narrow folding network cannot work out by itself how the surface lies."""
 
 
 class FoldingDecoder(nn.Module):
@@ -141,7 +153,12 @@ class FoldingDecoder(nn.Module):
     def __init__(self, config: DecoderConfig, latent: int, clouds: int) -> None:
         super().__init__()
         self.shape = (clouds, config.coarse_points, 3)
-        self.coarse = mlp([latent, *config.hidden, clouds * config.coarse_points * 3])
+        outputs = clouds * config.coarse_points * 3
+        self.planes = nn.Parameter(torch.zeros(*self.shape[:2], 2, 3)) if config.rank else None
+        if config.rank:
+            self.coarse = mlp([latent, *config.hidden, config.rank], nn.SiLU).append(nn.Linear(config.rank, outputs))
+        else:
+            self.coarse = mlp([latent, *config.hidden, outputs])
         side = torch.linspace(-0.05, 0.05, PATCH)
         self.register_buffer("patch", torch.cartesian_prod(side, side), persistent=False)
         # The first layer over (code, coarse point, patch point) is a sum of three small products.
@@ -155,14 +172,37 @@ class FoldingDecoder(nn.Module):
 
     def forward(self, codes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor]:
         """There are always 16 dense points for each coarse one, whatever the `count`."""
-        coarse = self.coarse(codes).float().unflatten(1, self.shape)
-        by_code, by_point, by_patch = self.entry.weight.split([codes.shape[1], 3, 2], dim=1)
-        centres = nn.functional.linear(coarse, by_point, self.entry.bias) + (codes @ by_code.T)[:, None, None]
-        rows, patch = centres.flatten(0, 2), self.patch @ by_patch.T
-        chunks = rows.split(len(rows) if rows.is_cuda else 128)
+        coarse = self.coarse_points(codes)
+        return coarse, self.dense_points(codes, coarse)
+
+    def coarse_points(self, codes: Tensor) -> Tensor:
+        """(batch, cloud, m, 3), in millimetres."""
+        return self.coarse(codes).float().unflatten(1, self.shape) * SCALE_MM
+
+    def dense_points(self, codes: Tensor, coarse: Tensor) -> Tensor:
+        """(batch, cloud, 16 m, 3), in millimetres."""
+        rows, patch = self._centres(codes, coarse).flatten(0, 2), self.patch @ self.entry.weight[:, -2:].T
+        chunks = rows.split(max(128, _chunk(rows) // 2 // patch.numel()))
         offsets = torch.cat([self.fold((chunk[:, None] + patch).relu_()) for chunk in chunks])  # (rows, 16, 3)
-        dense = coarse[..., None, :] + offsets.float().unflatten(0, coarse.shape[:3])
-        return coarse * SCALE_MM, dense.flatten(2, 3) * SCALE_MM
+        offsets = offsets.float().unflatten(0, coarse.shape[:3])
+        if self.planes is not None:
+            offsets = offsets + self.patch @ self.planes
+        return (coarse[..., None, :] + offsets * SCALE_MM).flatten(2, 3)
+
+    def dense_points_at(self, codes: Tensor, coarse: Tensor, index: Tensor) -> Tensor:
+        """Only those of `dense_points` at `index` (batch, cloud, k)."""
+        owner, patch = index // PATCH**2, self.patch[index % PATCH**2]
+        centres = coarse.take_along_dim(owner[..., None], dim=2)
+        offsets = self.fold((self._centres(codes, centres) + patch @ self.entry.weight[:, -2:].T).relu_())
+        if self.planes is not None:
+            planes = self.planes.flatten(2)[None].take_along_dim(owner[..., None], dim=2)
+            offsets = offsets + patch[..., :1] * planes[..., :3] + patch[..., 1:] * planes[..., 3:]
+        return centres + offsets * SCALE_MM
+
+    def _centres(self, codes: Tensor, coarse: Tensor) -> Tensor:
+        """What the code and each coarse point add to the first folding layer."""
+        by_code, by_point, _ = self.entry.weight.split([codes.shape[1], 3, 2], dim=1)
+        return nn.functional.linear(coarse / SCALE_MM, by_point, self.entry.bias) + (codes @ by_code.T)[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -220,6 +260,23 @@ class PointVAE(nn.Module):
             return (1 + alpha) * chamfer(dense, clouds).sum(dim=1).mean()
         return (chamfer(coarse, clouds) + alpha * chamfer(dense, clouds)).sum(dim=1).mean()
 
+    def sampled_reconstruction_loss(self, codes: Tensor, clouds: Tensor, alpha: float, count: int) -> Tensor:
+        """An unbiased estimate of equation 3, for `clouds` whose points are in random order.
+
+        Each mean of equation 4 is taken over `count` points, but each minimum is still over the whole other cloud.
+        """
+        decoder = cast(FoldingDecoder, self.decoder)
+        coarse, some = decoder.coarse_points(codes), clouds[:, :, :count]
+        total = one_way(coarse, clouds) + one_way(some, coarse)
+        if alpha:
+            with torch.no_grad():
+                dense = decoder.dense_points(codes, coarse)
+            nearest = nearest_index(dense.flatten(0, 1), some.flatten(0, 1)).reshape(some.shape[:3])
+            drawn = torch.randint_like(nearest, dense.shape[2])
+            nearest, drawn = decoder.dense_points_at(codes, coarse, torch.cat([nearest, drawn], dim=2)).chunk(2, dim=2)
+            total = total + alpha * (one_way(drawn, clouds) + torch.linalg.vector_norm(nearest - some, dim=-1).mean(-1))
+        return total.sum(dim=1).mean() / 2
+
 
 def draw(mean: Tensor, log_variance: Tensor) -> Tensor:
     """The reparameterisation trick."""
@@ -255,5 +312,9 @@ def paper_loss(model: PointVAE, beta: float, example: Tensor, bfloat16: bool | N
     loss = _Loss(model, beta, has_bfloat16(example.device) if bfloat16 is None else bfloat16)
     if not has_kernel(example.device):
         return loss
-    with torch.random.fork_rng([example.device]):  # or a resumed training would draw other noise in its first step
-        return cast(Loss, torch.cuda.make_graphed_callables(loss, (example.clone(), example.new_ones(()))))
+    try:
+        with torch.random.fork_rng([example.device]):  # or a resumed training would draw other noise in its first step
+            return cast(Loss, torch.cuda.make_graphed_callables(loss, (example.clone(), example.new_ones(()))))
+    except RuntimeError as error:
+        log.warning("The step cannot be made a CUDA graph (%s), so it runs as plain PyTorch.", first_line(error))
+        return loss

@@ -4,18 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.model import BUNDLED, read_model
 from cardioform.formats.folders.packed import read_packed
 from cardioform.models.loader import load_vae
 from cardioform.runner.execution import Execution
 from cardioform.shape import objectives
+from cardioform.shape.augmented import AugmentedObjective
 from cardioform.shape.codes import decode, encode, reconstruction_error_mm
-from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, VAEConfig
+from cardioform.shape.fit import Split, fit_vae
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, PointVAE, VAEConfig
 from cardioform.shape.presets import PRESETS
 from cardioform.study.hearts.surfaces import pack_cohort
 from cardioform.study.train.vae import VAEOptions, train_vae
+from cardioform.synthetic.ideal import ideal_shells
 
 SMALL = VAEOptions(
     replace(PRESETS["default"], batch=2), latent=4, phases=("ED",), surfaces=("lv_endo", "lv_epi"), steps=6
@@ -113,3 +118,50 @@ def test_one_persons_scans_are_never_on_both_sides(planted, tmp_path, by):
     seen = people["content_hash"].isin(model.seen).groupby(people["patient_id"]).sum()
     assert sorted(seen) == [0, 0, 3, 3, 3, 3, 3, 3] and model.training["validation_hearts"] == 3
     assert "HOSP" not in (tmp_path / "model" / "model.json").read_text()
+
+
+@pytest.fixture(scope="module")
+def sizes():
+    """A toy problem: hearts that differ in size."""
+    shells = ideal_shells(np.random.default_rng(0))[:1, :1]
+    return np.stack([shells * size for size in np.linspace(0.6, 1.4, 9)]).astype(np.float32)
+
+
+def toy_preset(name, steps):
+    preset, decoders = PRESETS[name], {"point-vae": DecoderConfig((16,), 150, (8,), rank=4)}
+    encoder = EncoderConfig((8, 16), (16, 16), (16,), True, 64)
+    architecture = VAEConfig(2, ("ED",), ("lv_endo",), 64, encoder, decoders.get(name, DecoderConfig((8,), modes=4)))
+    schedule = replace(preset.schedule, steps=steps, learning_rate=0.01, warmup_steps=5)
+    return replace(preset, architecture=architecture, schedule=schedule, batch=4, warm_up_share=0.3)
+
+
+@pytest.mark.parametrize("name", ["default", "point-vae"])
+def test_the_encoders_own_code_comes_to_draw_its_heart(sizes, name):
+    network = fit_vae(Split(sizes, sizes[:0], sizes[:0]), toy_preset(name, 120), torch.device("cpu"))[0]
+    hearts = [
+        heart_from_shells(Shells(s, ("ED",), ("lv_endo",)), np.random.default_rng(0), 3000) for s in sizes[[1, 7]]
+    ]
+    drawn = [decode(network, encode(network, heart, refine=False)) for heart in hearts]
+    own, other = (np.mean(list(map(reconstruction_error_mm, hearts, order))) for order in (drawn, drawn[::-1]))
+    assert own < other / 3
+
+
+def test_the_point_vae_preset_samples_its_posterior_and_pays_for_it(sizes):
+    preset = toy_preset("point-vae", 10)
+    model = PointVAE(preset.architecture)
+    AugmentedObjective(model, sizes, preset).start(np.random.default_rng(0))
+
+    def loss(seed, beta):
+        torch.manual_seed(seed)
+        objective = AugmentedObjective(model, sizes, replace(preset, beta=beta))
+        return objective.loss(objective.batch(np.random.default_rng(0)), 5).item()
+
+    assert loss(0, 0) == loss(0, 0) != loss(1, 0)
+    assert loss(0, 1) - loss(0, 0) == pytest.approx(4, abs=0.5)  # two components with a log variance of -5
+
+
+def test_the_point_vae_preset_resumes_in_any_of_its_stages(packed, tmp_path):
+    options = VAEOptions(toy_preset("point-vae", 4), phases=("ED",), surfaces=("lv_endo",))
+    for _ in range(4):
+        stepwise = train_vae(packed, tmp_path / "stepwise", options, max_minutes=0)
+    assert stepwise.training["finished"] and stepwise.hash == train_vae(packed, tmp_path / "unbroken", options).hash

@@ -38,7 +38,7 @@ def vae(
     data: Annotated[Path, Argument(metavar="DATA", exists=True, help="A cohort, or a file from `pack`.")],
     out: Out,
     execution: AnyExecution,
-    preset: Annotated[str, Option(help="default, or paper for the published design.")] = "default",
+    preset: Annotated[str, Option(help="default; point-vae, the published design for a CPU; or paper.")] = "default",
     start: From = None,
     latent: Annotated[int | None, Option(min=2, max=256, help="The size of the code.", show_default="16")] = None,
     phases: PhaseNames = None,

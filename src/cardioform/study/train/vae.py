@@ -26,7 +26,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
 from cardioform.shape.codes import with_events
 from cardioform.shape.conditions import measure_histograms
-from cardioform.shape.fit import Split, fit_vae
+from cardioform.shape.fit import Split, fit_vae, objective_for
 from cardioform.shape.point_vae import VAEConfig
 from cardioform.shape.presets import PRESETS, Preset
 from cardioform.study.hearts.surfaces import fit_for_training
@@ -127,12 +127,15 @@ def _preset(options: VAEOptions, start: StoredModel | None) -> Preset:
         asked = {name: getattr(options, name) for name in ("latent", "phases", "surfaces")}
         if any(value and value != getattr(architecture, name) for name, value in asked.items()):
             raise CardioformError("A model given with --from keeps its own latent size, phases and surfaces.")
-        if bool(architecture.decoder.modes) != bool(preset.architecture.decoder.modes):
+        if objective_for(architecture) is not objective_for(preset.architecture):
             raise CardioformError("The model given with --from was trained with another preset. Give that --preset.")
         schedule = replace(schedule, steps=schedule.steps // 3, learning_rate=schedule.learning_rate / 5)
+        preset = replace(preset, warm_up_share=0.0)
     architecture = replace(architecture, latent=options.latent or architecture.latent)
     if 0 < architecture.decoder.modes < architecture.latent:
         architecture = replace(architecture, decoder=replace(architecture.decoder, modes=architecture.latent))
+    if 0 < architecture.decoder.rank < architecture.latent:
+        architecture = replace(architecture, decoder=replace(architecture.decoder, rank=architecture.latent))
     share = preset.validation_share if options.validation_share is None else options.validation_share
     schedule = replace(schedule, steps=options.steps or schedule.steps)
     return replace(preset, architecture=architecture, schedule=schedule, validation_share=share)

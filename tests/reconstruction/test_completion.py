@@ -1,0 +1,41 @@
+import numpy as np
+import torch
+
+from cardioform.formats.folders.model import read_model
+from cardioform.models.loader import load_network
+from cardioform.nets.training import Hooks, Schedule
+from cardioform.reconstruction import completion_training
+from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
+from cardioform.reconstruction.completion_training import example, start_decoder, train_network
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig
+from cardioform.synthetic.ideal import ideal_shells
+from cardioform.synthetic.population import Population
+
+SHELLS = ideal_shells(np.random.default_rng(0))[:1]
+SIZES = Population(np.stack([SHELLS * size for size in (0.7, 1.3)]).astype(np.float32), strength=0.3)
+
+
+@torch.no_grad()
+def errors_mm(network):
+    """From new hearts to what the network makes of their own contours, and to its one best guess for them all."""
+    rng = np.random.default_rng(9)
+    clouds, shells = (np.concatenate(part) for part in zip(*(example(SIZES, rng, 128) for _ in range(8)), strict=True))
+    made = network.decoder.shells(network.encoder(torch.from_numpy(clouds))).numpy()
+    return [np.linalg.norm(guess - shells, axis=-1).mean() for guess in (made, shells.mean(axis=0))]
+
+
+def test_the_bundled_network_reads_its_input():
+    own, blind = errors_mm(load_network(read_model("bundled:completion", "completion"), "cpu"))
+    assert own < 0.6 * blind
+
+
+def test_training_teaches_a_network_to_read_its_input(monkeypatch):
+    monkeypatch.setattr(completion_training, "_WINDOW", 12)
+    monkeypatch.setattr(completion_training, "_VALIDATION_HEARTS", 2)
+    torch.manual_seed(0)
+    encoder = EncoderConfig((16, 16), (16, 16), (16,), pool_each=True)
+    network = CompletionNetwork(CompletionConfig(encoder, DecoderConfig((), modes=4), latent=4, points=64))
+    start_decoder(network, SIZES, 0, 12)
+    train_network(network, SIZES, SIZES, Schedule(80, 0.02, warmup_steps=5), Hooks())
+    own, blind = errors_mm(network)
+    assert own < 0.7 * blind
