@@ -33,7 +33,7 @@ def _reconstruction(
         Literal["completion", "geometric"],
         Option(help="From contours to surfaces: with the network, or with no model."),
     ] = "completion",
-    completion: Annotated[str, Option(metavar="MODEL", help=_COMPLETION)] = "completion",
+    completion: Annotated[str, Option(metavar="MODEL", help=_COMPLETION)] = "bundled:completion",
     mirror: Annotated[
         bool, Option("--mirror", help="Take the input as a mirror image of what its headers say.")
     ] = False,

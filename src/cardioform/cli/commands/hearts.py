@@ -55,7 +55,7 @@ def encode(
     cohort: CohortFolder,
     execution: AnyExecution,
     out: Annotated[Path | None, Option("--out", "-o", help="A CSV file.", show_default="COHORT/latents.csv")] = None,
-    model: Model = "vae",
+    model: Model = "bundled:vae",
     refine: Annotated[bool, Option(help="Refine each code against its heart: closer and steadier, but slower.")] = True,
 ) -> None:
     """Write each heart's shape code to a CSV."""
@@ -67,7 +67,7 @@ def decode(
     latents: Annotated[Path, Argument(metavar="LATENTS", exists=True, dir_okay=False, help="A CSV from `encode`.")],
     out: Out,
     execution: AnyExecution,
-    model: Model = "vae",
+    model: Model = "bundled:vae",
 ) -> None:
     """Make a cohort from shape codes."""
     finish(cf.decode_codes(latents, out, model, execution).table)
@@ -80,7 +80,7 @@ def generate(
     execution: AnyExecution,
     like: Annotated[Path | None, Option(metavar="COHORT", exists=True, help="Imitate this cohort.")] = None,
     where: Annotated[list[str] | None, Option(help='A condition on a measure, such as "lv_ef_pct<40".')] = None,
-    model: Model = "vae",
+    model: Model = "bundled:vae",
     seed: Seed = 0,
 ) -> None:
     """Make a cohort of virtual hearts."""

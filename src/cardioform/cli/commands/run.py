@@ -61,7 +61,7 @@ def report(
     shareable: Annotated[bool, Option("--shareable", help="Aggregates only: nothing of any one participant.")] = False,
     hearts: Annotated[int, Option(min=0, help="How many hearts to draw in 3D.")] = 16,
     show: Annotated[list[str] | None, Option(metavar="SUBJECT", help="Also draw this subject. Repeatable.")] = None,
-    model: Model = "vae",
+    model: Model = "bundled:vae",
 ) -> None:
     """Write one self-contained HTML page on all that a cohort's folder holds."""
     out = out or cohort / ("shareable.html" if shareable else "report.html")

@@ -62,7 +62,7 @@ class ReconstructionOptions:
     """
 
     method: Literal["completion", "geometric"] = "completion"
-    completion: StoredModel | Path | str = "completion"
+    completion: StoredModel | Path | str = "bundled:completion"
     mirror: bool = False
     ed: Literal["largest", "first"] = "largest"
     phases: Literal["ed-es", "all"] = "ed-es"
