@@ -39,7 +39,9 @@ def cluster(tmp_path, until):
             process.wait()
 
 
-def test_a_cluster_gives_the_same_files_though_a_worker_is_killed_midway(stage, cluster, tmp_path, contents, until, caplog):
+def test_a_cluster_gives_the_same_files_though_a_worker_is_killed_midway(
+    stage, cluster, tmp_path, contents, until, caplog
+):
     import distributed
 
     address, (scheduler, victim, _) = cluster

@@ -4,13 +4,13 @@ import signal
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
+from functools import partial
 
 import psutil
 import pytest
 
 from cardioform.runner import dispatch, worker
-from cardioform.runner.resume import Ledger
+from cardioform.runner.ledger import Ledger
 
 # It has no `if __name__ == "__main__"`, as a user's script may not.
 SCRIPT = """
@@ -92,31 +92,13 @@ def test_a_full_disk_stops_the_run_and_blames_no_subject(stage, tmp_path, conten
     assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
 
 
-def test_a_stop_at_any_change_to_the_folder_is_made_good_by_a_rerun(stage, tmp_path, contents, monkeypatch):
+def test_a_stop_at_any_change_to_the_folder_is_made_good_by_a_rerun(stage, tmp_path, contents, stopping_at):
     second = {"subjects": "abd", "marks": {"b": "other"}, "overwrite": True}
     stage(**second, out="unbroken")
-    monkeypatch.setattr(dispatch, "_in_workers", lambda job, left, jobs: dispatch._here(
-        dispatch.cloudpickle.loads(job.work), left, job.staging, job.staging.parent / "running", True))  # fmt: skip
     for moment in range(100):
         stage("abc", out=f"out{moment}")
-        calls = iter(range(1000))
-
-        def stopping(real, moment=moment, calls=calls):
-            def call(*arguments, **options):
-                if next(calls) == moment:
-                    raise KeyboardInterrupt
-                return real(*arguments, **options)
-
-            return call
-
-        with monkeypatch.context() as patch:
-            for name in ("replace", "unlink", "write_text", "rmdir"):
-                patch.setattr(Path, name, stopping(getattr(Path, name)))
-            try:
-                stage(**second, out=f"out{moment}")
-                break
-            except KeyboardInterrupt:
-                pass
+        if not stopping_at(moment, partial(stage, **second, out=f"out{moment}")):
+            break
         stage(**second, out=f"out{moment}")
         assert contents(tmp_path / f"out{moment}") == contents(tmp_path / "unbroken"), moment
     assert 20 < moment < 99

@@ -42,7 +42,7 @@ def test_a_derived_file_is_current_until_it_or_the_cohort_changes(cohort, make_c
     assert not is_current(make_cohort(cohort.folder, "abcd"), latents) and latents.exists()
 
 
-def test_a_withdrawal_deletes_derived_files_but_not_the_user_s_edits(cohort, make_cohort):
+def test_a_withdrawal_deletes_derived_files_but_not_an_edited_table_that_names_no_one(cohort, make_cohort):
     (cohort.folder / "evaluation.csv").write_text("with my notes")
     make_cohort(cohort.folder, "abc", exclude={"b"})
     assert sorted(path.name for path in cohort.folder.glob("*.csv")) == ["evaluation.csv", "subjects.csv"]

@@ -95,6 +95,26 @@ def test_a_cache_keeps_subjects_that_a_run_does_not_ask_for_until_another_releas
     assert "".join(done) == "abc" + "ab" + "c"
 
 
+def test_another_release_does_every_subject_again_once(stage, tmp_path, as_released):
+    stage("ab")
+    as_released(tmp_path / "out", "things")
+    with pytest.raises(KeyboardInterrupt):
+        stage("abc", acts={"a": KeyboardInterrupt()})
+    stage("abc")
+    stage("abc")
+    assert sorted(names(stage)[3:]) == list("abc")
+
+
+@pytest.mark.parametrize("change", [{"subjects": "a"}, {"subjects": "ab", "acts": {"b": Path("gone.nii")}}])
+def test_an_upgrade_keeps_what_cannot_be_made_again(stage, tmp_path, contents, as_released, change):
+    stage("ab")
+    as_released(tmp_path / "out", "things")
+    before = contents(tmp_path / "out")
+    with pytest.raises(CardioformError, match="other settings, and 1 subjects that this input lacks"):
+        stage(**change, settings={"model": "newer"})
+    assert contents(tmp_path / "out") == before
+
+
 def test_an_unrelated_folder_is_left_alone(stage, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/thesis.txt").write_text("mine")

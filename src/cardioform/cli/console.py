@@ -34,15 +34,19 @@ class Tally:
 
     failed: set[str] = field(default_factory=set)
     withdrawn: set[str] = field(default_factory=set)
+    deleted: set[str] = field(default_factory=set)
     withdrawals: Path | None = None
     """The file given as --exclude."""
 
     def conclude(self) -> int:
-        if self.withdrawn:
-            log.info("Withdrawn, and left out: %d.", len(self.withdrawn))
-        elif self.withdrawals:
-            advice = "It needs the names in subjects.csv."
-            log.warning("No subject here is in %s, so no one was left out. %s", self.withdrawals.name, advice)
+        if self.deleted:
+            log.info("Withdrawn, and left out: %d. No other folder was changed.", len(self.deleted))
+        if kept := self.withdrawn - self.deleted:
+            advice = "The input was not changed: to delete them there, use `cardioform withdraw`."
+            log.info("Listed in --exclude, and left out: %d. %s", len(kept), advice)
+        if self.withdrawals and not self.withdrawn:
+            advice = "It needs the names in subjects.csv, or PatientIDs with --key."
+            log.warning("No subject here is listed in --exclude, so no one was left out. %s", advice)
         return 1 if self.failed else 0
 
 

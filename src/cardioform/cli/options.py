@@ -45,6 +45,7 @@ def _execution(
     scheduler: str | None = None,
     device: str | None = None,
     exclude: Path | None = None,
+    key: Path | None = None,
     overwrite: bool = False,
 ) -> Execution:
     counts = tally.get()
@@ -56,23 +57,33 @@ def _execution(
         progress=bar,
         on_failure=counts.failed.add,
         on_withdrawal=counts.withdrawn.add,
+        on_deletion=counts.deleted.add,
     )
     if exclude is None:
         return execution
     from cardioform.formats.tables.subject_ids import read_exclusions
 
     counts.withdrawals = exclude
-    return replace(execution, exclude=read_exclusions(exclude), inputs=(exclude,))
+    execution = replace(execution, exclude=read_exclusions(exclude), inputs=(exclude,))
+    if key is None:
+        return execution
+    from cardioform.study.withdrawals import with_other_names
+
+    return replace(with_other_names(execution, key), inputs=(exclude, key))
 
 
 _RUNNING = {
     "jobs": option(int | None, "Running", "Worker processes.", min=1, show_default="every core"),
-    "scheduler": option(str | None, "Running", "Run on the Dask cluster with this folder or address.", metavar="FOLDER"),
+    "scheduler": option(str | None, "Running", "Run on the cluster with this folder or address.", metavar="FOLDER"),
     "device": option(str | None, "Running", "cpu, cuda, cuda:1 and so on.", show_default="the best present"),
     "exclude": option(Path | None, "Running", "A file that lists withdrawn subjects.", exists=True, dir_okay=False),
+    "key": option(Path | None, "Running", "The key that links subjects to PatientIDs, for --exclude.", exists=True),
     "overwrite": option(bool, "Running", "Replace finished work that had other settings or subjects.", "--overwrite"),
 }
-AnyExecution = Annotated[Execution, Bundle(_execution, _RUNNING)]
+KeyedExecution = Annotated[Execution, Bundle(_execution, _RUNNING)]
+AnyExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["key"])]
+"""For a command with a --key of its own."""
+Withdrawing = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device", "overwrite"])]
 CpuExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["device"])]
 SerialExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler"])]
 SerialCpuExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device"])]

@@ -41,6 +41,7 @@ class Execution:
         inputs: Further files that no output may replace, such as the list of withdrawn subjects.
         on_failure: Receives each subject that fails while the others go on.
         on_withdrawal: Receives each subject that `exclude` leaves out, once for each stage.
+        on_deletion: Receives those of them of whom the folder being written now holds nothing.
     """
 
     jobs: int | None = None
@@ -53,6 +54,7 @@ class Execution:
     inputs: tuple[Path, ...] = ()
     on_failure: Callable[[str], None] = _ignore
     on_withdrawal: Callable[[str], None] = _ignore
+    on_deletion: Callable[[str], None] = _ignore
 
     def __post_init__(self) -> None:
         if (self.jobs is not None and self.jobs < 1) or self.timeout_s <= 0:
@@ -73,6 +75,10 @@ class Execution:
         for subject in withdrawn:
             self.on_withdrawal(subject)
         return withdrawn
+
+    def report_deleted(self, subjects: Iterable[str]) -> None:
+        for subject in self.report_withdrawn(subjects):
+            self.on_deletion(subject)
 
 
 @contextmanager

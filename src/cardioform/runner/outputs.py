@@ -37,9 +37,14 @@ def check_output(path: Path, begins: str | None, inputs: Inputs = (), overwrite:
     if path.exists() and path.stat().st_size and not (begins and begins_with(path, begins)):
         require_overwrite(path, "something else", overwrite)
     for partial in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
-        writer = partial.name.split("-")[1]
-        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
-            partial.unlink(missing_ok=True)  # A killed run left it.
+        if abandoned(partial):
+            partial.unlink(missing_ok=True)
+
+
+def abandoned(partial: Path) -> bool:
+    """Whether a killed run left this file of `atomic`."""
+    writer = partial.name.split("-")[1]
+    return writer.isdecimal() and not psutil.pid_exists(int(writer))
 
 
 def claim(folder: Path, kind: str, *needed: str, inputs: Inputs = ()) -> dict[str, Any] | None:
@@ -116,9 +121,15 @@ def remove_derived(folder: Path) -> None:
         if path.is_relative_to(folder) and path.is_file() and file_hash(path) == noted["content"]:
             path.unlink()
             removed.add(path.relative_to(folder).parts[0])
-        note.unlink()
+        if not path.is_file():  # An edited file keeps its note, by which a withdrawal knows it for ours.
+            note.unlink()
     if removed:
         log.info("Deleted, as they described the cohort as it was: %s.", ", ".join(sorted(removed)))
+
+
+def derived_files(folder: Path) -> set[Path]:
+    """The files that were made from the cohort in `folder`, edited since or not."""
+    return {(folder / _read(note).get("file", "")).resolve() for note in (folder / ".derived").glob("[!.]*.json")}
 
 
 def _read(note: Path) -> dict[str, str]:

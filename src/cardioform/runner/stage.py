@@ -21,17 +21,23 @@ from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort, read_cohort
 from cardioform.formats.folders.stage import Stage, write_manifest
+from cardioform.runner.corrections import report_held, settle, with_warning
 from cardioform.runner.dispatch import dispatch
+from cardioform.runner.edits import write_subjects
+from cardioform.runner.erasure import erase
 from cardioform.runner.execution import Execution
+from cardioform.runner.ledger import Ledger
 from cardioform.runner.outputs import claim, locked
-from cardioform.runner.resume import Ledger, clear_outdated, write_subjects
-from cardioform.runner.tasks import Payload, Task, Work, check_spelling, failure
+from cardioform.runner.resume import Finished, Run, clear_outdated, take_edits
+from cardioform.runner.tasks import Payload, Record, Task, Work, check_spelling, failure
 
 MOST_SUBJECTS = 1_000_000
 _LONGEST_NAME_BYTES = 200
 _UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f\ud800-\udfff]")
 _FAILURES_LOGGED = 20
 _ROWS_AT_ONCE = 2000
+_FROM_OUTSIDE = ("cohort", "segmentation")
+"""The other kinds are made from a cohort, which keeps those whom they leave out."""
 
 
 def run_stage(
@@ -49,37 +55,69 @@ def run_stage(
     `work` must be picklable. It writes the subject's files into a private `folder`, laid out as `out` is; they move
     into place only if it returns. Whatever it raises fails that subject alone. `settings` go into `out/<kind>.json`.
 
+    What a person changed in that table stays, and so do subjects whose files they corrected, unless withdrawn.
+
     A `cache` keeps the subjects that this run lacks, unless they are withdrawn, and writes no table.
     `revise` adds what only the whole table shows.
     """
-    out = out.absolute()
+    out, settings = out.absolute(), json.loads(json.dumps(settings))
     withdrawn = execution.report_withdrawn(task.subject for task in tasks)
     tasks = [task for task in tasks if task.subject not in withdrawn]
+    # This comes before any refusal, that of a run with no one left included.
+    if claim(out, kind) and execution.exclude:
+        withdrawn |= execution.report_withdrawn(erase(out, kind, execution, wait=cache))
+    if kind in _FROM_OUTSIDE:
+        execution.report_deleted(withdrawn)
     _check_names([task.subject for task in tasks])
-    settings, ledger = json.loads(json.dumps(settings)), Ledger(out)
-    claim(out, kind)
     with locked(out, wait=cache):
-        inputs = {task.subject: task.fingerprint for task in tasks}
-        earlier = claim(out, kind, "settings", "inputs")
-        info_columns = {name for task in tasks for name in task.info}
-        kept = clear_outdated(ledger, earlier, inputs, info_columns, settings, execution, cache)
-        write_manifest(out, kind, {"settings": settings, "inputs": {} if cache else inputs})
-        todo, failures = {task.subject: task for task in tasks if task.subject not in kept}, 0
-        if todo or not cache:
-            execution.progress(f"Making {kind}", len(kept), len(tasks), "")
-        with closing(dispatch(work, list(todo.values()), out / ".staging", execution)) as attempts:
-            for done, attempt in enumerate(attempts, len(kept) + 1):
-                if {name.casefold() for name in attempt.record["files"]} & {"subjects.csv", f"{kind}.json"}:
-                    attempt = failure(todo[attempt.subject], "Its name is that of the folder's own table. Rename it.")
+        new = {"package_version": __version__, "settings": settings, "inputs": {}}
+        earlier, by_name = claim(out, kind, "settings", "inputs") or new, {task.subject: task for task in tasks}
+        run = Run(Ledger(out), kind, settings, __version__, by_name, earlier, execution.overwrite, cache)
+        finished = clear_outdated(run)
+        _write_manifest(run, finished.held)
+        unchecked = any("unchecked" in record for record in finished.held.values())
+        _do(work, run, finished, execution)
+        if unchecked:
+            _write_manifest(run, finished.held)
+        report_held(finished.held, kind)
+        table = _table([*tasks, *(Task(s, "", None) for s in sorted(finished.held) if s not in by_name)], run.ledger)
+        table = revise(table) if revise else table
+        if cache:
+            return table
+        take_edits(run)  # The table may have been saved during the run.
+        return write_subjects(table, out, {name for task in tasks for name in task.info})
+
+
+def _write_manifest(run: Run, held: dict[str, Record]) -> None:
+    """It says what each subject was made from, and by which release if not by this one."""
+    inputs = {} if run.cache else {subject: task.fingerprint for subject, task in run.tasks.items()}
+    content = {"settings": run.settings, "inputs": inputs | {s: held[s]["fingerprint"] for s in sorted(held)}}
+    if others := {s: held[s]["release"] for s in sorted(held) if held[s]["release"] != run.release}:
+        content["other_releases"] = others
+    write_manifest(run.ledger.out, run.kind, content)
+
+
+def _do(work: Work[Payload], run: Run, finished: Finished, execution: Execution) -> None:
+    """Do the subjects that need it. One that turns out not to have been corrected leaves `finished.held`."""
+    ledger, held, label, failures = run.ledger, finished.held, f"Making {run.kind}", 0
+    spared = finished.current | {subject for subject, record in held.items() if "unchecked" not in record}
+    todo, total = [task for subject, task in run.tasks.items() if subject not in spared], len(run.tasks)
+    if todo or not run.cache:
+        execution.progress(label, total - len(todo), total, "")
+    with closing(dispatch(work, todo, ledger.out / ".staging", execution)) as attempts:
+        for done, attempt in enumerate(attempts, total - len(todo) + 1):
+            subject = attempt.subject
+            if {name.casefold() for name in attempt.record["files"]} & {"subjects.csv", f"{run.kind}.json"}:
+                attempt = failure(run.tasks[subject], "Its name is that of the folder's own table. Rename it.")
+            attempt.record["release"] = run.release
+            if subject in held and (record := settle(ledger, attempt, held.pop(subject), run.kind)):
+                held[subject] = record
+                ledger.write(subject, record)
+            else:
                 ledger.commit(attempt)
                 if attempt.record["status"] == "failed" and (failures := failures + 1) <= _FAILURES_LOGGED:
-                    execution.report_failure(attempt.subject, attempt.record["message"])
-                execution.progress(f"Making {kind}", done, len(tasks), f"{failures} failed" if failures else "")
-        table = _table(tasks, ledger)
-        table = revise(table) if revise else table
-        if not cache:
-            write_subjects(table, out)
-    return table
+                    execution.report_failure(subject, attempt.record["message"])
+            execution.progress(label, done, total, f"{failures} failed" if failures else "")
 
 
 def open_cohort(cohort: Cohort | Path | str, execution: Execution) -> Cohort:
@@ -103,10 +141,11 @@ def _check_names(subjects: list[str]) -> None:
         raise CardioformError(f"{count} inputs have the subject name {name!r}. Give each its own name.")
 
 
-def _table(tasks: Sequence[Task[Payload]], ledger: Ledger) -> pd.DataFrame:
+def _table(tasks: Sequence[Task], ledger: Ledger) -> pd.DataFrame:
     def row(subject: str) -> dict[str, Any]:
         if (record := ledger.read(subject)) is None:
             raise CardioformError(f"The record of {subject} was deleted during the run. Run the command again.")
+        record = with_warning(record)
         return {"subject": subject, "status": record["status"], "message": record["message"]} | record["values"]
 
     starts = range(0, len(tasks), _ROWS_AT_ONCE)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Payload = TypeVar("Payload")
 Record = dict[str, Any]
-"""`fingerprint`, `status`, `message`, `values`, and `files`, which gives each file's size and hash."""
+"""`fingerprint`, `status`, `message`, `values`, `release`, and `files`, which gives each file's size and hash."""
 _LONGEST_MESSAGE = 1000
 _REST_OF_PATH = r"""[^\s'"]*[^\s'".,:;)]"""
 
@@ -107,7 +107,7 @@ def without_paths(message: str, task: Task) -> str:
     message = message.encode(errors="replace").decode()
     if not {"/", "\\"} & set(message):
         return message
-    paths = {form for path in _paths(task.payload) for form in (path, path.absolute())}
+    paths = {form for path in paths_in(task.payload) for form in (path, path.absolute())}
     texts = {str(path) for path in paths if len(path.parts) > 1}
     texts |= {str(parent / "_")[:-1] for path in paths for parent in path.parents if parent.name}
     for text in sorted(texts | {text.replace("\\", "\\\\") for text in texts}, key=len, reverse=True):
@@ -116,11 +116,11 @@ def without_paths(message: str, task: Task) -> str:
     return re.sub(rf"""(?<![\w>)/])([A-Za-z]:)?[/\\][^\s'"/\\]*[/\\]{_REST_OF_PATH}""", "<path>", message)
 
 
-def _paths(payload: Any) -> Iterator[Path]:
+def paths_in(payload: Any) -> Iterator[Path]:
     if isinstance(payload, Path):
         yield payload
     elif dataclasses.is_dataclass(payload):
-        yield from _paths(vars(payload))
+        yield from paths_in(vars(payload))
     elif isinstance(payload, dict | list | tuple):
         for item in payload.values() if isinstance(payload, dict) else payload:
-            yield from _paths(item)
+            yield from paths_in(item)

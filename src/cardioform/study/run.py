@@ -21,6 +21,7 @@ from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstru
 from cardioform.study.report import write_report
 from cardioform.study.risk.evaluate import evaluate, evaluation_path, save_evaluation
 from cardioform.study.risk.options import EvaluationOptions
+from cardioform.study.withdrawals import with_other_names
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +84,8 @@ def run(
     question, execution, out = question or EvaluationOptions(), execution or Execution(), Path(out)
     _check(question, simulating)
     reconstruct_cohort(source, out, reconstruction, execution, question.key, series, remarks)
+    if question.key and question.key.exists():
+        execution = with_other_names(execution, question.key)
     with locked(out):
         return _analyse(read_cohort(out), out, question, simulating, execution)
 

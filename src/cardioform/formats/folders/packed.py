@@ -1,6 +1,7 @@
 """A cohort's shells packed in one .npy file, which training maps from disk."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,3 +52,22 @@ def read_packed(path: Path) -> Packed:
         return Packed(records["subject"].tolist(), records["content_hash"].tolist(), records[field], phases, surfaces)
     except (OSError, ValueError, TypeError, AttributeError, EOFError) as error:
         raise CardioformError(f"{path} is neither a cohort folder nor a file made by `cardioform pack`.") from error
+
+
+def packed_subjects(path: Path) -> list[str] | None:
+    """Who is in the file, or None if it is of another kind."""
+    with suppress(CardioformError, OSError), path.open("rb") as file:
+        if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
+            return read_packed(path).subjects
+    return None
+
+
+def repack_without(path: Path, subjects: Container[str]) -> None:
+    """Write the file again without these subjects, or delete it if it has no others."""
+    packed = read_packed(path)
+    rows = [row for row, subject in enumerate(packed.subjects) if subject not in subjects]
+    if not rows:
+        path.unlink()
+    elif len(rows) < len(packed.subjects):
+        names, hashes = ([column[row] for row in rows] for column in (packed.subjects, packed.content_hashes))
+        write_packed(path, names, hashes, (packed.shells[row] for row in rows), packed.phases, packed.surfaces)

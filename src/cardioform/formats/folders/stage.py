@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ import pandas as pd
 
 from cardioform import __version__
 from cardioform.anatomy.measures import MEASURES
+from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
 from cardioform.formats.tables.cells import numbers, typed
@@ -25,7 +26,12 @@ log = logging.getLogger(__name__)
 
 
 FORMAT_VERSION = 1
+SAME_SCAN = "the same scan as "
+"""In a message, what comes before the name of another subject."""
 _STATUSES = ("ok", "warning", "failed")
+_SUBJECTS_IN = {"cohort": ("hearts", "slices"), "export": ("clouds", "surfaces")}
+"""Where each kind of folder keeps the subjects' files, if not at its top."""
+_KINDS = (*_SUBJECTS_IN, "segmentation", "meshes", "simulation")
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
@@ -76,7 +82,7 @@ class Stage:
             raise CardioformError(f"The {kind} folder {folder} is unfinished. Repeat the command that was making it.")
         table = read_subjects(path, made := manifest.get("inputs", ()))
         if absent := sum(subject not in withdrawn for subject in set(made) - set(table["subject"])):
-            advice = "Unless you removed them, repeat the command that made it."
+            advice = "To have one back, add a row with its name alone, and repeat the command that made it."
             log.warning("%s lacks %d of the %d subjects. %s", Path(folder.name, path.name), absent, len(made), advice)
         return cls(folder, table, manifest["settings"])
 
@@ -104,7 +110,40 @@ def find_stage(folder: Path, *kinds: str) -> Stage | None:
     return next((Stage.read(folder, kind) for kind in kinds if (folder / f"{kind}.json").is_file()), None)
 
 
-def read_cells(path: Path, subjects: Collection[str], without: Collection[str] = ()) -> pd.DataFrame:
+def stage_kind(folder: Path) -> str | None:
+    """The kind of a stage's folder or of a cache, finished or not. None for any other folder."""
+    kinds = [folder.name[1:].partition("-")[0]] if folder.match(".*.work") else _KINDS
+    if any((folder / name).exists() for name in ("subjects.csv", ".records", ".lock")):
+        return next((kind for kind in kinds if (folder / f"{kind}.json").is_file()), None)
+    return None
+
+
+def subject_files(
+    folder: Path, kind: str, subjects: Collection[str], also: Container[str] = ()
+) -> dict[str, list[Path]]:
+    """The files and folders that are named after each of these subjects, found with no record.
+
+    `also` are names that the folder no longer lists, but may still hold files of.
+    """
+    places, found = _SUBJECTS_IN.get(kind, ("",)), defaultdict(list)
+    for path in (path for place in places for path in (folder / place).glob("[!.]*")):
+        if path.parent == folder and path.name in ("subjects.csv", "unused.csv", f"{kind}.json"):
+            continue
+        parts = path.name.split(".")
+        names = [path.name] if path.is_dir() else [".".join(parts[:end]) for end in range(len(parts) - 1, 0, -1)]
+        owners = [name for name in names if name in subjects] or [name for name in names if name in also]
+        if owners:
+            found[owners[0]].append(path)
+    if kind == "simulation":
+        # A WFDB record whose subject has an odd character in its name ends in a hash of that name.
+        by_hash = {digest(subject)[:6]: subject for subject in {*subjects, *found}}
+        for path in (*folder.glob("*_*.hea"), *folder.glob("*_*.dat")):
+            if path.stem not in subjects and path.stem[-6:] in by_hash:
+                found[by_hash[path.stem[-6:]]].append(path)
+    return dict(found)
+
+
+def read_cells(path: Path, subjects: Collection[str]) -> pd.DataFrame:
     """The cells as text. A name that a spreadsheet has changed, as from 007 to 7, is restored from `subjects`."""
     table = open_table(path)
     names = {name: name for name in table.header if name}
@@ -112,7 +151,7 @@ def read_cells(path: Path, subjects: Collection[str], without: Collection[str] =
         names = {name: re.sub(r"\W+", "_", name.casefold()).strip("_") for name in names}
     if not {"subject", "status"} <= set(names.values()):
         raise CardioformError(f"{path} has no subject or status column. Restore them.")
-    cells = table.read([name for name in names if names[name] not in without]).rename(columns=names)
+    cells = table.read(list(names)).rename(columns=names)
     cells = cells[cells["subject"] != ""]
     cells = (cells if cells["subject"].is_unique else cells.drop_duplicates()).reset_index(drop=True)
     if len(unknown := cells["subject"][[name not in subjects for name in cells["subject"]]]):
@@ -130,10 +169,14 @@ def read_subjects(path: Path, subjects: Collection[str]) -> pd.DataFrame:
     """`read_cells`, with numbers as numbers."""
     cells = read_cells(path, subjects)
     cells["status"] = cells["status"].str.lower()
-    if len(odd := cells[~cells["status"].isin(_STATUSES)]):
-        subject, status = odd[["subject", "status"]].iloc[0]
-        raise CardioformError(f"In {path}, {subject} has the status {status!r}. Expected ok, warning or failed.")
+    check_statuses(cells.set_index("subject")["status"], path)
     return pd.DataFrame({name: _values(column) for name, column in cells.items()})
+
+
+def check_statuses(statuses: pd.Series, path: Path) -> None:
+    for subject, status in statuses[~statuses.isin(_STATUSES)].items():
+        remedy = "Expected ok, warning or failed." if status else "Repeat the command that made it, to fill that in."
+        raise CardioformError(f"In {path}, {subject} has the status {status!r}. {remedy}")
 
 
 def _values(cells: pd.Series) -> pd.Series:

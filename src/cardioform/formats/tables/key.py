@@ -11,6 +11,14 @@ from cardioform.formats.tables.write import write_table
 KEY_COLUMNS = ["subject", "patient_id", "study_date", "folder"]
 
 
+def read_links(path: Path) -> list[tuple[str, str]]:
+    """Each subject in a key, with its PatientID. A user's own key needs only those two columns."""
+    table = open_table(path) if path.is_file() else None
+    if table is None or not (table.find("subject") and table.find("patient_id")):
+        raise CardioformError(f"{path} is no key. Give --key a table with the columns subject and patient_id.")
+    return list(table.read(["subject", "patient_id"]).itertuples(index=False, name=None))
+
+
 def write_key(table: pd.DataFrame, path: Path, out: Path) -> None:
     """Write `identities` to a file outside `out`. The rows that it already has for other subjects stay."""
     if path.resolve().is_relative_to(out.resolve()):

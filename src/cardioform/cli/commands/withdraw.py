@@ -1,0 +1,27 @@
+"""`cardioform withdraw`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from cardioform.cli.app import app
+from cardioform.cli.options import Withdrawing
+from cardioform.errors import CardioformError
+
+
+@app.command(place=75)
+def withdraw(
+    folders: Annotated[
+        list[Path],
+        Argument(metavar="FOLDER...", exists=True, help="Cohorts, masks, meshes, simulations, exports or packs."),
+    ],
+    execution: Withdrawing,
+) -> None:
+    """Delete the people in --exclude from these folders, and from all of our files inside them."""
+    from cardioform.study.withdrawals import withdraw
+
+    if not execution.inputs:
+        raise CardioformError("Give the file that lists who has withdrawn as --exclude.")
+    for folder in folders:
+        withdraw(folder, execution)
