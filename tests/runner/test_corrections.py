@@ -31,6 +31,7 @@ def segment(tmp_path):
         for name in ("seg_sa_ED.nii", "seg_sa_ES.nii.gz", "seg_2ch_ED.nii.gz", "sa_ED.nii.gz"):
             save(folder / name, task.payload)
         (folder / "poses.json").write_text(f"[{task.payload}]")
+        (folder / "cine.json").write_text("{}")
         return Result({"certainty": task.payload / 10})
 
     def run(inputs, settings=None, **execution):
@@ -90,6 +91,7 @@ def test_a_corrected_subject_is_kept_whole(segment, tmp_path, contents, as_relea
 def test_an_upgrade_does_again_all_but_the_corrected_and_says_who_made_those(
     segment, tmp_path, as_released, hidden_files
 ):
+    (tmp_path / "masks/b/cine.json").write_text("[]")
     as_released(out := tmp_path / "masks", "segmentation")
     save(out / "a/seg_sa_ED.nii", 9)
     if not hidden_files:

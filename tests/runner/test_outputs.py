@@ -42,6 +42,16 @@ def test_a_derived_file_is_current_until_it_or_the_cohort_changes(cohort, make_c
     assert not is_current(make_cohort(cohort.folder, "abcd"), latents) and latents.exists()
 
 
+def test_an_edited_file_is_copied_once_before_it_is_made_again_and_a_withdrawal_knows_the_copy(cohort, make_cohort):
+    check_output(latents := cohort.folder / "latents.csv", "made")
+    assert not list(cohort.folder.glob("*edited*"))
+    latents.write_text("subject,mine\na,1\nb,2\n")
+    for _ in range(2):
+        check_output(latents, "subject")
+    make_cohort(cohort.folder, "abc", exclude={"b"})
+    assert [path.read_text() for path in cohort.folder.glob("latents_edited_*.csv")] == ["subject,mine\na,1\n"]
+
+
 def test_a_withdrawal_deletes_derived_files_but_not_an_edited_table_that_names_no_one(cohort, make_cohort):
     (cohort.folder / "evaluation.csv").write_text("with my notes")
     make_cohort(cohort.folder, "abc", exclude={"b"})

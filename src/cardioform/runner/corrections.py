@@ -102,6 +102,8 @@ def settle(ledger: Ledger, attempt: Attempt, held: Record, kind: str) -> Record 
     """The record of an unchecked subject that was made again, or None if its files were no different."""
     made = attempt.record
     theirs = [*ledger.changed(made), *added_files(ledger, attempt.subject, made, kind)]
+    if held["release"] != made["release"]:  # Releases differ in what they note of a cine.
+        theirs = [path for path in theirs if path.name != "cine.json"]
     if made["status"] != "failed":
         if not any(map(_opens, theirs)) and not _lacks_a_view(ledger, attempt.subject, made):
             return None

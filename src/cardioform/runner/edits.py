@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import re
-import shutil
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ import pandas as pd
 from cardioform.anatomy.measures import MEASURES
 from cardioform.digest import file_hash
 from cardioform.errors import CardioformError
-from cardioform.formats.atomic import atomic, write_json
+from cardioform.formats.atomic import copy_file, write_json
 from cardioform.formats.folders.stage import check_statuses, read_cells
 from cardioform.formats.tables.cells import squeeze
 from cardioform.formats.tables.write import write_table
@@ -231,7 +230,7 @@ def collect_edits(
     edits.write(out)
     (out / _OLD_ASIDE).unlink(missing_ok=True)
     if path.exists():
-        _copy(path, seen)
+        copy_file(path, seen)
 
 
 def last_seen(out: Path, subjects: Collection[str]) -> dict[str, dict[str, str]]:
@@ -256,10 +255,5 @@ def write_subjects(table: pd.DataFrame, out: Path, given: Collection[str]) -> pd
     # Beside a new copy, the old table would look edited.
     (out / "subjects.csv").unlink(missing_ok=True)
     write_table(table, out / LAST_SEEN)
-    _copy(out / LAST_SEEN, out / "subjects.csv")
+    copy_file(out / LAST_SEEN, out / "subjects.csv")
     return table.infer_objects()
-
-
-def _copy(source: Path, target: Path) -> None:
-    with atomic(target) as partial:
-        shutil.copyfile(source, partial)

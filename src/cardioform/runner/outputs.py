@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from cardioform.digest import digest, file_hash, fingerprint
 from cardioform.errors import CardioformError
-from cardioform.formats.atomic import write_json
+from cardioform.formats.atomic import copy_file, write_json
 from cardioform.formats.folders.cohort import Cohort, heart_path
 from cardioform.formats.folders.stage import read_manifest
 
@@ -36,9 +36,23 @@ def check_output(path: Path, begins: str | None, inputs: Inputs = (), overwrite:
     _spare_inputs(path, inputs)
     if path.exists() and path.stat().st_size and not (begins and begins_with(path, begins)):
         require_overwrite(path, "something else", overwrite)
+    _keep_edited(path.resolve())
     for partial in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
         if abandoned(partial):
             partial.unlink(missing_ok=True)
+
+
+def _keep_edited(path: Path) -> None:
+    """Copy a file that was made from a cohort, and edited since, before it is made again."""
+    folder = next((parent for parent in path.parents if _note(parent, path).exists()), None)
+    if folder is None or not path.is_file():
+        return
+    noted, content = _read(_note(folder, path)), file_hash(path)
+    copy = path.with_stem(f"{path.stem}_edited_{content[:6]}")
+    if content != noted.get("content") and not copy.exists():
+        write_json(_note(folder, copy), noted | {"file": copy.relative_to(folder).as_posix()})
+        copy_file(path, copy)
+        log.warning("You have changed %s, so your version is kept as %s.", path.name, copy.name)
 
 
 def abandoned(partial: Path) -> bool:
