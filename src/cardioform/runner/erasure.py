@@ -96,9 +96,9 @@ def _survey(folder: Path, entries: list[Path], execution: Execution) -> _Survey:
             made |= {listing.with_name(Path(name).name).resolve() for name in names}
     inputs = {path.resolve() for path in execution.inputs}
     for path in entries:
-        if path.is_dir():
-            survey.foreign += [path] if path.is_symlink() else []
-        elif path.resolve() not in inputs and not path.name.startswith((".partial-", ".lock")):
+        if path.is_dir() and path.is_symlink():
+            survey.foreign.append(path)
+        elif path.is_file() and path.resolve() not in inputs and not path.name.startswith((".partial-", ".lock")):
             _sort_file(path, path.resolve() in made, execution.exclude, survey)
     return survey
 
@@ -114,11 +114,14 @@ def _sort_file(path: Path, made_here: bool, exclude: Collection[str], survey: _S
         try:
             columns, subjects = table_subjects(path)
         except CardioformError:
-            survey.whole += [path] if ours else []
+            if ours:
+                survey.whole.append(path)
             return
         ours = ours or any(columns >= {"subject", *marks.split()} for marks in _OUR_COLUMNS)
-        # The data of a 3D figure name each subject as a scene.
-        (survey.whole if "scene" in columns and "subject" not in columns else survey.tables).extend([path] * ours)
+        if ours and "scene" in columns and "subject" not in columns:
+            survey.whole.append(path)  # The data of a 3D figure name each subject as a scene.
+        elif ours:
+            survey.tables.append(path)
     elif ours or (suffix in (".html", ".htm") and _is_our_page(path)):
         survey.whole.append(path)
         return
