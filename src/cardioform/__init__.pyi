@@ -45,5 +45,6 @@ from .study.train.completion import train_completion as train_completion
 from .study.train.risk import train_predictor as train_predictor, train_survival as train_survival
 from .study.train.segmenter import train_segmenter as train_segmenter
 from .study.train.vae import VAEOptions as VAEOptions, train_vae as train_vae
+from .study.withdrawals import withdraw as withdraw
 
 __version__: str

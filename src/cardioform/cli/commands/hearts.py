@@ -13,6 +13,7 @@ from cardioform.cli.options import (
     AnyExecution,
     CohortFolder,
     CpuExecution,
+    KeyedExecution,
     Model,
     Out,
     PhaseNames,
@@ -53,7 +54,7 @@ def reconstruct(
 @app.command(place=20)
 def encode(
     cohort: CohortFolder,
-    execution: AnyExecution,
+    execution: KeyedExecution,
     out: Annotated[Path | None, Option("--out", "-o", help="A CSV file.", show_default="COHORT/latents.csv")] = None,
     model: Model = "bundled:vae",
     refine: Annotated[bool, Option(help="Refine each code against its heart: closer and steadier, but slower.")] = True,
@@ -66,7 +67,7 @@ def encode(
 def decode(
     latents: Annotated[Path, Argument(metavar="LATENTS", exists=True, dir_okay=False, help="A CSV from `encode`.")],
     out: Out,
-    execution: AnyExecution,
+    execution: KeyedExecution,
     model: Model = "bundled:vae",
 ) -> None:
     """Make a cohort from shape codes."""
@@ -77,7 +78,7 @@ def decode(
 def generate(
     count: Annotated[int, Option("-n", "--count", help="How many hearts.")],
     out: Out,
-    execution: AnyExecution,
+    execution: KeyedExecution,
     like: Annotated[Path | None, Option(metavar="COHORT", exists=True, help="Imitate this cohort.")] = None,
     where: Annotated[list[str] | None, Option(help='A condition on a measure, such as "lv_ef_pct<40".')] = None,
     model: Model = "bundled:vae",

@@ -12,6 +12,7 @@ from cardioform.cli.options import (
     AnyExecution,
     CohortFolder,
     From,
+    KeyedExecution,
     Licence,
     MaxMinutes,
     Out,
@@ -69,7 +70,7 @@ def vae(
 def completion(
     cohort: CohortFolder,
     out: Out,
-    execution: AnyExecution,
+    execution: KeyedExecution,
     training: Training,
     steps: Annotated[int, Option(min=1, help="Batches to train on.")] = 1600,
     validate: Validate = None,

@@ -19,7 +19,10 @@ from cardioform.study.hearts.surfaces import fit_cohort, read_shells
 
 
 def cohort_codes(
-    cohort: Cohort | Path | str, model: ShapeModel = "bundled:vae", refine: bool = True, execution: Execution | None = None
+    cohort: Cohort | Path | str,
+    model: ShapeModel = "bundled:vae",
+    refine: bool = True,
+    execution: Execution | None = None,
 ) -> pd.DataFrame:
     """Each heart's code, which is kept in a hidden folder of the cohort so that it is found once.
 

@@ -18,6 +18,7 @@ from cardioform.formats.tables.subject_ids import Withdrawn, join, participant, 
 from cardioform.outcomes.stats.folds import link
 from cardioform.runner.execution import Execution
 from cardioform.study.carried import warnings_of
+from cardioform.study.withdrawals import with_other_names
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +124,7 @@ class Roster:
 
 
 def open_roster(source: CohortOrTable, key: Path | None, execution: Execution) -> Roster:
+    execution = with_other_names(execution, key)
     if isinstance(source, Path | str) and Path(source).is_dir():
         source = Cohort.read(Path(source).absolute(), "cohort", execution.exclude)
     if isinstance(source, Cohort):
@@ -140,8 +142,8 @@ def open_roster(source: CohortOrTable, key: Path | None, execution: Execution) -
     links += [texts(cells) for name, cells in table.items() if squeeze(str(name)) in _LINKING]
     messages = warnings_of(table, Withdrawn([*execution.exclude, *withdrawn]))
     roster = Roster(cohort, table, scans, tuple(links), pd.Series("", scans.index), messages)
-    if execution.exclude:
-        roster = roster.with_notes(f"Withdrawn subjects left out: {len(withdrawn)}.")
+    if len(withdrawn):
+        roster = roster.with_notes(f"Listed in --exclude, and left out: {len(withdrawn)}.")
     return roster.excluding(table["status"].isin(["failed"]), "no usable heart") if "status" in table else roster
 
 
