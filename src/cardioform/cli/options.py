@@ -25,6 +25,7 @@ Validate = Annotated[
 Licence = Annotated[str | None, Option(help="The terms that the training data puts on the model.")]
 Steps = Annotated[int | None, Option(min=1, help="The most training steps to take.", show_default="the preset's")]
 PhaseNames = Annotated[str | None, Option(help="Such as ED,ES.", show_default="the cohort's")]
+Beat = Annotated[int | None, Option(metavar="N", help="In place of --phases: each whole beat, resampled to N phases.")]
 SurfaceNames = Annotated[str | None, Option(help="Such as lv_endo,lv_epi.", show_default="the cohort's")]
 Settings = Annotated[
     Path | None, Option(exists=True, dir_okay=False, help="A TOML file of speeds, roots, scar and electrodes.")

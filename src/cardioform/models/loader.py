@@ -12,6 +12,7 @@ from cardioform.anatomy.phases import Phase
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import BUNDLED, StoredModel, model_folder, read_model
+from cardioform.shape.beat import needs_beat, resample_beat
 
 if TYPE_CHECKING:
     from cardioform.shape.point_vae import PointVAE
@@ -91,17 +92,22 @@ def model_for(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel:
     (phases, surfaces), default = cohort.layout(), is_default(model)
     stored = stored_vae("bundled:vae-ed" if default and not any("ES" in phase.names for phase in phases) else model)
     if (missing := unmet_needs(stored, phases, surfaces)) and (default or not _suits_any(stored, cohort)):
+        needs = {"a whole beat" if needs_beat([name]) else name for name in missing}
         raise CardioformError(
-            f"The shape model needs {', '.join(sorted(missing))}, which these hearts lack. "
+            f"The shape model needs {', '.join(sorted(needs))}, which these hearts lack. "
             "Train one on them with `cardioform train vae`, and give it as --model."
         )
     return stored
 
 
 def _suits_any(model: StoredModel, cohort: Cohort) -> bool:
+    phases, surfaces = model.architecture["phases"], model.architecture["surfaces"]
     for subject in cohort.subjects:
         with suppress(CardioformError):
-            cohort.heart(subject).select(model.architecture["phases"], model.architecture["surfaces"])
+            if needs_beat(phases):
+                resample_beat(cohort.beat(subject), phases, surfaces)
+            else:
+                cohort.heart(subject).select(phases, surfaces)
             return True
     return False
 

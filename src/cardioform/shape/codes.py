@@ -14,6 +14,7 @@ from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.shell_distance import distance_terms
+from cardioform.shape.beat import needs_beat, resample_beat
 from cardioform.shape.point_vae import PointVAE
 
 _SUBSETS = 4
@@ -42,12 +43,12 @@ def subsets(points: np.ndarray, size: int, count: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: Shells | None = None) -> np.ndarray:
+def encode(model: PointVAE, heart: Heart | Shells, refine: bool = True, shells: Shells | None = None) -> np.ndarray:
     """The code (latent,) of a heart, in SDs of the model's training hearts.
 
     Args:
         model: From `load_vae`.
-        heart: It needs the model's phases and surfaces.
+        heart: It needs the model's phases and surfaces. For a model of the whole beat, give `cohort.beat(subject)`.
         refine: Refine the code against the surfaces. The papers' decoder is too slow for that, and skips it.
         shells: `fit_shells(heart)`, if that is at hand.
 
@@ -57,6 +58,10 @@ def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: Shells | 
     True
     """
     config = model.config
+    if not isinstance(heart, Heart):
+        at_phases = resample_beat if needs_beat(config.phases) else Shells.select
+        shells = at_phases(heart, config.phases, config.surfaces)
+        heart = heart_from_shells(shells, np.random.default_rng(0))
     heart = heart.select(config.phases, config.surfaces)
     count = min(_SUBSETS, max(1, heart.points.shape[2] // config.input_points))
     clouds = torch.from_numpy(subsets(heart.points, config.input_points, count)).flatten(1, 2)

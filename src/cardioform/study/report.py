@@ -31,6 +31,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, claim, current_subjects, is_current, locked, record_derived
 from cardioform.runner.stage import open_cohort
 from cardioform.study.carried import without_names
+from cardioform.study.hearts.surfaces import read_at
 from cardioform.study.risk.subjects import open_roster
 
 if TYPE_CHECKING:
@@ -214,7 +215,7 @@ def model_section(
     reconstructions = []
     for subject in drawn:
         with suppress(CardioformError):
-            reconstructions.append(_reconstruct(network, subject, codes))
+            reconstructions.append(_reconstruct(network, subject, cohort, codes))
     reconstructions.sort(key=lambda each: -each.chamfer_mm)
     seen = cohort.usable.get("content_hash", pd.Series()).isin(model.seen).sum()
     count = "some" if shareable else f"{seen:,}"
@@ -223,11 +224,12 @@ def model_section(
     return shape_section(model, sweeps, reconstructions, errors_mm, remarks, shareable)
 
 
-def _reconstruct(network: "PointVAE", subject: Drawn, codes: pd.DataFrame | None) -> DecodedSubject:
+def _reconstruct(network: "PointVAE", subject: Drawn, cohort: Cohort, codes: pd.DataFrame | None) -> DecodedSubject:
     from cardioform.shape.codes import code_names, decode, decode_shells, encode, reconstruction_error_mm
 
-    config, name, heart = network.config, subject.row["subject"], subject.heart
-    given = subject.shells.select(config.phases, config.surfaces)
+    config, name = network.config, subject.row["subject"]
+    heart, beat = read_at(heart_path(cohort.folder, name), config.phases, config.surfaces)
+    given = beat or subject.shells.select(config.phases, config.surfaces)
     if codes is not None and name in codes.index:
         code, error = codes.loc[name, code_names(config.latent)].to_numpy(float), codes.loc[name, "chamfer_mm"]
     else:

@@ -90,6 +90,9 @@ class Population:
         lift = np.repeat(rng.normal(0, 2, (phases, 1)), surfaces, axis=1)
         if rv is not None:
             lift[:, rv] += rng.normal(0, 2.5, phases)
+        if phases > 2:  # Through a beat, the change follows the contraction, and does not jump from phase to phase.
+            moved = np.abs(shells[:, endo] - shells[0, endo]).mean(axis=(1, 2, 3))
+            lift = lift[0] + np.outer(moved / (moved.max() + 1e-9), lift[1] - lift[0])
         tilt = rng.normal(0, 0.12 if rng.random() < self.valve_share else 0.02, 2)
         apex, rim = shells[:, endo, 0, 0, 2], shells[:, endo, -1, :, 2].mean(axis=1)
         for phase in range(phases):

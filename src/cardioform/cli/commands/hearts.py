@@ -11,6 +11,7 @@ from cardioform.cli.console import finish
 from cardioform.cli.input_options import Ed, FittingWithModel, Input, Key, LongAxis, Phases, Segmenter, Series
 from cardioform.cli.options import (
     AnyExecution,
+    Beat,
     CohortFolder,
     CpuExecution,
     KeyedExecution,
@@ -105,7 +106,12 @@ def export(
 
 @app.command(place=70)
 def pack(
-    cohort: CohortFolder, out: Out, execution: CpuExecution, phases: PhaseNames = None, surfaces: SurfaceNames = None
+    cohort: CohortFolder,
+    out: Out,
+    execution: CpuExecution,
+    phases: PhaseNames = None,
+    beat: Beat = None,
+    surfaces: SurfaceNames = None,
 ) -> None:
     """Pack a cohort's surfaces into one .npy file, for `train vae` on another machine."""
-    finish(cf.pack_cohort(cohort, out, names(phases), names(surfaces), execution))
+    finish(cf.pack_cohort(cohort, out, names(phases), names(surfaces), execution, beat))

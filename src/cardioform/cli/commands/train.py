@@ -10,6 +10,7 @@ from cardioform.cli.app import Bundle, train
 from cardioform.cli.console import print_scores
 from cardioform.cli.options import (
     AnyExecution,
+    Beat,
     CohortFolder,
     From,
     KeyedExecution,
@@ -43,6 +44,7 @@ def vae(
     start: From = None,
     latent: Annotated[int | None, Option(min=2, max=256, help="The size of the code.", show_default="16")] = None,
     phases: PhaseNames = None,
+    beat: Beat = None,
     surfaces: SurfaceNames = None,
     steps: Steps = None,
     validation_share: Annotated[
@@ -56,9 +58,9 @@ def vae(
         Path | None, Option(exists=True, dir_okay=False, help="The file that links DICOM pseudonyms to PatientID.")
     ] = None,
 ) -> None:
-    """Train a shape model (Point VAE)."""
+    """Train a shape model."""
     options = cf.VAEOptions(
-        preset, start, latent, names(phases), names(surfaces), steps, validation_share, licence, seed, person, key
+        preset, start, latent, names(phases), names(surfaces), steps, validation_share, licence, seed, person, key, beat
     )
     model = cf.train_vae(data, out, options, execution, max_minutes)
     for component in model.scores["components"]:

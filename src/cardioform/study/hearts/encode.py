@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cardioform.formats.folders.cohort import Cohort, read_heart
+from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import StoredModel
 from cardioform.formats.folders.stage import usable
 from cardioform.formats.tables.codes import UNREFINED
@@ -15,7 +15,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, record_derived
 from cardioform.runner.stage import cached_stage, open_cohort
 from cardioform.runner.tasks import Result, Task, heart_tasks
-from cardioform.study.hearts.surfaces import fit_cohort, read_shells
+from cardioform.study.hearts.surfaces import fit_cohort, read_at, read_shells
 
 
 def cohort_codes(
@@ -79,7 +79,8 @@ def encode_cohort(
 def _work(task: Task[tuple[Path, Path | None]], folder: Path, model: StoredModel, device: str | None) -> Result:
     from cardioform.shape.codes import code_names, decode, encode, reconstruction_error_mm
 
-    network, heart, fitted = shared_network(model, device), read_heart(task.payload[0]), task.payload[1]
+    network, (path, fitted) = shared_network(model, device), task.payload
+    heart = read_at(path, network.config.phases, network.config.surfaces)[0]
     shells = read_shells(fitted, network.config.phases, network.config.surfaces) if fitted else None
     code = encode(network, heart, bool(fitted), shells)
     error = reconstruction_error_mm(heart, decode(network, code)).mean()

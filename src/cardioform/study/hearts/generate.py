@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.measures import MEASURES, measure
+from cardioform.anatomy.phases import Phase
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort, heart_path, write_heart
@@ -21,6 +23,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
 from cardioform.runner.stage import make_cohort, open_cohort
 from cardioform.runner.tasks import Result, Task
+from cardioform.shape.beat import needs_beat
 from cardioform.shape.codes import code_names, decode_with_shells
 from cardioform.shape.conditions import Condition, count_bounds, parse_conditions
 from cardioform.shape.generate import CodeDistribution, check_rate, draw_code
@@ -79,7 +82,8 @@ def write_decoded(subject: str, code: np.ndarray, folder: Path, model: StoredMod
         name for name, value in measures.items() if name.endswith(("_ml", "_g")) and (value <= 0 or value > _MOST)
     ]:
         raise CardioformError(f"This code gives no heart: {wrong[0]} is {measures[wrong[0]]:.3g}. Check its numbers.")
-    write_heart(heart, heart_path(folder, subject))
+    frames = tuple(Phase(name, frame) for frame, name in enumerate(shells.phases, 1))
+    write_heart(heart, heart_path(folder, subject), replace(shells, phases=frames) if needs_beat(frames) else None)
     return measures | {"content_hash": heart.content_hash()}
 
 

@@ -8,17 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.shell import RINGS, SPOKES, Shells
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
 from cardioform.anatomy.surface import fit_shells
 from cardioform.anatomy.thickness import wall
 from cardioform.errors import CardioformError
-from cardioform.formats.folders.cohort import Cohort, read_heart
+from cardioform.formats.folders.cohort import Cohort, read_beat, read_heart
 from cardioform.formats.folders.packed import write_packed
 from cardioform.formats.folders.stage import Stage
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output
 from cardioform.runner.stage import cached_stage, open_cohort
 from cardioform.runner.tasks import Result, Task, heart_tasks
+from cardioform.shape.beat import asked_phases, needs_beat, resample_beat
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,14 @@ def read_shells(path: Path, phases: Sequence[str], surfaces: Sequence[str]) -> S
     return Shells(np.fromfile(path, "<f4").reshape(len(phases), -1, RINGS, SPOKES, 3), tuple(phases), tuple(surfaces))
 
 
+def read_at(path: Path, phases: Sequence[str], surfaces: Sequence[str]) -> tuple[Heart, Shells | None]:
+    """A stored heart at just these phases. If they are those of a beat, it comes with the surfaces that it lies on."""
+    if not needs_beat(phases):
+        return read_heart(path).select(phases, surfaces), None
+    shells = resample_beat(read_beat(path), phases, surfaces)
+    return heart_from_shells(shells, np.random.default_rng(0)), shells
+
+
 def fit_cohort(cohort: Cohort, phases: Sequence[str], surfaces: Sequence[str], execution: Execution) -> Fitted:
     """A heart that lacks one of these phases or surfaces fails."""
     layout = tuple(phases), tuple(surfaces)
@@ -47,8 +57,8 @@ def fit_cohort(cohort: Cohort, phases: Sequence[str], surfaces: Sequence[str], e
 
 
 def _work(phases: tuple[str, ...], surfaces: tuple[str, ...], task: Task[Path], folder: Path) -> Result:
-    heart = read_heart(task.payload).select(phases, surfaces)
-    shells = fit_shells(heart)
+    heart, shells = read_at(task.payload, phases, surfaces)
+    shells = shells or fit_shells(heart)
     (folder / f"{task.subject}.f32").write_bytes(shells.vertices.astype("<f4").tobytes())
     return Result(wall(heart, shells))
 
@@ -59,6 +69,7 @@ def pack_cohort(
     phases: Sequence[str] = (),
     surfaces: Sequence[str] = (),
     execution: Execution | None = None,
+    beat: int | None = None,
 ) -> pd.DataFrame:
     """Write a cohort's surfaces as one file for `train_vae`, and return each subject's status.
 
@@ -66,8 +77,9 @@ def pack_cohort(
         cohort, out: A `Cohort` or its folder, and the .npy file to write.
         phases, surfaces: By default, the cohort's.
         execution: Workers, device, withdrawals and overwriting.
+        beat: In place of `phases`, each whole beat resampled to this many.
     """
-    execution, out = execution or Execution(), Path(out)
+    execution, out, phases = execution or Execution(), Path(out), asked_phases(phases, beat)
     cohort = open_cohort(cohort, execution)
     check_output(out, None, [cohort.folder, *execution.inputs], execution.overwrite)
     fitted = fit_for_training(cohort, phases, surfaces, execution)

@@ -22,8 +22,9 @@ from cardioform.outcomes.biobank import DERIVED
 from cardioform.outcomes.features import THICKNESS, Hearts, code_columns
 from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
 from cardioform.runner.execution import Execution
+from cardioform.shape.beat import needs_beat
 from cardioform.study.hearts.encode import cohort_codes
-from cardioform.study.hearts.surfaces import fit_cohort
+from cardioform.study.hearts.surfaces import fit_cohort, read_at
 from cardioform.study.risk.options import EvaluationOptions, listed
 from cardioform.study.risk.subjects import Roster
 
@@ -43,7 +44,8 @@ def with_surfaces(roster: AnyRoster, model: ShapeModel, execution: Execution) ->
     fitted = fit_cohort(cohort, key_phases(phases), surfaces, execution)
 
     def heart(subject: str) -> Heart:
-        return read_heart(heart_path(cohort.folder, subject))
+        path = heart_path(cohort.folder, subject)
+        return read_at(path, phases, surfaces)[0] if needs_beat(phases) else read_heart(path)
 
     def slices(subject: str) -> list[Slice]:
         if not (path := slices_path(cohort.folder, subject)).exists():

@@ -24,6 +24,7 @@ from cardioform.nets.weights import config_from
 from cardioform.outcomes.stats.folds import hold_out_people
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
+from cardioform.shape.beat import asked_phases, needs_beat
 from cardioform.shape.codes import with_events
 from cardioform.shape.conditions import measure_histograms
 from cardioform.shape.fit import Split, fit_vae, objective_for
@@ -52,6 +53,7 @@ class VAEOptions:
         validation_share: Of the people, held out to choose the weights.
         licence: The terms that the data puts on the model.
         person, key: A column of the cohort that is equal for one person's scans, and the key to DICOM PatientIDs.
+        beat: In place of `phases`, learn each whole beat resampled to this many.
     """
 
     preset: str | Preset = "default"
@@ -65,6 +67,7 @@ class VAEOptions:
     seed: int = 0
     person: str | None = None
     key: Path | None = None
+    beat: int | None = None
 
 
 def train_vae(
@@ -82,6 +85,7 @@ def train_vae(
         max_minutes: Stop after this long. The same call goes on.
     """
     options, execution, out = options or VAEOptions(), execution or Execution(), Path(out)
+    options = replace(options, phases=asked_phases(options.phases, options.beat), beat=None)
     start = None if options.start is None else stored_vae(options.start)
     preset, device = _preset(options, start), best_device(execution.device)
     claim(out, "model")
@@ -165,7 +169,8 @@ def _packed(
         every = read_packed(Path(data))
         phases, surfaces = phases or every.phases, surfaces or every.surfaces
         if missing := {*phases, *surfaces} - {*every.phases, *every.surfaces}:
-            raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.")
+            remedy = f" Pack them with --beat {len(phases)}." if needs_beat(sorted(missing)) else ""
+            raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.{remedy}")
         part = np.ix_([every.phases.index(p) for p in phases], [every.surfaces.index(s) for s in surfaces])
         subjects, hashes, shells = every.subjects, every.content_hashes, lambda row: every.shells[row][part]
         if options.person:
