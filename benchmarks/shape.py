@@ -1,7 +1,8 @@
 """Accuracy, stability and speed of a shape model, beside PCA, and the realism of its virtual hearts.
 
     cardioform reconstruct ACDC/training -o acdc
-    python benchmarks/shape.py acdc [--model vae] [--exclude FILE] [--parts accuracy stability generation]
+    python benchmarks/shape.py acdc [--model vae] [--exclude FILE] [--virtual 1000]
+                                    [--parts accuracy stability generation]
 
 Hearts that the model was trained on fit the PCA; the others are scored.
 """
@@ -9,6 +10,7 @@ Hearts that the model was trained on fit the PCA; the others are scored.
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,7 +27,15 @@ from cardioform.formats.tables.subject_ids import read_exclusions
 from cardioform.models.loader import load_vae, stored_vae
 from cardioform.nets.shell_distance import distance_terms
 from cardioform.runner.execution import one_thread
-from cardioform.shape.codes import decode, decode_shells, encode, reconstruction_error_mm, refine_code, subsets
+from cardioform.shape.codes import (
+    decode,
+    decode_shells,
+    decode_with_shells,
+    encode,
+    reconstruction_error_mm,
+    refine_code,
+    subsets,
+)
 from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
 from cardioform.shape.objectives import PCA_HEARTS, training_population
 
@@ -49,15 +59,20 @@ def accuracy(model, hearts, shells, seen):
         "plain PCA": lambda heart, own: through(plain, own, False),
         "fair PCA, unrefined": lambda heart, own: through(fair, own, False),
         "fair PCA": lambda heart, own: through(fair, own, True),
-        "Point VAE, unrefined": lambda heart, own: decode_shells(model, encode(model, heart, False)),
-        "Point VAE": lambda heart, own: decode_shells(model, encode(model, heart, True, _named(model, own))),
+        "its own points, unrefined": lambda heart, own: decode(model, encode(model, heart, False)),
+        "fitted to them": lambda heart, own: fit_shells(decode(model, encode(model, heart, False))),
+        "its surfaces, unrefined": lambda heart, own: decode_shells(model, encode(model, heart, False)),
+        "its surfaces": lambda heart, own: decode_shells(model, encode(model, heart, True, _named(model, own))),
         "resampling alone": lambda heart, own: _named(model, own),
     }
     rows = []
     for index in np.flatnonzero(~seen):
         for name, method in methods.items():
             made = method(hearts[index], shells[index])
-            errors = reconstruction_error_mm(hearts[index], heart_from_shells(made, rng))
+            points, made = (
+                (heart_from_shells(made, rng), made) if isinstance(made, Shells) else (made, fit_shells(made))
+            )
+            errors = reconstruction_error_mm(hearts[index], points)
             missed = (_measures(made) - _measures(_named(model, shells[index]))).abs()
             row = {f"{p} {s}": errors[made.position(p, s)] for p in made.phases for s in made.surfaces}
             clinical = {
@@ -69,7 +84,7 @@ def accuracy(model, hearts, shells, seen):
     table = pd.DataFrame(rows)
     print(f"Chamfer distance (mm) and absolute errors (points, mm) on {(~seen).sum()} unseen hearts")
     print(table.groupby("method", sort=False).mean().round(2).to_string())
-    ours, theirs = (table.query("method == @name")["mean"].to_numpy() for name in ("Point VAE", "fair PCA"))
+    ours, theirs = (table.query("method == @name")["mean"].to_numpy() for name in ("its surfaces", "fair PCA"))
     print(f"{1 - ours.mean() / theirs.mean():.1%} below the fair PCA, and lower in {(ours < theirs).sum()} hearts\n")
 
 
@@ -100,12 +115,12 @@ def stability(model, hearts, shells, seen):
     print(f"one pass {1000 * np.median(passes):.0f} ms; default encode {np.median(seconds):.2f} s of one core\n")
 
 
-def generation(model, hearts, shells, seen):
+def generation(model, hearts, shells, seen, count):
     rng = np.random.default_rng(3)
     like = CodeDistribution.like(
         np.stack([encode(model, heart, True, _named(model, own)) for heart, own in zip(hearts, shells, strict=True)])
     )
-    drawn = [draw_code(model, like, rng) for _ in range(1000)]
+    drawn = [draw_code(model, like, rng) for _ in range(count)]
     virtual = np.stack([decode_shells(model, code) for code, _ in drawn])
     columns = ["lv_edv_ml", "rv_edv_ml", "lv_mass_g", "lv_ef_pct"]
     real, made = (
@@ -114,7 +129,7 @@ def generation(model, hearts, shells, seen):
     real, made = real.agg(["mean", "std"]), made.agg(["mean", "std"])
     print(pd.concat({"real": real, "virtual": made, "difference, %": 100 * (made / real - 1)}).round(1).to_string())
     print(f"{len(drawn) / sum(tries for _, tries in drawn):.1%} of the draws were valid; the others are drawn again")
-    some = [decode(model, code) for code, _ in drawn[:100]]
+    some = [decode_with_shells(model, code)[0] for code, _ in drawn[:100]]
     for name, group, fitted in (
         ("virtual", some, [fit_shells(heart).vertices for heart in some]),
         ("real", hearts, shells),
@@ -157,7 +172,9 @@ def main():
     parser.add_argument("--model", default="vae")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--exclude", type=read_exclusions, default=())
+    parser.add_argument("--virtual", type=int, default=1000, help="hearts to generate")
     arguments = parser.parse_args()
+    parts["generation"] = partial(generation, count=arguments.virtual)
     cohort, model = read_cohort(arguments.cohort, arguments.exclude), load_vae(arguments.model, "cpu")
     hearts = [cohort.heart(subject).select(model.config.phases) for subject in cohort.subjects]
     shells = np.stack([fit_shells(heart) for heart in hearts]).astype(np.float32)

@@ -149,6 +149,24 @@ def test_a_census_brackets_the_true_count_and_hides_every_heart(seed):
     assert min(min(histogram["counts"]) for histogram in histograms.values()) >= 5
 
 
+def test_the_bundled_point_vae_draws_a_new_heart_from_its_encoders_code_alone():
+    network, rng = load_vae("bundled:point-vae"), np.random.default_rng(1)
+    heart = heart_from_shells(Shells(ideal_shells(rng)), rng)
+    code = encode(network, heart)
+    own, mean = (reconstruction_error_mm(heart, decode(network, each)).mean() for each in (code, 0 * code))
+    assert np.array_equal(code, encode(network, heart, refine=False)) and own < min(2, mean / 1.5)
+    assert set(stored_vae("bundled:point-vae").seen) == set(stored_vae("bundled:vae").seen)
+
+
+def test_the_point_vaes_hearts_measure_and_simulate_like_any_other(cli, tmp_path):
+    assert cli("generate", "-n", 1, "--model", "point-vae", "-o", tmp_path / "virtual", "--jobs", 1).code == 0
+    cohort = read_cohort(tmp_path / "virtual")
+    measured = measure(cohort.heart("virtual000001"))
+    for name in ("lv_edv_ml", "rv_esv_ml", "lv_mass_g"):
+        assert measured[name] == pytest.approx(cohort.table[name][0], rel=0.02)
+    assert cli("simulate", cohort.folder, "-o", tmp_path / "ecgs", "--jobs", 1).code == 0
+
+
 def test_a_code_of_the_wrong_size_is_refused(model):
     with pytest.raises(CardioformError, match="16 finite numbers"):
         decode(model, np.zeros(8))

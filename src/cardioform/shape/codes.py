@@ -10,7 +10,7 @@ from cardioform.anatomy.neighbours import chamfer_mm
 from cardioform.anatomy.phases import Phase, name_frames
 from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
-from cardioform.anatomy.surface import fit_shells
+from cardioform.anatomy.surface import MIN_POINTS, fit_shells
 from cardioform.errors import CardioformError
 from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.shell_distance import distance_terms
@@ -78,11 +78,16 @@ def decode(model: PointVAE, code: np.ndarray, count: int = POINTS) -> Heart:
 
     It has `count` points a surface, or the very points that the papers' decoder makes.
     """
-    config = model.config
     if isinstance(model.decoder, ShellDecoder):
         return decode_with_shells(model, code, count)[0]
-    dense = model.decoder(_batch(model, code))[1][0].unflatten(0, (len(config.phases), -1))
-    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4))
+    return _heart(model, model.decoder(_batch(model, code))[1])
+
+
+def _heart(model: PointVAE, clouds: torch.Tensor) -> Heart:
+    config = model.config
+    return Heart(
+        clouds[0].unflatten(0, (len(config.phases), -1)).cpu().numpy(), config.phases, config.surfaces, np.eye(4)
+    )
 
 
 def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -> tuple[Heart, Shells]:
@@ -93,13 +98,17 @@ def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -
 
 @torch.no_grad()
 def decode_shells(model: PointVAE, code: np.ndarray) -> Shells:
-    """The surfaces of a code, parted where they touch. Those of the papers' decoder are fitted to its points."""
+    """The surfaces of a code, parted where they touch.
+
+    Those of the papers' decoder are fitted to its coarse points. Its dense ones hedge, in a layer too thick for the RV.
+    """
     config = model.config
     if isinstance(model.decoder, ShellDecoder):
         vertices = model.decoder.shells(_batch(model, code)).cpu().numpy()
         shells = Shells(vertices.reshape(len(config.phases), -1, RINGS, SPOKES, 3), config.phases, config.surfaces)
     else:
-        shells = fit_shells(decode(model, code))
+        coarse = model.decoder.coarse_points(_batch(model, code))
+        shells = fit_shells(_heart(model, coarse) if coarse.shape[2] >= MIN_POINTS else decode(model, code))
     return with_events(separate(shells, unfold=True))
 
 
