@@ -1,50 +1,68 @@
-"""Infarction on ACDC: `python benchmarks/outcomes_acdc.py COHORT [code] [predictor] [methods] [shuffles]`.
+"""Infarction on ACDC: `python benchmarks/outcomes_acdc.py COHORT [PART...]`.
 
-COHORT is what `cardioform reconstruct` made of ACDC's 100 training patients. The last two parts take minutes.
+COHORT is what `cardioform reconstruct` made of ACDC's 100 training patients. The parts are `code`, `predictor`,
+`autoencoder`, `methods`, `repeats` and `shuffles`. The last three take minutes each.
 """
 
 import sys
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from cardioform.formats.folders.cohort import read_cohort
 from cardioform.models.loader import load_vae
+from cardioform.models.risk import load_risk_model
 from cardioform.runner.execution import Execution
 from cardioform.shape.codes import decode, reconstruction_error_mm
 from cardioform.study.hearts.encode import cohort_codes
 from cardioform.study.risk.evaluate import evaluate
 from cardioform.study.risk.options import EvaluationOptions, Outcome
 from cardioform.study.risk.predict import predict
+from cardioform.study.train.risk import train_predictor
 
-ONE = Execution(jobs=1)
+ONE, MINF = Execution(jobs=1), Outcome(target="group", positive="MINF")
 
 
-def compare(cohort, methods):
+def compare(cohort, methods, repeats=None):
     for negative in ("DCM", None):
-        options = EvaluationOptions(target="group", positive="MINF", negative=negative, methods=methods)
+        options = EvaluationOptions(
+            target="group", positive="MINF", negative=negative, methods=methods, repeats=repeats
+        )
         print(evaluate(cohort, options, ONE).summary(), end="\n\n", flush=True)
 
 
-def predictor(cohort):
-    """The bundled model on the test patients, and how well its code still stands for their hearts."""
+def predictor(cohort, model="bundled:predictor"):
+    """A predictor on the test patients, and how well its code still stands for their hearts."""
     prediction, network = (
-        predict(cohort, outcome=Outcome(target="group", positive="MINF"), execution=ONE),
-        load_vae("predictor"),
+        predict(cohort, model, MINF, execution=ONE),
+        load_vae(model),
     )
     print(prediction.validation.summary())
-    for name, codes in (("multi-objective", prediction.codes), ("shape model", cohort_codes(cohort, "predictor"))):
+    for name, codes in (("predictor's", prediction.codes), ("shape model's", cohort_codes(cohort, model))):
         test = codes[codes["subject"].str[-3:].astype(int) % 5 == 0]
         pairs = zip(test["subject"], test.filter(regex=r"^z\d").to_numpy(), strict=True)
         errors = np.stack([reconstruction_error_mm(cohort.heart(s), decode(network, code)) for s, code in pairs])
         print(f"Chamfer distance of the {name} code, mm, mean {errors.mean():.2f}:")
         for phase, means, sds in zip(network.config.phases, errors.mean(axis=0), errors.std(axis=0), strict=True):
             print(" ", phase, *(f"{mean:.2f} ({sd:.2f})" for mean, sd in zip(means, sds, strict=True)))
+    return prediction
+
+
+def autoencoder(cohort):
+    """The multi-objective model, trained on the 80 and scored on the 20, and again with their codes shuffled."""
+    test = cohort.only(subject for subject in cohort.subjects if int(subject[-3:]) % 5 == 0)
+    with TemporaryDirectory() as folder:
+        model = train_predictor(cohort.without(test.subjects), folder, MINF, preset="multi-objective", execution=ONE)
+    codes, head, event = predictor(test, model).codes, load_risk_model(model).head, test.usable["group"] == "MINF"
+    shuffled = [roc_auc_score(event, head.read(codes.sample(frac=1, random_state=seed))[1]) for seed in range(200)]
+    print(f"Mean AUROC with the codes shuffled between subjects: {np.mean(shuffled):.2f}")
 
 
 def shuffles(cohort):
     rng, table = np.random.default_rng(0), cohort.usable[["subject", "group"]]
-    for methods, count in (("quick", 20), ("cnn,pointnet,multi-objective", 3)):
+    for methods, count in (("quick", 20), ("cnn,code-and-wall", 3)):
         scores = []
         for seed in range(count):
             shuffled = table.assign(group=rng.permutation(table["group"]))
@@ -61,7 +79,9 @@ if __name__ == "__main__":
     parts = {
         "code": lambda cohort: compare(cohort, "quick"),
         "predictor": predictor,
+        "autoencoder": autoencoder,
         "methods": lambda cohort: compare(cohort, "all"),
+        "repeats": lambda cohort: compare(cohort, "pointnet,multi-objective", 3),
         "shuffles": shuffles,
     }
     for part in sys.argv[2:] or parts:

@@ -30,7 +30,7 @@ if __name__ == "__main__":
         f"{survival.summary()}\nC of the true hazard: {true_c:.3f}\n{time.process_time() - start:.0f} s\n", flush=True
     )
 
-    lesions = evaluate(cohort, EvaluationOptions(target="lesion", methods="quick,multi-objective"), one)
+    lesions = evaluate(cohort, EvaluationOptions(target="lesion", methods="quick,code-and-wall"), one)
     numbers = {name: number for number, name in SEGMENT_NAMES.items()}
     drivers = lesions.explanation.table.set_index("subject")["driver"].map(numbers)
     planted = truth["lesion_segment"][truth["lesion"] == 1].astype(int)

@@ -29,7 +29,7 @@ def questions(arguments):
 def held_out(cohort):
     """Subjects to score reconstructions on: up to a quarter of the cohort, and none that the bundled model has seen."""
     hashes = cohort.content_hashes()
-    unseen = hashes.index[~hashes.isin(cf.stored_vae("vae").seen)]
+    unseen = hashes.index[~hashes.isin(cf.stored_vae("bundled:point-vae").seen)]
     return np.random.default_rng(0).permutation(unseen)[: min(len(hashes) // 4, 500)]
 
 
@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--methods", default="all", help="for the multi-objective paper's comparison")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    out, model = arguments.out, "vae"
+    out, model = arguments.out, "bundled:point-vae"
     execution = cf.Execution(exclude=cf.read_exclusions(arguments.exclude) if arguments.exclude else frozenset())
 
     cohort = cf.reconstruct_cohort(arguments.input, out / "real", execution=execution)
@@ -93,7 +93,9 @@ def main():
     evaluation = cf.evaluate(cohort, question, execution)
     cf.save_evaluation(evaluation, cohort.folder / "evaluation.csv", cohort)
     print(f"Multi-objective 3.2 and 3.4: methods and ablations\n{evaluation.summary()}\n", flush=True)
-    predictor = cf.train_predictor(trained_on, out / "predictor", question, start=model, execution=execution)
+    predictor = cf.train_predictor(
+        trained_on, out / "predictor", question, start=model, preset="multi-objective", execution=execution
+    )
     codes = cf.predict(cohort.only(unseen), predictor, execution=execution).codes
     print(f"Multi-objective 3.1: reconstruction, mm\n{reconstruction_table(cohort, predictor, codes)}\n", flush=True)
     report = cf.write_report(cohort, cohort.folder / "report.html", model=model, execution=execution)

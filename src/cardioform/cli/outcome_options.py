@@ -42,7 +42,7 @@ OPTIONS = {
         str | None,
         "Comparison",
         "Any of lv-ef, rv-ef, ef, wall, pca, code (together quick, the default), cnn, pointnet, multi-objective, "
-        "ablations and all, parted by commas.",
+        "code-and-wall, ablations and all, parted by commas.",
         metavar="NAMES",
     ),
     "features": option(

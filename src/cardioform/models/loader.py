@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 ShapeModel = StoredModel | Path | str
-"""A stored Point VAE, its folder, or the name of a bundled one. A predictor or survival model stands for its own."""
+"""A stored shape model, its folder, or the name of a bundled one. A predictor or survival model stands for its own."""
 RISK_KINDS = ("predictor", "survival")
 _NETWORKS = {
     "vae": ("cardioform.shape.point_vae", "PointVAE", "VAEConfig"),
@@ -98,6 +98,12 @@ def model_for(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel:
             "Train one on them with `cardioform train vae`, and give it as --model."
         )
     return stored
+
+
+def multi_objective_start(cohort: Cohort, model: ShapeModel = "bundled:vae") -> StoredModel:
+    """`model_for`, where the default means the bundled `point-vae` for hearts that suit it."""
+    stored = model_for(cohort, model)
+    return stored_vae("bundled:point-vae") if is_default(model) and stored == stored_vae(model) else stored
 
 
 def _suits_any(model: StoredModel, cohort: Cohort) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from cardioform.formats.folders.model import StoredModel
 from cardioform.models.loader import stored_vae
 from cardioform.nets.weights import config_from, load_arrays, part, to_arrays
-from cardioform.outcomes.multi_objective import BranchConfig, Branches
+from cardioform.outcomes import code_and_wall, multi_objective
 from cardioform.outcomes.regions import Typical
 from cardioform.outcomes.risk import Novelty, Predictor, Survival
 from cardioform.outcomes.stats.regression import Linear
@@ -30,7 +30,8 @@ def store_risk_model(
     architecture = {"vae": model.vae.architecture, "refine": model.refine}
     parts = {"vae": model.vae.weights, "typical": _arrays(model.typical), "novelty": _arrays(model.novelty)}
     if isinstance(head := model.head, Predictor):
-        architecture |= {"branches": asdict(head.branches.config), "prevalence": head.prevalence}
+        name = "multi_objective" if isinstance(head.branches, multi_objective.PredictionBranch) else "branches"
+        architecture |= {name: asdict(head.branches.config), "prevalence": head.prevalence}
         parts["branches"] = to_arrays(head.branches)
     else:
         architecture["columns"] = head.linear.columns
@@ -44,7 +45,11 @@ def store_risk_model(
 def load_risk_model(stored: StoredModel) -> RiskModel:
     head: Predictor | Survival
     if stored.kind == "predictor":
-        branches = Branches(config_from(BranchConfig, stored.architecture["branches"]))
+        branches: multi_objective.PredictionBranch | code_and_wall.Branches
+        if config := stored.architecture.get("multi_objective"):
+            branches = multi_objective.PredictionBranch(config_from(multi_objective.BranchConfig, config))
+        else:
+            branches = code_and_wall.Branches(config_from(code_and_wall.BranchConfig, stored.architecture["branches"]))
         load_arrays(branches, _part(stored, "branches"))
         head = Predictor(branches, stored.architecture["prevalence"])
     else:

@@ -57,12 +57,13 @@ class ShellDecoder(nn.Module):
     @torch.no_grad()
     def rebase(self, offset: Tensor, basis: Tensor) -> None:
         """From now on, decode `codes` as `offset + codes @ basis` was decoded."""
-        if self.extra is None:
+        if self.extra is not None:
+            last: Any = self.extra[-1]
+            last.bias += offset @ self.linear * self.spread
+            rebase_layer(self.extra[0], offset, basis)
+        elif offset.any():
             raise TypeError("A purely linear decoder has no bias to move.")
-        last: Any = self.extra[-1]
-        last.bias += offset @ self.linear * self.spread
         self.linear.copy_(basis @ self.linear)
-        rebase_layer(self.extra[0], offset, basis)
 
     def scores(self, codes: Tensor) -> Tensor:
         """The weight of each mode, in millimetres."""

@@ -13,16 +13,27 @@ from torch import Tensor, nn
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, Slice
 from cardioform.errors import CardioformError
 from cardioform.nets.device import best_device
-from cardioform.nets.training import Schedule
+from cardioform.nets.narrow_block import POINTS, NarrowBlock
 from cardioform.nets.weights import mlp
 from cardioform.outcomes.features import Hearts
 from cardioform.outcomes.stats.folds import INNER_SHARE
 from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
-from cardioform.outcomes.supervised import cloud_source, cross_entropy, in_chunks, inner_split, supervise
-from cardioform.shape.point_vae import EncoderConfig, PointEncoder
+from cardioform.outcomes.supervised import (
+    BATCH,
+    FEWEST_HELD,
+    SCALES,
+    CloudSource,
+    cross_entropy,
+    in_chunks,
+    inner_split,
+    network_schedule,
+    supervise,
+)
+from cardioform.shape.point_vae import SCALE_MM
 
 FEWEST_STEPS = 300
-_FEATURES, _POINTS = 32, 128
+_FEATURES, _HIDDEN = 32, 16  # of the CNN, and of PointNet
+_SCORED_RUNS = 10
 _LEVELS = (0.25, 0.5, 0.75)  # the slices that the CNN reads, as shares of the stack from the apex
 _PIXELS, _PIXEL_MM, _CENTRE_MM = 48, 3.0, (15, 0)  # its window, centred between the ventricles
 
@@ -54,16 +65,14 @@ def _cnn(channels: int) -> nn.Module:
     return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * 32, _FEATURES))
 
 
-def _pointnet(hearts: Hearts) -> nn.Module:
-    labels = [surface + 1 for _ in hearts.phases for surface in range(len(hearts.surfaces))]
-    encoder = PointEncoder(EncoderConfig((16, 32), (32, 32), (), pool_each=True), labels, _FEATURES)
-    return nn.Sequential(encoder, nn.BatchNorm1d(_FEATURES))
-
-
 def classifier_learner(
-    name: str, hearts: Hearts, covariates: Sequence[str], inner_share: float = INNER_SHARE
+    name: str,
+    hearts: Hearts,
+    covariates: Sequence[str],
+    inner_share: float = INNER_SHARE,
+    fewest_held: int = FEWEST_HELD,
 ) -> Learner:
-    """`cnn` or `pointnet`, trained from random weights."""
+    """`cnn` or `pointnet`, trained from random weights. `pointnet` has the multi-objective model's narrow block."""
     device = best_device(hearts.device)
 
     @lru_cache(maxsize=10_000)
@@ -74,14 +83,23 @@ def classifier_learner(
         shift = torch.randint(-2, 3, (2,)).tolist() if training else (0, 0)
         return torch.from_numpy(np.stack(list(map(masks, subjects)))).float().roll(shift, (2, 3))
 
-    source: Callable[[np.ndarray, bool], Tensor] = shifted_masks
-    if name == "pointnet":
-        source = cloud_source(hearts, hearts.phases, hearts.surfaces, _POINTS)
+    clouds = CloudSource(hearts, hearts.phases, hearts.surfaces, _SCORED_RUNS * POINTS)
+
+    def scaled_clouds(subjects: np.ndarray, training: bool) -> Tensor:
+        if not training:
+            return clouds.plain(subjects) / SCALE_MM
+        return clouds.drawn(subjects, torch.randint(len(SCALES), (len(subjects),)).numpy(), POINTS) / SCALE_MM
+
+    source, batch, rate = (shifted_masks, BATCH, 3e-3) if name == "cnn" else (scaled_clouds, 2 * BATCH, 1e-2)
 
     def learn(features: pd.DataFrame, labels: Labels, seed: int) -> Scorer:
         torch.manual_seed(seed)
-        body = _cnn(3 * len(_LEVELS) * len(hearts.phases)) if name == "cnn" else _pointnet(hearts)
-        head = nn.Sequential(nn.Dropout(0.2), mlp([_FEATURES + len(covariates), _FEATURES, 1]))
+        if name == "cnn":
+            body = nn.Sequential(_cnn(3 * len(_LEVELS) * len(hearts.phases)), nn.Dropout(0.2))
+            head = mlp([_FEATURES + len(covariates), _FEATURES, 1])
+        else:
+            body = nn.Sequential(NarrowBlock(len(hearts.phases) * len(hearts.surfaces), _HIDDEN), nn.ReLU())
+            head = mlp([_HIDDEN + len(covariates), 1])
         network, known = nn.ModuleList([body, head]).to(device), features[list(covariates)].to_numpy(float)
 
         def logits_of(table: pd.DataFrame) -> Callable[[np.ndarray], Tensor]:
@@ -95,10 +113,16 @@ def classifier_learner(
             return logits
 
         own, steps = logits_of(features), int(np.clip(4 * len(labels), FEWEST_STEPS, 20_000))
-        schedule = Schedule(steps, 3e-3, warmup_steps=20, validate_every=steps // 10, patience=4, seed=seed)
-        held = inner_split(labels, inner_share, seed)
+        schedule = network_schedule(steps, rate, seed)
+        held = inner_split(labels, inner_share, seed, fewest_held)
         fit = supervise(
-            network, own, lambda rows, _: cross_entropy(own(rows), labels.event[rows]), labels, held, schedule
+            network,
+            own,
+            lambda rows, _: cross_entropy(own(rows), labels.event[rows]),
+            labels,
+            held,
+            schedule,
+            batch=batch,
         )
         return lambda table: fit.slope * in_chunks(logits_of(table), np.arange(len(table))) + fit.shift
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cardioform.anatomy.shell import area_shares
 from cardioform.outcomes.features import THICKNESS, Hearts, departures, wall_summary
-from cardioform.outcomes.stats.folds import PAPER_INNER_SHARE
+from cardioform.outcomes.stats.folds import INNER_SHARE, PAPER_INNER_SHARE
 from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
 from cardioform.outcomes.stats.regression import regress
 
@@ -21,11 +21,11 @@ MULTI_OBJECTIVE: dict[str, dict[str, Any]] = {
     "no-kl": {"beta": (0.0, 0.0)},
     "no-reconstruction": {"reconstructed": 0},
     "no-joint": {"joint": False},
-    "no-wall": {"wall": False},
 }
 """The model and its ablations, as changes to its settings."""
+CODE_AND_WALL = ("code-and-wall", "no-wall")
 QUICK = (*EJECTION, "wall", "pca", "code")
-NETWORKS = ("cnn", "pointnet", *MULTI_OBJECTIVE)
+NETWORKS = ("cnn", "pointnet", *MULTI_OBJECTIVE, *CODE_AND_WALL)
 DESCRIPTIONS = {
     "covariates": "the covariates alone",
     "lv-ef": "LV ejection fraction",
@@ -36,12 +36,13 @@ DESCRIPTIONS = {
     "code": "the shape model's code",
     "cnn": "a convolutional network on short-axis masks",
     "pointnet": "a PointNet classifier on the point clouds",
-    "multi-objective": "the multi-objective autoencoder",
+    "multi-objective": "the multi-objective autoencoder, on the point clouds alone",
     "no-dropout": "the multi-objective model without dropout",
     "no-kl": "the multi-objective model without the KL term",
     "no-reconstruction": "the multi-objective model without its reconstruction branch",
     "no-joint": "the prediction branch alone, on a code that the outcome did not shape",
-    "no-wall": "the multi-objective model without measured volumes and wall thickness",
+    "code-and-wall": "a network on the shape model's code, measured volumes and each segment's wall thickness",
+    "no-wall": "the code-and-wall network without the volumes and wall thickness",
 }
 _MODES = 16
 _AT_ONCE = 2000
@@ -70,7 +71,12 @@ class Regression:
 
 def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset: str, holdout: bool) -> Learner:
     """The method of that name, or else a regression. Its features will include the `covariates`."""
-    split = {"inner_share": PAPER_INNER_SHARE} if holdout else {}
+    share = PAPER_INNER_SHARE if holdout else INNER_SHARE
+    split: dict[str, Any] = {"inner_share": share, "fewest_held": 0} if holdout else {}
+    if hearts and name in CODE_AND_WALL:
+        from cardioform.outcomes.code_and_wall import Recipe, code_and_wall_learner
+
+        return code_and_wall_learner(hearts, covariates, Recipe(wall=name != "no-wall", inner_share=share))
     if hearts and name in MULTI_OBJECTIVE:
         from cardioform.outcomes.multi_objective import multi_objective_learner
 

@@ -8,28 +8,28 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from cardioform.errors import CardioformError
-from cardioform.outcomes.features import THICKNESS, code_columns
+from cardioform.outcomes.features import code_columns
 from cardioform.outcomes.stats.curves import time_grid
 from cardioform.outcomes.stats.labels import Labels
 from cardioform.outcomes.stats.regression import Linear, regress
 from cardioform.outcomes.stats.survival import baseline_hazard
 
 if TYPE_CHECKING:
-    from cardioform.outcomes.multi_objective import Branches
+    from cardioform.outcomes.code_and_wall import Branches
+    from cardioform.outcomes.multi_objective import PredictionBranch
 
 _FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    branches: "Branches"
+    branches: "Branches | PredictionBranch"
     prevalence: float
 
     @property
     def measured(self) -> list[str]:
         """The columns that it reads beside the code."""
-        config = self.branches.config
-        return [*config.measures, *THICKNESS] if config.wall else []
+        return self.branches.measured
 
     def read(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The codes that the scores are read from, and the scores."""

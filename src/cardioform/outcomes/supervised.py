@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor, nn
 
 from cardioform.nets.training import Hooks, Schedule, Trained, train
@@ -16,10 +18,14 @@ from cardioform.outcomes.stats.regression import recalibrate
 from cardioform.shape.codes import subsets
 
 BATCH = 8
+FEWEST_HELD = 10
+"""With fewer of a class than this, an inner split would cost more in learning than it could tell."""
+SCALES = 1 + 0.06 * ndtri((np.arange(8) + 0.5) / 8)
+"""The sizes at which a heart is shown in training."""
 _MOST_HELD = 1000  # of each class, in the inner split
 _CALIBRATION_RIDGE = 4.0
 """Keeps a handful of subjects from moving the calibration far. Hundreds outweigh it."""
-_CACHED_POINTS = 2**23
+_KEPT_POINTS, _CACHED_POINTS = 4096, 2**23  # of each cloud: for one heart, and for all
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,15 @@ class Fit:
     """With `slope`, takes the network's logit to a log odds ratio."""
 
 
-def inner_split(labels: Labels, share: float, seed: int) -> np.ndarray:
-    """A mask of the subjects kept back to stop and calibrate on."""
+def network_schedule(steps: int, learning_rate: float, seed: int) -> Schedule:
+    every, patience = max(1, min(steps // 10, 1000)), 10 if steps > 10_000 else 4
+    return Schedule(steps, learning_rate, warmup_steps=20, validate_every=every, patience=patience, seed=seed)
+
+
+def inner_split(labels: Labels, share: float, seed: int, fewest: int = 0) -> np.ndarray:
+    """A mask of the subjects kept back to stop and calibrate on: none, if under `fewest` of a class would be."""
+    if round(share * min(labels.people)) < fewest:
+        return np.zeros(len(labels), bool)
     return hold_out(labels, min(share, _MOST_HELD / min(labels.people)), np.random.default_rng(seed))
 
 
@@ -43,6 +56,8 @@ def supervise(
     held: np.ndarray,
     schedule: Schedule,
     hooks: Hooks | None = None,
+    batch: int = BATCH,
+    groups: list[dict[str, Any]] | None = None,
 ) -> Fit:
     """Train on batches of row numbers, half of them cases, so that logits do not depend on the prevalence."""
     classes = [np.flatnonzero(~held & side) for side in (labels.event, ~labels.event)]
@@ -50,13 +65,15 @@ def supervise(
     event = labels.event[inner]
 
     def batches(rng: np.random.Generator) -> np.ndarray:
-        return rng.permutation(np.concatenate([rng.choice(rows, BATCH // 2) for rows in classes]))
+        return rng.permutation(np.concatenate([rng.choice(rows, batch // 2) for rows in classes]))
 
     def validate() -> float:
         errors = np.logaddexp(0, np.where(event, -1, 1) * in_chunks(logits, inner))
         return float(errors[event].mean() + errors[~event].mean()) / 2
 
-    trained = train(network, batches, loss, schedule, validate, hooks)
+    trained = train(network, batches, loss, schedule, validate if held.any() else None, hooks, groups)
+    if not held.any():
+        return Fit(trained, 1.0, 0.0)
     slope, shift = recalibrate(in_chunks(logits, inner), labels[inner], _CALIBRATION_RIDGE)
     return Fit(trained, max(slope, 0.05), shift)
 
@@ -71,19 +88,29 @@ def cross_entropy(logits: Tensor, event: np.ndarray) -> Tensor:
     return nn.functional.binary_cross_entropy_with_logits(logits, torch.from_numpy(event).to(logits))
 
 
-def cloud_source(
-    hearts: Hearts, phases: tuple[str, ...], surfaces: tuple[str, ...], points: int
-) -> Callable[[np.ndarray, bool], Tensor]:
-    """From subjects, and whether they are for training, to clouds (batch, cloud, points, 3)."""
-    count = 4 if points <= 1000 else 1
+class CloudSource:
+    """Subjects' clouds (batch, cloud, points, 3), whatever the order of their stored points."""
 
-    @lru_cache(maxsize=_CACHED_POINTS // (points * count))
-    def drawn(subject: str) -> np.ndarray:
-        heart = hearts.heart(subject).select(phases, surfaces)
-        return subsets(heart.points, points, count).reshape(count, -1, points, 3)
+    def __init__(self, hearts: Hearts, phases: tuple[str, ...], surfaces: tuple[str, ...], points: int) -> None:
+        self.points, self.kept = points, max(points, _KEPT_POINTS)
 
-    def clouds(subjects: np.ndarray, training: bool) -> Tensor:
-        which = int(torch.randint(count, ())) if training else 0
-        return torch.from_numpy(np.stack([drawn(subject)[which] for subject in subjects]))
+        @lru_cache(maxsize=_CACHED_POINTS // self.kept)
+        def stored(subject: str) -> Tensor:
+            heart = hearts.heart(subject).select(phases, surfaces)
+            return torch.from_numpy(subsets(heart.points, self.kept, 1)[0]).flatten(0, 1)
 
-    return clouds
+        self._stored = stored
+
+    def plain(self, subjects: np.ndarray) -> Tensor:
+        """The same points each time, to score."""
+        return torch.stack([self._stored(subject)[:, : self.points] for subject in subjects])
+
+    def drawn(self, subjects: np.ndarray, scales: np.ndarray, count: int | None = None) -> Tensor:
+        """Other points each time, to train on, with each heart at the one of `SCALES` that `scales` numbers."""
+        some = torch.randperm(self.kept)[: count or self.points]
+        clouds = torch.stack([self._stored(subject).index_select(1, some) for subject in subjects])
+        return clouds * torch.from_numpy(SCALES[scales]).float()[:, None, None, None]
+
+    def whole(self, subject: str, scale: int) -> Tensor:
+        """All the points (cloud, kept, 3) that are kept of one heart. Each scale has other points first."""
+        return self._stored(subject).roll(int(scale) * self.kept // len(SCALES), dims=1) * float(SCALES[scale])

@@ -17,6 +17,7 @@ from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.phases import PHASES
 from cardioform.nets.chamfer import chamfer, has_kernel, nearest_index, one_way
 from cardioform.nets.device import first_line, has_bfloat16
+from cardioform.nets.narrow_block import NarrowBlock
 from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.weights import mlp, rebase_layer
 from cardioform.shape.guide import Guide
@@ -214,16 +215,23 @@ class VAEConfig:
     """The points of each surface that the encoder sees at once. Max-pooling ties its output to this density."""
     encoder: EncoderConfig = field(default_factory=EncoderConfig)
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    narrow: int = 0
+    """Above 0, a `NarrowBlock` adds to this many of the last components. The multi-objective model has one."""
 
 
 class PointVAE(nn.Module):
     """A cloud is one surface at one phase: `heart.points` with its first two axes joined."""
+
+    narrow_axes: Tensor
 
     def __init__(self, config: VAEConfig) -> None:
         super().__init__()
         self.config = config
         labels = [surface + 1 for _ in config.phases for surface in range(len(config.surfaces))]
         self.encoder = PointEncoder(config.encoder, labels, 2 * config.latent)
+        self.narrow = NarrowBlock(len(labels), config.narrow) if config.narrow else None
+        if config.narrow:
+            self.register_buffer("narrow_axes", torch.eye(config.latent)[-config.narrow :])
         self.decoder: FoldingDecoder | ShellDecoder
         self.guide: Guide | None = None
         if config.decoder.modes:
@@ -247,10 +255,27 @@ class PointVAE(nn.Module):
         variance_bias.copy_(forward**2 / total[:, None] @ variance_bias + total.log())
         if self.guide is not None:
             self.guide.rebase(offset, forward)
+        if self.narrow is not None:
+            self.narrow_axes.copy_(self.narrow_axes @ forward.T)
 
-    def posterior(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log variance (batch, latent), from clouds (batch, cloud, input_points, 3)."""
-        mean, log_variance = self.encoder(clouds).float().chunk(2, dim=1)
+    @torch.no_grad()
+    def forget_last(self, count: int) -> None:
+        """Free the last components to learn anew: the encoder's head gives them as 0, and the decoder ignores them."""
+        kept = torch.ones(self.config.latent, device=self.encoder.labels.device)
+        kept[-count:] = 0
+        self.decoder.rebase(0 * kept, kept.diag())
+        for parameter in self.encoder.head[-1].parameters():
+            parameter[len(kept) - count : len(kept)] = 0
+
+    def posterior(self, clouds: Tensor, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The mean and the log variance (batch, latent), from clouds (batch, cloud, input_points, 3).
+
+        Give `encoder.features` of the same hearts if they are at hand.
+        """
+        outputs = self.encoder(clouds) if features is None else self.encoder.head(features)
+        mean, log_variance = outputs.float().chunk(2, dim=1)
+        if self.narrow is not None:
+            mean = mean + self.narrow(clouds / SCALE_MM) @ self.narrow_axes
         return mean, log_variance
 
     def reconstruction_loss(self, codes: Tensor, clouds: Tensor, alpha: float | Tensor) -> Tensor:

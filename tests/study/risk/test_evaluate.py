@@ -5,8 +5,10 @@ from lifelines.datasets import load_rossi
 from scipy.special import ndtr
 
 from cardioform.errors import CardioformError
+from cardioform.formats.folders.cohort import heart_path
 from cardioform.formats.folders.evaluation import read_evaluation
 from cardioform.formats.tables.write import write_table
+from cardioform.outcomes import multi_objective
 from cardioform.report.outcomes import evaluation_sections
 from cardioform.report.page import write_page
 from cardioform.runner.execution import Execution
@@ -271,3 +273,15 @@ def test_a_feature_that_orders_the_times_perfectly_is_scored():
     data = pd.DataFrame({"lv_ef_pct": 30 + days / 100, "days": days, "mi": [0, 1] * 6})
     result = ask(data, time="days", event="mi", folds=2, methods="lv-ef")
     assert result.scores["c_index"][0] > 0.8 and result.hazards["hazard_ratio_high"][0] > 1
+
+
+def test_the_multi_objective_model_is_evaluated_and_explained_by_its_own_folds(cohort, shape_model, monkeypatch):
+    monkeypatch.setitem(multi_objective.PRESETS, "default", multi_objective.Recipe(steps=2))
+    cohort = cohort.only(cohort.subjects[:13])
+    heart_path(cohort.folder, cohort.subjects[-1]).unlink()
+    options = EvaluationOptions(target="lesion", methods="multi-objective", model=shape_model, folds=2)
+    result = evaluate(cohort, options, Execution(jobs=1))
+    explained, scored = result.explanation.table, result.subjects.dropna(subset="score_multi-objective")
+    assert result.explanation.method == "multi-objective" and list(explained["subject"]) == cohort.subjects[:-1]
+    np.testing.assert_allclose(explained["score"], scored["score_multi-objective"], atol=1e-6)
+    assert explained["map_x"].notna().all() and any("starts from the shape model" in note for note in result.notes)

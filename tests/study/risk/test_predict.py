@@ -91,12 +91,16 @@ def test_an_interrupted_training_resumes_to_the_same_model(planted, predictor, s
         train_predictor(planted, tmp_path, LESION, execution=ONE, **options)
 
 
-def test_the_full_preset_trains_the_encoder_too(cohort, shape_model, cli, tmp_path):
-    options = ["--target", "lesion", "--from", shape_model, "--preset", "full", "--steps", 3, "--jobs", 1]
-    assert cli("train", "predictor", cohort.folder, "-o", tmp_path / "full", *options).code == 0
-    before, after = read_model(shape_model, "vae").weights, read_model(tmp_path / "full", "predictor").weights
-    assert not np.array_equal(before["encoder.second.weight"], after["vae/encoder.second.weight"])
-    assert predict(cohort, tmp_path / "full", execution=ONE).table["probability"].between(0, 1).all()
+@pytest.mark.parametrize(("preset", "trained"), [("multi-objective", "head.0"), ("full", "second")])
+def test_the_multi_objective_presets_train_the_encoder_too(cohort, shape_model, cli, tmp_path, preset, trained):
+    options = ["--target", "lesion", "--from", shape_model, "--preset", preset, "--steps", 3, "--jobs", 1]
+    done = cli("train", "predictor", cohort.folder, "-o", tmp_path / "model", *options)
+    assert done.code == 0 and "too few to calibrate" in done.err
+    before, after = read_model(shape_model, "vae").weights, read_model(tmp_path / "model", "predictor").weights
+    assert not np.array_equal(before[f"encoder.{trained}.weight"], after[f"vae/encoder.{trained}.weight"])
+    unmeasured = edited(cohort, lv_mass_g=np.nan).only(cohort.subjects[:2])
+    table = predict(unmeasured, tmp_path / "model", execution=ONE).table
+    assert table["probability"].between(0, 1).all() and table.filter(like="segment_").abs().to_numpy().max() > 0
 
 
 def test_survival_risk_grows_with_the_horizon_whatever_the_unit_of_time(cohort, shape_model, cli, tmp_path):

@@ -117,12 +117,16 @@ def predictor(
     execution: AnyExecution,
     training: Training,
     preset: Annotated[
-        str, Option(help="default keeps the shape model's weights; full trains them all; paper does so from scratch.")
-    ] = "default",
+        str,
+        Option(
+            help="code-and-wall reads the code and the measured wall. multi-objective is the autoencoder on points "
+            "alone; full trains its every weight, and paper does so from scratch."
+        ),
+    ] = "code-and-wall",
     prevalence: Prevalence = None,
     steps: Steps = None,
 ) -> None:
-    """Train the multi-objective model on a binary outcome."""
+    """Train a predictor of a binary outcome."""
     print_scores(
         cf.train_predictor(
             cohort, out, options, preset=preset, prevalence=prevalence, steps=steps, execution=execution, **training

@@ -12,10 +12,10 @@ import pandas as pd
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.evaluation import evaluation_files, write_evaluation
 from cardioform.formats.folders.model import StoredModel
-from cardioform.models.loader import model_for, suited_model
+from cardioform.models.loader import load_vae, model_for, multi_objective_start, suited_model
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 from cardioform.outcomes.features import Hearts, code_columns
-from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK, Regression, learner
+from cardioform.outcomes.methods import CODE_AND_WALL, EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK, Regression, learner
 from cardioform.outcomes.regions import Typical, contributions, drivers
 from cardioform.outcomes.stats.comparison import CrossValidated, Splits, cross_validate
 from cardioform.outcomes.stats.curves import by_method
@@ -33,6 +33,8 @@ from cardioform.study.risk.subjects import CohortOrTable, open_roster
 
 _REPEATED_UP_TO = 5000
 """With more subjects, the luck of the folds is too small to be worth repeats."""
+_TYPICAL_OF = 200
+"""The most controls that each fold encodes for the mean of their codes."""
 
 
 def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execution | None = None) -> Evaluation:
@@ -54,14 +56,18 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
     if options.time and options.time_unit:
         labelled = in_years(labelled, options)
     labelled.labels()  # Too few subjects are refused before any heart is read.
-    labelled, hearts, model = _describe(labelled, wanted, options, execution)
+    labelled, hearts, model, start = _describe(labelled, wanted, options, execution)
     labelled, methods, features = _features(labelled, options)
     if options.balance:
         spare = pd.Series(~balance(labelled.labels(), rng), features.index[labelled.kept])
         labelled = labelled.excluding(spare, "to balance the classes")
     labels, rows, covariates = labelled.labels(), features[labelled.kept], list(labelled.covariates)
     splits, protocol = _splits(labels, options, bool(wanted & set(NETWORKS)), rng)
-    learners = {name: learner(name, covariates, hearts, options.preset, options.holdout) for name in methods}
+    started = replace(hearts, vae=partial(load_vae, start, execution.device)) if hearts and start else hearts
+    learners = {
+        name: learner(name, covariates, started if name in MULTI_OBJECTIVE else hearts, options.preset, options.holdout)
+        for name in methods
+    }
 
     validated, hazards = {}, {}
     for name, method in learners.items():
@@ -80,44 +86,54 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
         labelled,
         {name: each.scores[:, tested] for name, each in validated.items()},
         protocol,
-        model.seen if model else None,
+        {content for each in (model, start) if each for content in each.seen} if model or start else None,
     )
     result.settings.update(
         failed=len(labelled.lost),
         seed=options.seed,
         repeats=len(splits),
         folds=len(splits[0]),
-        model=model and model.hash,
+        model=shape.hash if (shape := model or start) else None,
         # A feature that only a few subjects differ in has a hazard ratio that describes those few.
         differing={name: int(len(cells) - cells.value_counts().max()) for name, cells in rows.items() if hazards},
     )
     result = replace(result, hazards=by_method(hazards) if hazards else None)
-    if hearts and model and (names := [name for name in _explainable(options) if name in validated]):
+    if hearts and (names := [name for name in _explainable(options) if name in validated]):
         best = result.scores.set_index("method")[result.metric][names].idxmax()
-        name = "multi-objective" if "multi-objective" in names else best
-        explanation = explain_held_out(
-            name, validated[name], splits[0], features, labelled, hearts, listed(options.show)
-        )
-        result = replace(result, explanation=explanation)
+        name = next((name for name in ("multi-objective", "code-and-wall") if name in names), best)
+        if model or name == "multi-objective":
+            explanation = explain_held_out(
+                name, validated[name], splits[0], features, labelled, hearts, listed(options.show)
+            )
+            result = replace(result, explanation=explanation)
     return result
 
 
 def _describe(
     roster: Labelled, wanted: set[str], options: EvaluationOptions, execution: Execution
-) -> tuple[Labelled, Hearts | None, StoredModel | None]:
-    """With what these methods read of a cohort's hearts. The shape model is given if it was used."""
+) -> tuple[Labelled, Hearts | None, StoredModel | None, StoredModel | None]:
+    """With what these methods read of a cohort's hearts.
+
+    The shape model whose code is read, and the one that the multi-objective model starts from, are given if used.
+    """
     if roster.cohort is None or not wanted - set(EJECTION):
-        return roster, None, None
-    model = None
-    if wanted & {"code", *MULTI_OBJECTIVE}:
+        return roster, None, None, None
+    model = start = None
+    if wanted & set(MULTI_OBJECTIVE) and options.preset != "paper":
+        start = multi_objective_start(roster.cohort, options.model)
+    if wanted & {"code", *CODE_AND_WALL}:
         # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
         model = (model_for if options.methods else suited_model)(roster.cohort, options.model)
         if model is None:
             roster = roster.with_notes(
                 "No bundled shape model fits these hearts, so there is no code. Train one for --model."
             )
-    roster, hearts = with_surfaces(roster, model or options.model, execution)
-    return with_codes(roster, model, execution) if model else roster, hearts, model
+    roster, hearts = with_surfaces(roster, model or start or options.model, execution)
+    if start:
+        roster = roster.with_notes(f"In each fold, the multi-objective model starts from the shape model {start.hash}.")
+        if not model:  # A heart that the model cannot read is left out here, and not in the middle of a fold.
+            roster = with_codes(roster, start, execution, refine=False)
+    return with_codes(roster, model, execution) if model else roster, hearts, model, start
 
 
 def _features(roster: Labelled, options: EvaluationOptions) -> tuple[Labelled, dict[str, list[str]], pd.DataFrame]:
@@ -157,8 +173,8 @@ def _splits(labels: Labels, options: EvaluationOptions, networks: bool, rng: np.
 
 
 def _explainable(options: EvaluationOptions) -> tuple[str, ...]:
-    """A network that trains its own encoder in each fold reads points, and not the features that regions change."""
-    return ("wall", "code", "multi-objective") if options.preset == "default" else ("wall", "code")
+    """Folds that start from random weights have codes that share no axes, and so no map."""
+    return ("wall", "code", "code-and-wall", *(["multi-objective"] if options.preset != "paper" else []))
 
 
 def evaluation_path(path: Path, inputs: Sequence[object], overwrite: bool) -> Path:
@@ -193,16 +209,27 @@ def explain_held_out(
 ) -> Explanation:
     """Each subject is explained by the model of the fold that held it out, and any outside the folds by the first."""
     from cardioform.outcomes.explanation import effects_of, explain
+    from cardioform.outcomes.multi_objective import Fitted
+    from cardioform.outcomes.point_regions import point_contributions
 
+    if isinstance(first := validated.models[0], Fitted):
+        hearts = replace(hearts, vae=lambda: first.vae)
     rows, effects, labels = validated.features, effects_of(hearts.vae()), validated.labels
-    codes = features[code_columns(features)].dropna()
+    codes = labelled.table[code_columns(labelled.table)].dropna()
     outside = features.loc[codes.index.difference(rows.index), list(rows)].dropna()
     parts = []
     for fold, (test, scorer) in enumerate(zip(tests, validated.models, strict=True)):
         own = pd.concat([rows[test], outside]) if fold == 0 and len(outside) else rows[test]
-        parts.append(
-            contributions(scorer, own, Typical.of(rows[~test], labels[~test]), effects).assign(score=scorer(own))
-        )
+        if isinstance(scorer, Fitted):  # It has a code of its own.
+            controls = rows[~test & ~labels.event][:_TYPICAL_OF]
+            typical = scorer.with_codes(controls)[list(codes)].mean().to_numpy()
+            added = point_contributions(scorer.vae, scorer.branch, own, hearts.heart, typical)
+            added = added.join(scorer.with_codes(own)[list(codes)])
+        else:
+            added = contributions(scorer, own, Typical.of(rows[~test], labels[~test]), effects).join(codes)
+        parts.append(added.assign(score=scorer(own)))
     added = pd.concat(parts)
-    table = codes.assign(event=labelled.known["event"], new=~codes.index.isin(rows.index), driver=drivers(added))
-    return explain(name, table.join(added, how="inner").assign(message=labelled.messages), hearts, effects, show)
+    added = added.loc[codes.index.intersection(added.index, sort=False)]
+    table = added[list(codes)].assign(event=labelled.known["event"], new=~added.index.isin(rows.index))
+    table = table.assign(driver=drivers(added)).join(added.drop(columns=list(codes)))
+    return explain(name, table.assign(message=labelled.messages), hearts, effects, show)

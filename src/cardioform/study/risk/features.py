@@ -20,7 +20,7 @@ from cardioform.formats.tables.read import SUBJECT_NAMES
 from cardioform.models.loader import ShapeModel, load_vae, unmet_needs
 from cardioform.outcomes.biobank import DERIVED
 from cardioform.outcomes.features import THICKNESS, Hearts, code_columns
-from cardioform.outcomes.methods import EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
+from cardioform.outcomes.methods import CODE_AND_WALL, EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
 from cardioform.runner.execution import Execution
 from cardioform.shape.beat import needs_beat
 from cardioform.study.hearts.encode import cohort_codes
@@ -98,8 +98,9 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
             "The table mixes the codes of several models, or refined and unrefined ones. Encode all alike."
         )
     wall = [*measures, *THICKNESS]
-    needs = EJECTION | {"wall": wall, "code": code or ["z01"], "pca": [], "cnn": [], "pointnet": []}
-    needs |= {name: [*needs["code"], *(wall if set(wall) <= set(inputs) else [])] for name in MULTI_OBJECTIVE}
+    needs = EJECTION | {"wall": wall, "code": code or ["z01"]}
+    needs |= {name: [] for name in ("pca", *NETWORKS)}
+    needs |= {name: [*needs["code"], *(wall if set(wall) <= set(inputs) else [])] for name in CODE_AND_WALL}
     methods = {}
     for name in named_methods(options) or QUICK:
         lacks = [f"the column {column}" for column in needs[name] if column not in inputs]

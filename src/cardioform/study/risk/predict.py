@@ -24,6 +24,8 @@ from cardioform.models.risk import RiskModel, load_risk_model
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 from cardioform.outcomes.explanation import effects_of, explain
 from cardioform.outcomes.features import Hearts, code_columns
+from cardioform.outcomes.multi_objective import PredictionBranch
+from cardioform.outcomes.point_regions import point_contributions
 from cardioform.outcomes.regions import contributions, drivers
 from cardioform.outcomes.risk import Predictor
 from cardioform.outcomes.stats.curves import calibration_scores, calibration_table
@@ -96,7 +98,10 @@ def predict(
     roster, hearts, features, mapped = _read(roster, frozen, execution)
     codes = mapped.drop(columns="score").rename_axis("subject").reset_index()
     effects = effects_of(hearts.vae())
-    added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, effects)
+    if isinstance(frozen.head, Predictor) and isinstance(branch := frozen.head.branches, PredictionBranch):
+        added = point_contributions(hearts.vae(), branch, features, hearts.heart, frozen.typical.code)
+    else:
+        added = contributions(lambda rows: frozen.head.read(rows)[1], features, frozen.typical, effects)
     added.insert(0, "driver", drivers(added))
     risk = pd.Series(frozen.head.risk(mapped["score"].to_numpy(), level), mapped.index)
     doubts = _doubts(roster, features, frozen, stored)

@@ -12,12 +12,12 @@ from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.measures import MEASURES
 from cardioform.anatomy.phases import PHASES
 from cardioform.digest import digest
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel
-from cardioform.models.loader import model_for, store_vae
+from cardioform.models.loader import model_for, multi_objective_start, store_vae
 from cardioform.models.risk import RiskModel, store_risk_model
 from cardioform.nets.training import Hooks
-from cardioform.outcomes import multi_objective
+from cardioform.outcomes import code_and_wall, multi_objective
 from cardioform.outcomes.features import THICKNESS, code_columns
 from cardioform.outcomes.methods import Regression
 from cardioform.outcomes.regions import Typical
@@ -34,6 +34,14 @@ from cardioform.study.train.common import train_into
 
 log = logging.getLogger(__name__)
 
+PRESETS: dict[str, code_and_wall.Recipe | multi_objective.Recipe] = {
+    "code-and-wall": code_and_wall.Recipe(),
+    "default": code_and_wall.Recipe(),
+    "multi-objective": multi_objective.PRESETS["default"],
+    "full": multi_objective.PRESETS["full"],
+    "paper": multi_objective.PRESETS["paper"],
+}
+
 
 def train_predictor(
     source: CohortOrTable,
@@ -41,19 +49,20 @@ def train_predictor(
     outcome: Outcome,
     *,
     start: Path | str | None = None,
-    preset: str = "default",
+    preset: str = "code-and-wall",
     prevalence: float | None = None,
     steps: int | None = None,
     seed: int = 0,
     max_minutes: float | None = None,
     execution: Execution | None = None,
 ) -> StoredModel:
-    """Train the multi-objective model on a binary `outcome`.
+    """Train a predictor of a binary `outcome`.
 
     Args:
         source, out: A `Cohort` or its folder, and the model's folder.
-        start: The shape model to start from: by default the bundled one, or for `paper` none.
-        preset: `default` keeps the shape model's weights, `full` trains them all, and `paper` does so from scratch.
+        start: The shape model to start from: by default a bundled one, or for `paper` none.
+        preset: `code-and-wall`, also called `default`, reads the code and the measured wall. `multi-objective` is the
+            autoencoder on points alone; `full` trains its every weight, and `paper` does so from scratch.
         prevalence: What its probabilities assume. By default, that among these subjects.
         steps, seed: Of the training.
         max_minutes: Stop after this long. The same call goes on.
@@ -61,36 +70,40 @@ def train_predictor(
     """
     if not outcome.target:
         raise CardioformError("A predictor needs --target COLUMN. For a time to an event, use `train survival`.")
-    execution, recipe = execution or Execution(), multi_objective.recipe_of(preset)
+    check_choice("the preset", preset, PRESETS)
+    execution, recipe = execution or Execution(), PRESETS[preset]
     recipe = replace(recipe, steps=steps or recipe.steps)
     if prevalence is not None:
         check_prevalence(prevalence)
-    labelled = _labelled(source, outcome, execution)
-    shape = None if preset == "paper" and start is None else model_for(labelled.hearts, start or "bundled:vae")
+    labelled, frozen = _labelled(source, outcome, execution), isinstance(recipe, code_and_wall.Recipe)
+    choose = model_for if frozen else multi_objective_start
+    shape = None if preset == "paper" and start is None else choose(labelled.hearts, start or "bundled:vae")
     labelled, hearts = with_surfaces(labelled, shape or "bundled:vae", execution)
-    if shape and recipe.frozen:
-        labelled = with_codes(labelled, shape, execution)
-    if shape and recipe.wall and (hearts.vae().config.phases, hearts.vae().config.surfaces) == (PHASES, SURFACES):
+    if shape:
+        labelled = with_codes(labelled, shape, execution, refine=frozen)
+    if frozen and (hearts.vae().config.phases, hearts.vae().config.surfaces) == (PHASES, SURFACES):
         labelled = _with_whole_walls(labelled)
     labels = labelled.labels()
     stated = prevalence or float(labels.event.mean())
 
     def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
-        initial = hearts.vae() if shape else multi_objective.untrained_vae(hearts, seed)
-        network, branches, trained = multi_objective.fit(
-            initial, _rows(labelled), labels, hearts, recipe, seed, hooks=hooks
-        )
-        if shape and recipe.frozen:
-            vae, encoded = shape, labelled
+        if isinstance(recipe, code_and_wall.Recipe):
+            assert shape is not None
+            branches, trained = code_and_wall.fit(_rows(labelled), labels, hearts, recipe, seed, hooks=hooks)
+            vae, encoded, head = shape, labelled, Predictor(branches.cpu(), stated)
         else:
+            initial = hearts.vae() if shape else multi_objective.untrained_vae(hearts, seed)
+            fitted = multi_objective.Trainer(initial, hearts, recipe)(_rows(labelled), labels, seed, hooks)
             seen = (*(shape.seen if shape else ()), *labelled.hashes_of(labelled.kept))
-            vae = store_vae(network, licence=shape.licence if shape else OWN_LICENCE, seen=seen)
+            vae = store_vae(fitted.vae, licence=shape.licence if shape else OWN_LICENCE, seen=seen)
             encoded = with_codes(labelled, vae, execution, refine=False)
+            trained, head = fitted.trained, Predictor(fitted.branch.cpu(), stated)
+            if not fitted.calibrated:
+                encoded = encoded.with_warning("The subjects were too few to calibrate on, so probabilities are rough.")
         scores = {"steps": trained.steps} | (
             {"inner_cross_entropy": trained.validation} if np.isfinite(trained.validation) else {}
         )
-        head = Predictor(branches.cpu(), stated)
-        return _stored(encoded, outcome, vae, recipe.frozen, head, scores), trained.finished
+        return _stored(encoded, outcome, vae, frozen, head, scores), trained.finished
 
     settings = {"from": shape and shape.hash, "recipe": asdict(recipe), "prevalence": stated, "seed": seed}
     return train_into(Path(out), "predictor", settings | _data(labelled), fit, execution, max_minutes, start)
@@ -177,7 +190,7 @@ def _stored(
     scores: dict[str, Any],
 ) -> StoredModel:
     labels, rows = labelled.labels(), _rows(labelled)
-    if not (isinstance(head, Predictor) and head.branches.config.wall):
+    if not head.measured:
         rows = rows.drop(columns=THICKNESS, errors="ignore")
     training = {
         "outcome": labelled.title,
