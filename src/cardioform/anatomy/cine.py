@@ -89,6 +89,8 @@ class Segmentation:
     values: dict[str, float | int | str]
     """What was chosen, and how sure the networks were."""
     warnings: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    """Those of ED and ES whose frames the user chose."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,9 @@ class Contours:
     planes: tuple[Plane, ...]
     curves: tuple[Contour, ...]
     valves: tuple[Contour, ...] = ()
-    """Where long-axis planes cross the mitral (`lv_endo`) and tricuspid (`rv_endo`) annulus."""
+    """Where long-axis planes cross the mitral (`lv_endo`) and tricuspid (`rv_endo`) annulus. Points that go with a
+    short-axis plane are an estimate of the base.
+    """
 
     def __post_init__(self) -> None:
         for curve in self.curves + self.valves:
@@ -81,6 +83,11 @@ class Contours:
             and surface in (None, curve.surface)
             and short in (None, self.planes[curve.plane].view == SHORT_AXIS)
         ]
+
+    def at(self, phases: Collection[str]) -> "Contours":
+        """With only what is drawn at these phases."""
+        curves, valves = (tuple(c for c in group if c.phase in phases) for group in (self.curves, self.valves))
+        return Contours(self.planes, curves, valves)
 
     def without(self, views: Collection[str]) -> "Contours":
         """With nothing drawn on the planes of these views."""

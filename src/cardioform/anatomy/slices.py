@@ -39,6 +39,14 @@ class Slice:
             raise CardioformError(f"Expected an image of shape {self.labels.shape}, got {self.image.shape}.")
 
 
+@dataclass(frozen=True)
+class Segmented:
+    """Says that masks are the segmenter's, uncorrected. Their base is then estimated, and they are fitted as one motion."""
+
+    fixed: tuple[str, ...] = ()
+    """Those of ED and ES whose frames the user chose."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """All of a subject's slices, the empty ones included. `to_source` takes their world to the input's own."""
@@ -52,6 +60,7 @@ class Scan:
     """A hash of the intensities at ED, if there is an image. It is equal for one scan labelled twice."""
     unused: tuple[tuple[str, str], ...] = ()
     """What the input held besides, and why it was not used."""
+    segmented: Segmented | None = None
 
     def content_hash(self) -> str:
         """A hash of the short-axis pixel counts at ED and ES, which no flip, crop or order of slices changes."""

@@ -23,7 +23,7 @@ Segmenter = Annotated[
     list[str] | None, Option(metavar="MODEL", help="A segmenter in place of the bundled one of its view. May repeat.")
 ]
 Ed = Annotated[Literal["largest", "first"], Option(help="ED in a cine that names none: the largest LV, or the first.")]
-Phases = Annotated[Literal["ed-es", "all"], Option(help="The frames of a cine to keep.")]
+Phases = Annotated[Literal["ed-es", "all"], Option(help="Give ED and ES alone, or all frames of a cine alike.")]
 LongAxis = Annotated[bool, Option("--long-axis/--no-long-axis", help="Use long-axis views where there are any.")]
 _COMPLETION = "A completion network's folder, or the bundled one."
 
@@ -46,11 +46,12 @@ def _reconstruction(
         str | None,
         Option(help="What the masks' numbers mean: lv=1,myocardium=2,rv=3,scar=4+5.", show_default="by anatomy"),
     ] = None,
+    beat: Annotated[bool, Option("--beat/--no-beat", help="Keep the surfaces of every frame of a cine.")] = True,
 ) -> "ReconstructionOptions":
     from cardioform.study.hearts.reconstruct import ReconstructionOptions
 
     return ReconstructionOptions(
-        method, completion, mirror, ed, phases, points, long_axis, tuple(segmenter or ()), labels
+        method, completion, mirror, ed, phases, points, long_axis, tuple(segmenter or ()), labels, beat
     )
 
 

@@ -140,3 +140,32 @@ def _lacks_base(contours: Contours) -> bool:
         return bool(elongation < 0.88 or widening > 0.08)
     whole = right[-1].plane == curves[-1].plane and sections[-1] > 0.85 * sections.max()
     return bool(whole and (elongation < 0.95 or widening > 0.06))
+
+
+def sound_frames(contours: Contours, key: Contours, cut: dict[tuple[str, str], str]) -> tuple[Contours, list[str]]:
+    """The `key` phases, with as much of the other frames of `contours` as is whole and is seen as those are."""
+    seen = {(valve.plane, valve.surface) for valve in key.valves}
+    kept = replace(contours.without(set(contours.views) - set(key.views)), valves=())
+    curves, valves, partial = list[Contour](), list[Contour](), 0
+    for phase in contours.phases:
+        if phase in contours.key_phases:
+            curves, valves = curves + key.find(phase), valves + list(key.at([phase]).valves)
+            continue
+        own = kept.at([key.key_phases[0], phase])
+        ends = [valve for valve in contours.at([phase]).valves if (valve.plane, valve.surface) in seen]
+        whole = [s for s in key.surfaces if (phase, s) not in cut and _is_whole(own, phase, s)]
+        if "lv_endo" in whole:
+            curves, valves = curves + [c for c in own.find(phase) if c.surface in whole], valves + ends
+        partial += "lv_endo" not in whole
+    warnings = [f"The beat lacks {partial} frames, in which the LV is not whole."] if partial else []
+    return Contours(key.planes, tuple(curves), tuple(valves)), warnings
+
+
+def _is_whole(contours: Contours, phase: str, surface: str) -> bool:
+    if len(column(contours, phase, surface)) < 2:
+        return False
+    try:
+        long_axis = bool(contours.find(phase, "lv_endo", short=False))
+        return surface == "lv_epi" or not _fault(contours, phase, surface, long_axis)
+    except CardioformError:
+        return False

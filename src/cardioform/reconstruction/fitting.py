@@ -12,15 +12,17 @@ from cardioform.anatomy.heart import POINTS, SURFACES, Heart
 from cardioform.anatomy.phases import by_frame, key_phases
 from cardioform.anatomy.separate import separate
 from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
-from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.anatomy.slices import SHORT_AXIS, Segmented
 from cardioform.anatomy.thickness import offsets
 from cardioform.reconstruction import quality
-from cardioform.reconstruction.coverage import covered
+from cardioform.reconstruction.base import with_estimated_base
+from cardioform.reconstruction.beat import check_timing, fit_frames, one_motion, with_extremes
+from cardioform.reconstruction.coverage import covered, sound_frames
 from cardioform.reconstruction.loft import loft
 from cardioform.reconstruction.motion import slice_shifts
 from cardioform.reconstruction.refinement import Prior, refine
 from cardioform.reconstruction.stack import stack_frame, without_strays
-from cardioform.reconstruction.valves import bases, ended, has_valves
+from cardioform.reconstruction.valves import base_kind, bases, ended
 
 if TYPE_CHECKING:
     from cardioform.reconstruction.completion import CompletionNetwork
@@ -38,7 +40,7 @@ _FREE_WALL = np.sqrt(
 class Reconstruction:
     heart: Heart
     shells: Shells
-    """The surfaces that the heart's points lie on."""
+    """The surfaces that the heart's points lie on, and those of the other frames."""
     poses: np.ndarray
     """For each plane, the rigid matrix from the input's world to the heart frame, with its misalignment corrected."""
     values: dict[str, float | str]
@@ -51,34 +53,48 @@ def fit_heart(
     to_source: np.ndarray | None = None,
     points: int = POINTS,
     cut: dict[tuple[str, str], str] | None = None,
+    segmented: Segmented | None = None,
+    all_phases: bool = True,
 ) -> Reconstruction:
     """The heart by completion with `network`, or by the geometric fit if there is none or the heart lacks a surface.
 
     `to_source` takes the contours' world to the input's own, where the two differ. `cut` is from `cut_by_edges`.
+    Without `all_phases`, the heart has points at ED and ES alone, and its shells still have every frame.
     """
     to_world = stack_frame(contours)
-    contours, warnings = quality.whole_views(without_strays(contours.moved(np.linalg.inv(to_world))))
-    contours, doubts = quality.usable_surfaces(contours)
-    contours, lacks = covered(contours, cut or {})
-    surfaces = contours.surfaces
-    if not all(contours.find(phase, surface) for phase in contours.phases for surface in SURFACES):
+    drawn = without_strays(contours.moved(np.linalg.inv(to_world)))
+    key, warnings = quality.whole_views(drawn.at(drawn.key_phases))
+    key, doubts = quality.usable_surfaces(key)
+    key, lacks = covered(key, cut or {})
+    contours, gaps = sound_frames(drawn, key, cut or {}) if len(key.phases) > 1 else (key, [])
+    doubts += lacks + gaps + ([] if segmented else check_timing(contours))
+    contours = with_estimated_base(contours) if segmented else contours
+    key = contours.at(contours.key_phases)
+    if not all(key.find(phase, surface) for phase in key.phases for surface in SURFACES):
         network = None
-    shells, poses = _fit(contours, surfaces, network)
-    while view := quality.stray_view(shells, contours, poses):
+    shells, poses = _fit(key, network)
+    while view := quality.stray_view(shells, key, poses):
         warnings.append(f"The {view} view was left out: it does not agree with the short axis.")
-        contours = contours.without([view])
-        shells, poses = _fit(contours, surfaces, network)
-    fit_mm = quality.fit_mm(shells, contours.moved(poses))
+        contours, key = contours.without([view]), key.without([view])
+        shells, poses = _fit(key, network)
+    fit_mm = quality.fit_mm(shells, key.moved(poses))
     values: dict[str, float | str] = {
-        "base": "valve plane" if has_valves(contours, contours.key_phases[0]) else "last slice",
-        "views": " ".join(sorted(contours.views, key=lambda view: (view != SHORT_AXIS, view))),
+        "base": base_kind(key, "lv_endo"),
+        "rv_base": base_kind(key, "rv_endo") if "rv_endo" in key.surfaces else "",
+        "views": " ".join(sorted(key.views, key=lambda view: (view != SHORT_AXIS, view))),
         "method": "completion" if network else "geometric",
         "fit_mm": fit_mm,
-        "shift_mm": float(np.mean(list(quality.shifts_mm(contours, poses).values()))),
+        "shift_mm": float(np.mean(list(quality.shifts_mm(key, poses).values()))),
     }
+    warnings += doubts + quality.check_fit(fit_mm)
+    shells = fit_frames(shells, contours, poses)
+    if segmented:
+        shells = with_extremes(one_motion(shells, contours), segmented.fixed)
+    moved = [phase for phase in shells.phases if segmented or phase not in key.phases]
+    for phase in moved:
+        shells.vertices[shells.phases.index(phase)] = _apart(shells.select([phase])).vertices[0]
     to_source = (np.eye(4) if to_source is None else to_source) @ to_world
-    warnings += doubts + lacks + quality.check_fit(fit_mm)
-    return framed(shells, to_source, poses @ np.linalg.inv(to_world), values, warnings, points)
+    return framed(shells, to_source, poses @ np.linalg.inv(to_world), values, warnings, points, all_phases)
 
 
 def framed(
@@ -88,6 +104,7 @@ def framed(
     values: dict[str, float | str],
     warnings: list[str],
     points: int,
+    all_phases: bool = True,
 ) -> Reconstruction:
     """Move shells, and the matrices that lead from and to them, into the heart frame. Check and sample them there."""
     ed = key_phases(shells.phases)[0]
@@ -99,23 +116,22 @@ def framed(
     doubts += faults
     if "rv_endo" in shells.surfaces:
         doubts += quality.check_handedness(shells[ed, "rv_endo"])
-    heart = heart_from_shells(shells, np.random.default_rng(0), points, to_source @ from_heart)
+    kept = shells if all_phases else shells.select(key_phases(shells.phases))
+    heart = heart_from_shells(kept, np.random.default_rng(0), points, to_source @ from_heart)
     return Reconstruction(heart, shells, to_heart @ poses, values, (*warnings, *doubts))
 
 
-def _fit(
-    contours: Contours, surfaces: tuple[str, ...], network: "CompletionNetwork | None"
-) -> tuple[Shells, np.ndarray]:
-    """Shells and poses in the stack's frame. ED and ES decide the poses, so other frames do not change them."""
-    poses, key = slice_shifts(contours), contours.key_phases
-    drawn = {phase: tuple(name for name in surfaces if contours.find(phase, name)) for phase in contours.phases}
-    together = key if len({drawn[phase] for phase in key}) == 1 else key[:1]
-    fitted = np.full((len(drawn), len(surfaces), RINGS, SPOKES, 3), np.nan)
-    for phases in (together, *((phase,) for phase in contours.phases if phase not in together)):
+def _fit(contours: Contours, network: "CompletionNetwork | None") -> tuple[Shells, np.ndarray]:
+    """The shells of ED and ES, and the poses, in the stack's frame."""
+    poses, key, surfaces = slice_shifts(contours), contours.key_phases, contours.surfaces
+    drawn = {phase: tuple(name for name in surfaces if contours.find(phase, name)) for phase in key}
+    groups = [key] if len(set(drawn.values())) == 1 else [key[:1], key[1:]]
+    fitted = np.full((len(key), len(surfaces), RINGS, SPOKES, 3), np.nan)
+    for phases in groups:
         own = drawn[phases[0]]
-        shells, poses = _fit_phases(contours, phases, own, network, poses, hold_poses=phases != together)
-        fitted[np.ix_([*map(contours.phases.index, phases)], [*map(surfaces.index, own)])] = shells
-    return Shells(fitted, contours.phases, surfaces), poses
+        shells, poses = _fit_phases(contours, phases, own, network, poses, hold_poses=phases != groups[0])
+        fitted[np.ix_([*map(key.index, phases)], [*map(surfaces.index, own)])] = shells
+    return Shells(fitted, key, surfaces), poses
 
 
 def _fit_phases(
@@ -129,7 +145,7 @@ def _fit_phases(
     aligned = contours.moved(poses)
     if network:
         starts = network.complete(aligned, phases)
-    elif contours.find(short=False):
+    elif contours.valves or contours.find(short=False):
         starts = np.stack([loft(aligned, phase, surfaces, _START_STIFFNESS_MM4) for phase in phases])
     else:
         lofted = np.stack([loft(aligned, phase, surfaces) for phase in phases])
@@ -144,7 +160,7 @@ def _fit_phases(
 def _apart(shells: Shells) -> Shells:
     """With no surface through another, and the RV's free wall off the septum, so that its cavity has no dead sheet."""
     shells = separate(shells)
-    for phase in shells.phases if shells.surfaces == SURFACES else ():
+    for phase in (phase for phase in shells.phases if len(shells.at(phase)) == len(SURFACES)):
         epi, rv = shells[phase, "lv_epi"], shells[phase, "rv_endo"]
         clearance, outward = offsets(epi, rv)
         push = np.maximum(_THINNEST_RV_MM * _FREE_WALL - clearance, 0)[..., None] * outward * [1, 1, 0]

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cardioform.anatomy.contours import Contours
+from cardioform.anatomy.contours import Contour, Contours
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.rings import area_vector, cut_spokes
 from cardioform.anatomy.shell import RINGS
+from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.reconstruction.stack import base_height, column
 
 Curves = dict[str, np.ndarray]
@@ -72,8 +73,17 @@ def _below(loop: np.ndarray, valve: np.ndarray, normal: np.ndarray) -> np.ndarra
     return loop[_longest_run(depth * np.sign(depth.mean()) > _CORNER_MM)]
 
 
-def has_valves(contours: Contours, phase: str) -> bool:
-    return any(valve.phase == phase and valve.surface == "lv_endo" for valve in contours.valves)
+def base_kind(contours: Contours, cavity: str) -> str:
+    """What ends a cavity at ED, as subjects.csv says it."""
+    valves = _valves(contours, contours.key_phases[0], cavity)
+    seen = any(contours.planes[valve.plane].view != SHORT_AXIS for valve in valves)
+    return "valve plane" if seen else "estimated" if valves else "last slice"
+
+
+def _valves(contours: Contours, phase: str, cavity: str) -> list[Contour]:
+    """Those that long-axis views show, or else the estimate."""
+    valves = [valve for valve in contours.valves if (valve.phase, valve.surface) == (phase, cavity)]
+    return [valve for valve in valves if contours.planes[valve.plane].view != SHORT_AXIS] or valves
 
 
 def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Base]:
@@ -82,7 +92,7 @@ def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Bas
     level = np.array([0.0, 0, 1])
     for surface in surfaces:
         cavity = "lv_endo" if surface == "lv_epi" else surface
-        points = [valve.points for valve in contours.valves if (valve.phase, valve.surface) == (phase, cavity)]
+        points = [valve.points for valve in _valves(contours, phase, cavity)]
         if points:
             # The RV's valve is seen in one view. Across that view, it takes half of the LV's tilt.
             expected = level + found[0][1] if surface == "rv_endo" else level

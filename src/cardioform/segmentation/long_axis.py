@@ -78,11 +78,12 @@ def long_window(view: str, plane: Cine, axes: Axes, step_mm: float) -> Window:
     return window_over(np.vstack([points_mm, ends]), points_mm.mean(0), np.arctan2(heading[1], heading[0]), step_mm)
 
 
-def agreement(stack: Cine, short: np.ndarray, plane: Cine, long: np.ndarray) -> tuple[float, float]:
+def agreement(stack: Cine, short: np.ndarray, plane: Cine, long: np.ndarray, at_ed: np.ndarray) -> tuple[float, float]:
     """Dice of two views' masks along the lines where their planes meet: for the LV and for the RV.
 
-    The LV's is the lower of the cavity's, and that of the cavity with its wall. The slice just past each end of a
-    ventricle does not count: the stack cannot tell how much of it is ventricle, which is what a long axis is for.
+    The LV's is the lower of the cavity's, and that of the cavity with its wall. Slices that the ventricle has
+    left since ED do not count, nor does the one beyond each end: the stack cannot tell how much of them is
+    ventricle, which is what a long axis is for.
     """
     reach_mm = float(np.linalg.norm(plane.pixel_mm * long.shape[1:]))
     along = np.cross(stack.normal, plane.normal)
@@ -97,7 +98,8 @@ def agreement(stack: Cine, short: np.ndarray, plane: Cine, long: np.ndarray) -> 
 
     def dice(*labels: int) -> float:
         present = (short == labels[0]).any((1, 2))
-        a, b = np.isin(lines[present | ~ndimage.binary_dilation(present)], labels).swapaxes(0, 1)
+        reached = ndimage.binary_dilation(present | (at_ed == labels[0]).any((1, 2)))
+        a, b = np.isin(lines[present | ~reached], labels).swapaxes(0, 1)
         return float(2 * (a & b).sum() / max(a.sum() + b.sum(), 1))
 
     return min(dice(LV), dice(LV, MYOCARDIUM)), dice(RV)

@@ -1,5 +1,6 @@
 """Running a segmenter: find the heart in the whole image, then label it through a window."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,8 @@ class Prediction:
     """uint8 of shape (slice, i, j)."""
     certainty: float
     """The expected Dice of the labels, if the network's probabilities were true."""
+    doubtful: float
+    """How many of the LV's voxels would then be expected to be wrong."""
 
 
 def find_heart(model: Segmenter, images: np.ndarray, pixel_mm: np.ndarray) -> Window | None:
@@ -55,33 +58,51 @@ def window_over(points_mm: np.ndarray, centre_mm: np.ndarray, angle: float, step
     return Window(centre_mm, steps, _sides(np.maximum(2 * reach, SHAPE)))
 
 
-def predict(
-    model: Segmenter,
-    images: np.ndarray,
-    pixel_mm: np.ndarray,
-    window: Window,
-    augmentations: tuple[tuple[float, int, float], ...] = QUICK,
-) -> Prediction:
-    """Label a stack (slice, i, j) on its own grid, as the mean of several augmentations through the window."""
-    size = np.array(images.shape[1:])
+def predict(model: Segmenter, images: np.ndarray, pixel_mm: np.ndarray, window: Window) -> Prediction:
+    """Label a stack (slice, i, j) on its own grid, with one quick look through the window."""
+    chances = chances_of(model, normalise(images, pixel_mm), pixel_mm, window, QUICK)
+    return labelled(chances, pixels_under(window, images.shape[1:], pixel_mm), images.shape)
+
+
+def pixels_under(window: Window, shape: Sequence[int], pixel_mm: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns of an image that hold the window."""
+    size = np.array(shape)
     corners = window.points_mm()[[0, 0, -1, -1], [0, -1, 0, -1]].numpy() / pixel_mm + (size - 1) / 2
     low = np.clip(np.floor(corners.min(0)), 0, size - 1).astype(int)
     high = np.clip(np.ceil(corners.max(0)), low + 1, size).astype(int)
+    return slice(low[0], high[0]), slice(low[1], high[1])
+
+
+def chances_of(
+    model: Segmenter,
+    normalised: Tensor,
+    pixel_mm: np.ndarray,
+    window: Window,
+    augmentations: tuple[tuple[float, int, float], ...],
+) -> Tensor:
+    """Each label's chance (slice, 3, i, j) in the pixels under the window, as the mean of several augmentations."""
+    size, neighbours = np.array(normalised.shape[1:]), with_neighbours(len(normalised))
+    low, high = np.transpose([(side.start, side.stop) for side in pixels_under(window, normalised.shape[1:], pixel_mm)])
     pixels = Window((low + high - size) / 2 * pixel_mm, np.diag(pixel_mm), (high[0] - low[0], high[1] - low[1]))
-    normalised, neighbours = normalise(images, pixel_mm), with_neighbours(len(images))
-    total = torch.zeros(len(images) * 3, *pixels.shape)
+    total = torch.zeros(len(normalised) * 3, *pixels.shape)
     for turn, mirror, scale in augmentations:
         change = Window.turned(window.centre_mm, turn, scale, SHAPE).steps_mm * [[1], [mirror]]
         view = Window(window.centre_mm, change @ window.steps_mm, window.shape)
         chances = _chances(model, sample(normalised, pixel_mm, view.points_mm())[neighbours[:, ::mirror].copy()])
         back = (pixels.points_mm() - torch.from_numpy(view.centre_mm)) @ torch.from_numpy(np.linalg.inv(view.steps_mm))
         total += sample(chances[:, 1:].flatten(0, 1), np.ones(2), back.float())
-    inside = total.unflatten(0, (-1, 3)) / len(augmentations)
+    return total.unflatten(0, (-1, 3)) / len(augmentations)
+
+
+def labelled(inside: Tensor, box: tuple[slice, slice], shape: Sequence[int]) -> Prediction:
+    """The likeliest labels, cleaned, in a stack of this shape, given their chances within a box of it."""
     every = torch.cat([1 - inside.sum(1, keepdim=True), inside], 1)
     kept = trim(clean(every.max(1).indices.byte().numpy()), every.numpy())
-    labels = np.zeros(images.shape, np.uint8)
-    labels[:, low[0] : high[0], low[1] : high[1]] = kept
-    return Prediction(labels, expected_dice(kept[:, None] == np.arange(1, 4)[:, None, None], inside.numpy()))
+    labels = np.zeros(shape, np.uint8)
+    labels[:, box[0], box[1]] = kept
+    chances = inside.numpy()
+    doubtful = np.abs((kept == LV) - chances[:, 0]).sum()
+    return Prediction(labels, expected_dice(kept[:, None] == np.arange(1, 4)[:, None, None], chances), float(doubtful))
 
 
 @torch.no_grad()

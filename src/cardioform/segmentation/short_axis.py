@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from cardioform.anatomy.cine import Cine
-from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, widening
 from cardioform.errors import CardioformError
 from cardioform.segmentation.masks import opening
 from cardioform.segmentation.network import Segmenter
-from cardioform.segmentation.predict import find_heart, predict
+from cardioform.segmentation.predict import Prediction, find_heart, predict
 from cardioform.segmentation.stacks import (
     MIN_SLICES,
     assemble,
@@ -62,6 +62,16 @@ def volumes_ml(cine: Cine, labels: np.ndarray) -> np.ndarray:
     depths_mm = np.abs(np.gradient(cine.centres_mm @ cine.normal))
     counts = np.array([[np.count_nonzero(piece == label) for piece in labels] for label in (LV, MYOCARDIUM, RV)])
     return counts @ depths_mm * cine.pixel_mm.prod() / 1000
+
+
+def lv_areas(found: Sequence[Prediction], apex_first: bool) -> np.ndarray:
+    """The LV's pixels in each frame and slice. The slices are in the stack's own order, unless `apex_first`."""
+    areas = np.array([[np.count_nonzero(piece == LV) for piece in frame.labels] for frame in found], float)
+    return areas[:, ::-1] if apex_first and widening(np.arange(areas.shape[1]), areas.mean(axis=0)) < 0 else areas
+
+
+def certainty_of(found: Sequence[Prediction]) -> float:
+    return min(frame.certainty for frame in found)
 
 
 def _merit(model: Segmenter, stack: Cine) -> float:

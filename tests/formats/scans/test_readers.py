@@ -32,7 +32,8 @@ def samples(truth, stack, guide_points, phantom):
         VolumeReader: (stack, true_ml),
         GuidePointReader: (guide_points, true_ml),
         CloudReader: (clouds, true_ml),
-        DicomReader: (lambda folder: phantom.save(phantom.stack(), folder), np.pi * 26**2 * (52 * 2 / 3 + 35) / 1000),
+        # A base that is estimated from images lies 3 mm beyond the last ring of muscle, for the outflow tract.
+        DicomReader: (lambda folder: phantom.save(phantom.stack(), folder), np.pi * 26**2 * (52 * 2 / 3 + 38) / 1000),
     }
 
 

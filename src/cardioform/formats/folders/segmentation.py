@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cardioform.anatomy.cine import Cine, Masks, Segmentation
-from cardioform.anatomy.slices import SHORT_AXIS
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS
 from cardioform.formats.atomic import write_json
 
 _GEOMETRY = (
@@ -51,15 +51,16 @@ def write_segmentation(
 ) -> None:
     """Write masks and the images under them. A view with no grid came from DICOM."""
     folder.mkdir(parents=True, exist_ok=True)
-    short = found.views[SHORT_AXIS]
+    short, written = found.views[SHORT_AXIS], {}
     for view, masks in found.views.items():
         grid = grids.get(view) or scanner_grid(masks.cine)
-        if all_frames and masks.cine.whole:
-            files = {view: list(masks.labels)}
-        else:
-            files = {f"{view}_{phase}": [frame] for phase, frame in masks.phases.items()}
+        files = {view: list(masks.labels)} if masks.cine.whole else {}
+        if not (all_frames and files):
+            files |= {f"{view}_{phase}": [frame] for phase, frame in masks.phases.items()}
         for name, frames in files.items():
-            _write(np.stack([masks.labels[frame] for frame in frames]), grid, folder / f"seg_{name}.nii.gz")
+            labels = np.stack([masks.labels[frame] for frame in frames])
+            written[name] = voxel_counts(labels)
+            _write(labels, grid, folder / f"seg_{name}.nii.gz")
             _write(masks.cine.images[frames], grid, folder / f"{name}.nii.gz")
     if SHORT_AXIS not in grids:
         write_json(folder / "poses.json", {SHORT_AXIS: _poses(short).tolist()})
@@ -70,7 +71,12 @@ def write_segmentation(
         (folder / "Info.cfg").write_text("".join(f"{field}: {value}\n" for field, value in fields.items()), "utf-8")
     curve = dict(zip(("lv_ml", "myocardium_ml", "rv_ml"), found.volumes_ml.T.round(2).tolist(), strict=True))
     timing = {"cycle": short.cine.cycle.round(4).tolist(), "beat_ms": short.cine.beat_ms}
-    write_json(folder / "cine.json", found.values | curve | timing)
+    write_json(folder / "cine.json", found.values | curve | timing | {"fixed": found.fixed, "voxels": written})
+
+
+def voxel_counts(labels: np.ndarray) -> list[int]:
+    """Of each label. They show whether a mask was corrected, and stay as they are when it is only saved again."""
+    return [int(np.count_nonzero(labels == label)) for label in (LV, MYOCARDIUM, RV)]
 
 
 def read_record(path: Path) -> dict[str, Any]:

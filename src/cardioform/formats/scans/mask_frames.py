@@ -51,6 +51,7 @@ class MaskSet:
         self.options = options
         self.ignored: set[int] = set()
         """The numbers that are none of our labels."""
+        self.warnings: list[str] = []
         self._meanings: dict[str, Mapping[int, int]] = {}
         self._parts: dict[str, dict[str, Callable[[], Volume]]] = defaultdict(dict)
         for role, read in readers.items():
@@ -62,13 +63,18 @@ class MaskSet:
         roles = {phase: role for phase in PHASES if (role := f"{SHORT_AXIS}_{phase}") in self._parts}
         named = {phase: MaskFrame(role, self._one_frame(role), 0) for phase, role in roles.items()}
         needs_cine = self.options.all_phases or len(named) < 2 or any(view in self._parts for view in LONG_VIEWS)
-        if not (needs_cine and (cine := self._cine(SHORT_AXIS))):
-            if "ED" not in named:
-                raise CardioformError("There is no short-axis mask at ED, nor of the cine.")
+        try:
+            if not (needs_cine and (cine := self._cine(SHORT_AXIS))):
+                if "ED" not in named:
+                    raise CardioformError("There is no short-axis mask at ED, nor of the cine.")
+                return named
+            given = given | {phase: _most_alike(frame, cine) for phase, frame in named.items()}
+            indices = name_frames(_lv_sizes(cine), given, self.options.ed_first, self.options.all_phases)
+        except CardioformError as error:
+            if len(named) < len(PHASES):
+                raise
+            self.warnings.append(f"The heart has ED and ES, and no beat. {error}")
             return named
-        given = given | {phase: _most_alike(frame, cine) for phase, frame in named.items()}
-        sizes = _lv_sizes(cine)
-        indices = name_frames(sizes, given, self.options.ed_first, self.options.all_phases)
         return {
             phase: replace(named[phase], moment=cine[index].moment) if phase in named else cine[index]
             for phase, index in indices.items()
@@ -77,7 +83,7 @@ class MaskSet:
     def long_axis(self, view: str, short: dict[str, MaskFrame]) -> dict[str, MaskFrame] | None:
         """The view at the stack's own frames where both are cines, else as its files name them.
 
-        None if it shows no LV inside a wall, as a mask of the atria does not.
+        A file of one phase that is no frame of the cine was corrected, and goes first. None if it shows no LV inside a wall, as a mask of the atria does not.
         """
         roles = {phase: role for phase in short if (role := f"{view}_{phase}") in self._parts}
         moments = {phase: frame.moment for phase, frame in short.items() if frame.moment is not None}
@@ -92,7 +98,12 @@ class MaskSet:
             indices = {phase: round(moment * len(sizes)) % len(sizes) for phase, moment in moments.items()}
         else:
             indices = name_frames(sizes, {}, False, False)
-        return {phase: cine[indices[phase]] for phase in short if indices.get(phase) in cine}
+        frames = {phase: cine[indices[phase]] for phase in short if indices.get(phase) in cine}
+        for phase, role in roles.items():
+            own = MaskFrame(role, self._one_frame(role), 0)
+            if not any(np.array_equal(own.labels, frame.labels) for frame in cine.values()):
+                frames[phase] = own
+        return frames
 
     def _cine(self, view: str) -> dict[int, MaskFrame]:
         """By index, from one file, or from a file for each frame, which may count from 0 or from 1."""

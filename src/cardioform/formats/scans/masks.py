@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cardioform.anatomy.phases import PHASES, Phase, given_frames
-from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SCAR, SHORT_AXIS, Scan, Slice, widening
+from cardioform.anatomy.phases import Phase, given_frames
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SCAR, SHORT_AXIS, Scan, Segmented, Slice, widening
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
-from cardioform.formats.folders.segmentation import read_record
+from cardioform.formats.folders.segmentation import read_record, voxel_counts
 from cardioform.formats.scans.labels import FINE_MM, box_of, without_rv_wall
 from cardioform.formats.scans.mask_frames import (
     LONG_VIEWS,
@@ -35,16 +35,30 @@ ImageOf = Callable[[str], Volume | None]
 
 def read_masks(source: SubjectFiles, options: ReadOptions | None = None) -> Scan:
     """Read the files under the roles of a `MaskSet`. The images behind them have the same roles after `image_`."""
-    images = cache(partial(_sound_image, source))
-    roles = [role for role in source.files if role.startswith(tuple(VIEWS))]
-    masks = MaskSet({role: partial(_mask, source, role, images) for role in roles}, options or ReadOptions())
-    return scan_of(masks, source, images)
+    images, options = cache(partial(_sound_image, source)), options or ReadOptions()
+    readers = {
+        role: cache(partial(_mask, source, role, images)) for role in source.files if role.startswith(tuple(VIEWS))
+    }
+    record = read_record(source.files["cine"]) if "cine" in source.files else {}
+    written = record.get("voxels", {})
+    theirs = {
+        role for role, read in readers.items() if role not in written or voxel_counts(read().data) != written[role]
+    }
+    # `segment` writes ED and ES twice, alone and in the cine. The copy that was corrected counts.
+    for role in [role for role in readers if role not in theirs and role.partition("_")[0] in theirs]:
+        del readers[role]
+        source = replace(
+            source, info={key: record[key] for key in ("ed_frame", "es_frame") if key in record} | source.info
+        )
+    scan = scan_of(MaskSet(readers, options if theirs else replace(options, all_phases=True)), source, images)
+    chosen = [phase for phase, frame in given_frames(source.info).items() if frame != given_frames(record).get(phase)]
+    return scan if theirs else replace(scan, segmented=Segmented((*record["fixed"], *chosen)))
 
 
 def scan_of(masks: MaskSet, source: SubjectFiles, images: ImageOf = lambda role: None) -> Scan:
     """The slices of every view and phase."""
     frames = _timed(masks.short_axis(given_frames(source.info)), source)
-    ed, warnings = frames["ED"], list(frames["ED"].volume.warnings)
+    ed, warnings = frames["ED"], [*frames["ED"].volume.warnings, *masks.warnings]
     stack, image_hash = ed.volume, _hash(_image(ed, "ED", images))
     check_spacing(stack.spacing_mm)
     if stack.lost:
@@ -187,9 +201,9 @@ def _slices(frame: MaskFrame, poses: np.ndarray, phase: str, image: np.ndarray |
 
 
 def _image(frame: MaskFrame, phase: str, images: ImageOf) -> np.ndarray | None:
-    """The image under an ED or ES mask, if there is one on its grid."""
+    """The image under a mask, if there is one on its grid."""
     own = f"{frame.role.partition('_')[0]}_{phase}"
-    for role in dict.fromkeys((frame.role, own)) if phase in PHASES else ():
+    for role in dict.fromkeys((frame.role, own)):
         if image := images(role):
             same = image.data.shape == frame.volume.data.shape
             alone = role == own and image.data.shape == (*frame.labels.shape, 1) and frame.role == SHORT_AXIS

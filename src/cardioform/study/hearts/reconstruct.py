@@ -13,7 +13,8 @@ import pandas as pd
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import POINTS, Heart
 from cardioform.anatomy.measures import measure
-from cardioform.anatomy.phases import key_phases
+from cardioform.anatomy.phases import PHASES, Phase, frame_name, key_phases
+from cardioform.anatomy.shell import Shells
 from cardioform.anatomy.slices import MYOCARDIUM, SHORT_AXIS, Scan, Slice
 from cardioform.digest import digest
 from cardioform.errors import CardioformError, check_choice
@@ -54,11 +55,12 @@ class ReconstructionOptions:
         completion: The completion network's folder, or the name of the bundled one.
         mirror: Take the input as a mirror image of what its headers or its layout say.
         ed: In a cine that names none, ED is the `largest` LV or the `first` frame.
-        phases: Keep `ed-es`, or `all` frames.
+        phases: The heart has points at `ed-es`, or at `all` frames.
         points: On each surface.
         long_axis: Use long-axis views where there are any.
         segmenter: Segmenters in place of the bundled ones, for subjects with no masks.
         labels: What the masks' numbers mean, such as `lv=1,myocardium=2,scar=3+4`. By default their anatomy tells.
+        beat: Keep the surfaces of every frame of a cine, for curves and rates.
     """
 
     method: Literal["completion", "geometric"] = "completion"
@@ -70,6 +72,7 @@ class ReconstructionOptions:
     long_axis: bool = True
     segmenter: tuple[Path | str, ...] = ()
     labels: str | None = None
+    beat: bool = True
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completion", "geometric"))
@@ -85,7 +88,7 @@ class ReconstructionOptions:
 
     @property
     def segmentation(self) -> SegmentOptions:
-        return SegmentOptions(self.segmenter, self.phases == "all", self.ed, self.long_axis)
+        return SegmentOptions(self.segmenter, True, self.ed, self.long_axis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +101,8 @@ class Subject:
     """The labelled slices, in the heart frame."""
     cine: dict[str, Any] = field(default_factory=dict)
     """The segmenter's record of the cine."""
+    beat: Shells | None = None
+    """The surfaces at every frame of a cine."""
 
 
 def reconstruct_subject(
@@ -106,7 +111,8 @@ def reconstruct_subject(
     """The heart of `source`, one subject's file or folder, as `options` say. Images are segmented on the `device`.
 
     Returns:
-        Its `heart`, its `values` for subjects.csv, its `warnings`, and its labelled `slices` in the heart frame.
+        Its `heart`, its `values` for subjects.csv, its `warnings`, its labelled `slices` in the heart frame, and
+        the `beat` of a cine.
     """
     options = options or ReconstructionOptions()
     if not isinstance(source, SubjectFiles):
@@ -115,7 +121,8 @@ def reconstruct_subject(
         source = sources[0]
     source = source if options.long_axis else short_axis_only(source)
     labels = parse_labels(options.labels) if options.labels else None
-    found = source.reader.read(source, ReadOptions(options.ed == "first", options.phases == "all", labels))
+    every = options.phases == "all"
+    found = source.reader.read(source, ReadOptions(options.ed == "first", every or options.beat, labels))
     mirror = _MIRROR if options.mirror else np.eye(4)
     if isinstance(found, Images):
         return _from_images(found, source, options, device)
@@ -123,38 +130,57 @@ def reconstruct_subject(
         return _from_masks(found, source, options)
     if isinstance(found, Contours):
         contours = found if options.long_axis else found.without(set(found.views) - {SHORT_AXIS})
-        fitted = fit_heart(contours.moved(mirror), options.network(), mirror, options.points)
+        fitted = fit_heart(contours.moved(mirror), options.network(), mirror, options.points, all_phases=every)
     else:
         from cardioform.reconstruction.clouds import heart_from_clouds
 
         fitted = heart_from_clouds(
             {key: cloud @ mirror[:3, :3] for key, cloud in found.items()}, mirror, options.points
         )
-    content_hash = fitted.heart.select(fitted.heart.phases[:1]).content_hash()
-    return Subject(fitted.heart, fitted.values | {"content_hash": content_hash}, fitted.warnings)
+    values = fitted.values | {"content_hash": fitted.heart.select(fitted.heart.phases[:1]).content_hash()}
+    return Subject(fitted.heart, values, fitted.warnings, beat=_beat(fitted, options))
+
+
+def _beat(fitted: Reconstruction, options: ReconstructionOptions) -> Shells | None:
+    return fitted.shells if options.beat and len(fitted.shells.phases) > len(PHASES) else None
 
 
 def _from_images(images: Images, source: SubjectFiles, options: ReconstructionOptions, device: str | None) -> Subject:
     with tempfile.TemporaryDirectory() as folder:
         segmented = segment_into(images, source.info, Path(folder), options.segmentation, device)
         subject = reconstruct_subject(folder, replace(options, labels=None))
-    return replace(subject, values=subject.values | segmented.values, warnings=(*segmented.warnings, *subject.warnings))
+    frames = {name: subject.values[name] for name in _FRAMES if name in subject.values}
+    return replace(
+        subject, values=subject.values | segmented.values | frames, warnings=(*segmented.warnings, *subject.warnings)
+    )
 
 
 def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions) -> Subject:
     if options.mirror:
         slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
         scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
-    fitted = fit_heart(trace(scan.slices), options.network(), scan.to_source, options.points, cut_by_edges(scan.slices))
-    values = {"geometry": scan.geometry, "content_hash": scan.content_hash(), "image_hash": scan.image_hash}
+    cut, every = cut_by_edges(scan.slices), options.phases == "all"
+    fitted = fit_heart(
+        trace(scan.slices), options.network(), scan.to_source, options.points, cut, scan.segmented, every
+    )
+    values: dict[str, Any] = {
+        "geometry": scan.geometry,
+        "content_hash": scan.content_hash(),
+        "image_hash": scan.image_hash,
+    }
     cine = read_record(source.files["cine"]) if "cine" in source.files else {}
     values |= _scar_share(scan) | unused_column(scan.unused)
+    if "ed_frame" in cine:
+        values |= {
+            f"{phase.lower()}_frame": fitted.heart.phase(phase).frame for phase in key_phases(fitted.heart.phases)
+        }
     return Subject(
         fitted.heart,
         fitted.values | values,
         source.warnings + scan.warnings + fitted.warnings,
         _placed(scan, fitted),
         cine,
+        _beat(fitted, options),
     )
 
 
@@ -169,21 +195,21 @@ def _scar_share(scan: Scan) -> dict[str, Any]:
 
 
 def _placed(scan: Scan, fitted: Reconstruction) -> list[Slice]:
-    """The labelled slices in the heart frame: for each phase, from the apex to the base and then the long axes."""
+    """The heart's labelled slices in its frame: for each phase, from the apex to the base and then the long axes."""
+    heart, placed = fitted.heart, []
+    for piece, plane in zip(scan.slices, planes_of(scan.slices)[1], strict=True):
+        # The fit may have found ED or ES at another frame than the masks did.
+        name = frame_name(frame) if (frame := Phase.of(piece.phase).frame) else piece.phase
+        if piece.labels.any() and heart.has(name, "lv_endo"):
+            phase, to_world = heart.phase(name), fitted.poses[plane] @ piece.to_world
+            image = piece.image if phase.event else None
+            placed.append(replace(piece, phase=phase.event or phase, to_world=to_world, image=image))
 
     def order(piece: Slice) -> tuple[int, bool, str, float]:
         middle = piece.to_world @ [*np.divide(piece.labels.shape, 2), 0, 1]
-        return fitted.heart.position(piece.phase, "lv_endo")[0], piece.view != SHORT_AXIS, piece.view, middle[2]
+        return heart.position(piece.phase, "lv_endo")[0], piece.view != SHORT_AXIS, piece.view, middle[2]
 
-    pairs = zip(scan.slices, planes_of(scan.slices)[1], strict=True)
-    return sorted(
-        (
-            replace(s, to_world=fitted.poses[plane] @ s.to_world)
-            for s, plane in pairs
-            if s.labels.any() and fitted.heart.has(s.phase, "lv_endo")
-        ),
-        key=order,
-    )
+    return sorted(placed, key=order)
 
 
 def reconstruct_cohort(
@@ -216,6 +242,8 @@ def reconstruct_cohort(
     settings = {name: getattr(options, name) for name in ("method", "mirror", "ed", "phases", "points", "long_axis")}
     if options.labels:
         settings["labels"] = options.labels
+    if not options.beat:
+        settings["beat"] = False
     if options.method == "completion":
         stored = read_model(options.completion, "completion")
         options, settings["completion"] = replace(options, completion=stored), stored.hash
@@ -246,12 +274,12 @@ def _fingerprint(source: SubjectFiles, segmenters: str) -> str:
 def _work(task: Task[SubjectFiles], folder: Path, options: ReconstructionOptions, device: str | None) -> Result:
     subject = reconstruct_subject(task.payload, options, device)
     heart = subject.heart
-    values = measure(heart) | subject.values
+    values = measure(heart, subject.beat) | subject.values
     if absent := [
         f"{name} at {when}" for when in key_phases(heart.phases) for name in heart.surfaces if not heart.has(when, name)
     ]:
         values["absent"] = ", ".join(absent)
-    write_heart(subject.heart, heart_path(folder, task.subject))
+    write_heart(subject.heart, heart_path(folder, task.subject), subject.beat)
     if subject.slices:
         write_slices(subject.slices, slices_path(folder, task.subject))
     if subject.cine:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.beat import steady_area
 from cardioform.anatomy.cine import Cine, Masks, Segmentation
 from cardioform.anatomy.phases import name_frames
 from cardioform.anatomy.slices import RV, SHORT_AXIS
@@ -38,7 +39,7 @@ AGREES, RV_AGREES = 0.8, 0.6
 """The least Dice with the short axis at which a long-axis mask, and its RV, is used."""
 _OTHER_CINE = "It is a cine of another view, one that was repeated, or a long axis that was left out."
 _JUMP = 0.3
-"""The largest believable step between frames, as a share of the largest LV volume."""
+"""The largest believable step between frames, as a share of the largest LV."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class SegmentOptions:
 
     Attributes:
         models: Segmenters to use in place of the bundled ones. Each knows its view.
-        all_frames: Keep the masks of every frame, and not just of ED and ES.
+        all_frames: Write a cine as one file alone, with no separate files of ED and ES.
         ed: In a cine that names none, ED is the `largest` LV or the `first` frame.
         long_axis: Whether to segment the long-axis views. None means the default, which is to do so.
     """
@@ -90,10 +91,11 @@ def segment_cine(
         RV, and any `warnings`.
     """
     from cardioform.segmentation.long_axis import TURNS_DEG, choose_plane, heart_axes
+    from cardioform.segmentation.short_axis import volumes_ml
 
     options, named = options or SegmentOptions(), named or {}
     networks = _networks(options, device)
-    short, volumes_ml, certainty, warnings = _short_axis(networks[SHORT_AXIS], stack, options)
+    short, certainty, warnings = _short_axis(networks[SHORT_AXIS], stack, options)
     views = {SHORT_AXIS: short}
     values: dict[str, Any] = {"certainty": round(certainty, 3)}
     if stack.whole:
@@ -106,59 +108,65 @@ def segment_cine(
             plane = named[view] if view in named else choose_plane(view, planes, axes)
             if plane is None:
                 continue
-            masks, dice = _long_axis(networks[view], view, plane, short, axes, options.all_frames)
+            masks, dice = _long_axis(networks[view], view, plane, short, axes)
             values |= {f"series_{view}": name for name in plane.names} | {f"agreement_{view}": round(dice, 3)}
             if dice >= AGREES:
                 views[view] = masks
             else:
                 warnings.append(f"The {view} view was left out: it agrees with the short axis at a Dice of {dice:.2f}.")
-    return Segmentation(views, volumes_ml, values, tuple(warnings))
+    curve = np.array([volumes_ml(stack, labels) for labels in short.labels.values()])
+    fixed = tuple(phase for phase in short.phases if phase in stack.phases or (phase, options.ed) == ("ED", "first"))
+    return Segmentation(views, curve, values, tuple(warnings), fixed)
 
 
-def _short_axis(
-    network: "Segmenter", stack: Cine, options: SegmentOptions
-) -> tuple[Masks, np.ndarray, float, list[str]]:
-    """A quick pass over every frame gives the volume curve, and a careful one the masks that are kept."""
+def _short_axis(network: "Segmenter", stack: Cine, options: SegmentOptions) -> tuple[Masks, float, list[str]]:
+    """The masks of every frame, how certain they are, and any warnings."""
     from cardioform.segmentation.masks import impossible
-    from cardioform.segmentation.predict import CAREFUL, QUICK, find_heart, predict
-    from cardioform.segmentation.short_axis import rings, volumes_ml
+    from cardioform.segmentation.predict import find_heart
+    from cardioform.segmentation.short_axis import certainty_of, lv_areas, rings
+    from cardioform.segmentation.timing import late_slices, predict_cine, typical_frame
 
-    images, pixel_mm = stack.images, stack.pixel_mm
-    window = find_heart(network, images[stack.phases.get("ED", 0)], pixel_mm)
+    pixel_mm, warnings = stack.pixel_mm, []
+    window = find_heart(network, stack.images[stack.phases.get("ED", typical_frame(stack.images))], pixel_mm)
     no_heart = CardioformError("No LV was found in the short-axis stack. Check that it is a bright-blood cardiac cine.")
     if window is None:
         raise no_heart
-    augmentations = QUICK if stack.whole and not options.all_frames else CAREFUL
-    found = {frame: predict(network, image, pixel_mm, window, augmentations) for frame, image in enumerate(images)}
-    curve = np.array([volumes_ml(stack, prediction.labels) for prediction in found.values()])
-    if not curve[:, 0].any():
+    found = predict_cine(network, stack.images, pixel_mm, window)
+    if late := late_slices(found, stack.images):
+        stack = replace(stack, images=stack.images.copy())
+        for piece, lag in late.items():
+            stack.images[:, piece] = np.roll(stack.images[:, piece], -lag, axis=0)
+            warnings.append(
+                f"Slice {piece + 1} beat {lag} of {len(found)} frames later than the rest, as after a false trigger. "
+                "Its images and masks were moved into step."
+            )
+        found = predict_cine(network, stack.images, pixel_mm, window)
+    if not (areas := lv_areas(found, apex_first=True)).any():
         raise no_heart
-    phases = name_frames(curve[:, 0], stack.phases, options.ed == "first", False)
-    if augmentations is QUICK:
-        found = {frame: predict(network, images[frame], pixel_mm, window, CAREFUL) for frame in phases.values()}
-    masks = Masks(stack, {frame: prediction.labels for frame, prediction in found.items()}, phases)
+    phases = name_frames(steady_area(areas), stack.phases, options.ed == "first", False)
+    masks = Masks(stack, {frame: prediction.labels for frame, prediction in enumerate(found)}, phases)
     if rings(masks.at("ED"), pixel_mm) < 2:
         raise no_heart
-    warnings = [
+    warnings += [
         f"The mask at {phase} is anatomically impossible: {', and '.join(faults)}."
         for phase in phases
         if (faults := impossible(masks.at(phase)))
     ]
-    if (certainty := min(found[frame].certainty for frame in phases.values())) < SURE:
+    if (certainty := certainty_of([found[frame] for frame in phases.values()])) < SURE:
         warnings.append(
             f"The segmenter is uncertain ({certainty:.2f}, where {SURE} or more is usual). Check the masks."
         )
-    if stack.whole and (jump := np.abs(np.diff(curve[:, 0])).max()) > max(_JUMP, 3 / len(curve)) * curve[:, 0].max():
-        warnings.append(f"The LV volume jumps by {jump:.0f} mL between two frames. Check the masks.")
-    return masks, curve, certainty, warnings
+    sizes = np.sort(np.abs(np.diff(area := steady_area(areas), append=area[0])))
+    # The largest step may be the gap of a cine that omits late diastole.
+    if stack.whole and (jump := sizes[-2] / area.max()) > max(_JUMP, 3 / len(area)):
+        warnings.append(f"The LV jumps by {jump:.0%} of its size between two frames. Check the masks.")
+    return masks, certainty, warnings
 
 
-def _long_axis(
-    network: "Segmenter", view: str, plane: Cine, short: Masks, axes: "Axes", all_frames: bool
-) -> tuple[Masks, float]:
-    """The view's masks at the stack's own places in the cycle, and their worst agreement with the stack's."""
+def _long_axis(network: "Segmenter", view: str, plane: Cine, short: Masks, axes: "Axes") -> tuple[Masks, float]:
+    """The view's masks, and their worst agreement with the stack's at its ED and ES."""
     from cardioform.segmentation.long_axis import agreement, long_window
-    from cardioform.segmentation.predict import CAREFUL, predict
+    from cardioform.segmentation.timing import predict_cine
 
     phases = plane.phases
     if plane.whole and short.cine.whole:
@@ -169,9 +177,9 @@ def _long_axis(
         return Masks(plane, {}, {}), 0.0
     phases = {phase: phases[phase] for phase in short.phases}
     window = long_window(view, plane, axes, network.architecture.pixel_mm)
-    frames = range(len(plane.images)) if all_frames else phases.values()
-    labels = {frame: predict(network, plane.images[frame], plane.pixel_mm, window, CAREFUL).labels for frame in frames}
-    lv, rv = np.min([agreement(short.cine, short.at(p), plane, labels[frame]) for p, frame in phases.items()], axis=0)
+    labels = dict(enumerate(found.labels for found in predict_cine(network, plane.images, plane.pixel_mm, window)))
+    scores = [agreement(short.cine, short.at(p), plane, labels[frame], short.at("ED")) for p, frame in phases.items()]
+    lv, rv = np.min(scores, axis=0)
     if view == "2ch" or rv < RV_AGREES:
         labels = {frame: mask * (mask != RV) for frame, mask in labels.items()}
     return Masks(plane, labels, phases), float(lv)
