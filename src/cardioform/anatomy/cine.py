@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cardioform.anatomy.frame import plane_normal
+from cardioform.anatomy.slices import Segmented
 from cardioform.errors import CardioformError
 
 BEAT_MS = (250, 2500)
@@ -89,8 +90,7 @@ class Segmentation:
     values: dict[str, float | int | str]
     """What was chosen, and how sure the networks were."""
     warnings: tuple[str, ...] = ()
-    fixed: tuple[str, ...] = ()
-    """Those of ED and ES whose frames the user chose."""
+    origin: Segmented = field(default_factory=Segmented)
 
 
 @dataclass(frozen=True, eq=False)

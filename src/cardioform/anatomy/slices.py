@@ -41,10 +41,12 @@ class Slice:
 
 @dataclass(frozen=True)
 class Segmented:
-    """Says that masks are the segmenter's, uncorrected. Their base is then estimated, and they are fitted as one motion."""
+    """Marks the segmenter's own masks, uncorrected. They get an estimated base, and are fitted as one motion."""
 
     fixed: tuple[str, ...] = ()
     """Those of ED and ES whose frames the user chose."""
+    bundled: bool = False
+    """Whether the bundled short-axis network drew them. Its habits are known, and are allowed for."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,14 +18,23 @@ from cardioform.anatomy.rings import area_mm2
 from cardioform.anatomy.slices import SHORT_AXIS
 from cardioform.reconstruction.stack import height
 
-_LV_DESCENT = 0.3
-"""The descent as a share of the LV's length, over the share by which its radius shortens: 10 mm in a normal heart."""
-_RV_DESCENT_MM = 30.0
-"""For each share of its area that the RV loses."""
-_OUTFLOW_MM = 3.0
-"""The segmenter lets go of a slice when the outflow tract opens its ring, which is about this far below the valves."""
-_WALL_GAIN, _WALL_SPREAD = 0.2, 0.06
-"""How much the labelled wall seems to grow with the radius's shortening, as trabeculae close, and the SD about that."""
+
+@dataclass(frozen=True)
+class _Habits:
+    """How a segmenter's masks relate to the heart."""
+
+    descent: float = 0.45
+    """The base's descent as a share of the LV's length, over the share by which its radius shortens."""
+    outflow_mm: float = 0.0
+    """How far below the valves it lets go of a slice."""
+    wall_gain: float = 0.0
+    """The share by which its wall seems to grow, over the share by which the radius shortens."""
+
+
+_BUNDLED = _Habits(0.3, 3.0, 0.2)
+"""Taught by ACDC, it counts closed trabeculae as muscle, and drops a slice once the outflow tract opens its ring."""
+_WALL_SPREAD = 0.06  # the SD of the wall's growth
+_RV_DESCENT_MM = 30.0  # for each share of its area that the RV loses
 _LEVEL = np.array([[20.0, 0, 0], [-10, 17, 0], [-10, -17, 0]])
 _EDGE_MM = 1.5  # over which a slice goes from in to out
 _INDEPENDENT_FRAMES = 4  # the same slice misleads in the same way in the frames of one cine
@@ -46,13 +55,16 @@ def sections(contours: Contours, surface: str) -> tuple[np.ndarray, np.ndarray]:
     return areas, np.array([heights[n] for n in order])
 
 
-def with_estimated_base(contours: Contours) -> Contours:
-    """With a level valve for each cavity and phase, and without the contours that lie beyond it."""
+def with_estimated_base(contours: Contours, bundled: bool) -> Contours:
+    """With a level valve for each cavity and phase, and without the contours that lie beyond it.
+
+    If the `bundled` segmenter drew them, its habits are allowed for.
+    """
     (lv, heights), epi, rv = (sections(contours, "lv_endo"), *(sections(contours, s)[0] for s in SURFACES[1:]))
     ed = contours.find(contours.key_phases[0], "lv_endo", short=True)
     middle = ed[len(ed) // 2].plane
     stack = _Stack(heights, contours.planes[middle].spacing_mm, contraction(lv))
-    tracks = {"lv_endo": _lv_base(stack, lv, np.maximum(epi - lv, 0))}
+    tracks = {"lv_endo": _lv_base(stack, lv, np.maximum(epi - lv, 0), _BUNDLED if bundled else _Habits())}
     if (drawn := rv.any(axis=1)).sum() > len(PHASES):  # Two frames say too little of the RV, whose base is not flat.
         tracks["rv_endo"] = np.full(len(rv), np.nan)
         tracks["rv_endo"][drawn] = _rv_base(replace(stack, course=stack.course[drawn]), rv[drawn])
@@ -62,7 +74,7 @@ def with_estimated_base(contours: Contours) -> Contours:
         for phase, z in zip(contours.phases, track, strict=True)
         if np.isfinite(z)
     }
-    valves = [Contour(_LEVEL + [0, 0, z], cavity, phase, middle) for (phase, cavity), z in ends.items()]
+    valves = [Contour(np.add(_LEVEL, (0, 0, z)), cavity, phase, middle) for (phase, cavity), z in ends.items()]
     above = {
         curve
         for curve in contours.find(short=True)
@@ -97,19 +109,19 @@ class _Stack:
         return tracks, evidence - 0.5 * ((descent[:, 0] - descent_mm) / spread_mm) ** 2
 
 
-def _lv_base(stack: _Stack, areas: np.ndarray, walls: np.ndarray) -> np.ndarray:
+def _lv_base(stack: _Stack, areas: np.ndarray, walls: np.ndarray, habits: _Habits) -> np.ndarray:
     area, tops = steady_area(areas), stack.tops(areas)
     shortening = min(1 - np.sqrt(area.min() / area.max()), 0.45)
     length_mm = stack.heights[tops.max()] - stack.heights[areas.any(axis=0)][0] + stack.spacing_mm
-    descent_mm = _LV_DESCENT * length_mm * shortening
+    descent_mm = habits.descent * length_mm * shortening
     tracks, logs = stack.candidates(areas, descent_mm, 1 + 0.25 * descent_mm)
-    tracks += _OUTFLOW_MM
+    tracks += habits.outflow_mm
     if stack.course.max() > 0.8 and walls.any(axis=1).all():
         frames, labelled = np.arange(len(areas)), walls @ np.gradient(stack.heights)
         basal = (walls[frames, tops] + walls[frames, tops - 1]) / 2
         volumes = np.maximum(labelled + basal * (tracks - stack.heights[tops] - stack.spacing_mm / 2), 1)
         gain = np.log(volumes[:, stack.course > 0.8].mean(axis=1) / volumes[:, stack.course < 0.2].mean(axis=1))
-        logs -= 3 * np.log1p(((gain - _WALL_GAIN * shortening) / _WALL_SPREAD) ** 2 / 5)  # Student's t
+        logs -= 3 * np.log1p(((gain - habits.wall_gain * shortening) / _WALL_SPREAD) ** 2 / 5)  # Student's t
     return softmax(logs) @ tracks
 
 

@@ -68,7 +68,7 @@ def fit_heart(
     key, lacks = covered(key, cut or {})
     contours, gaps = sound_frames(drawn, key, cut or {}) if len(key.phases) > 1 else (key, [])
     doubts += lacks + gaps + ([] if segmented else check_timing(contours))
-    contours = with_estimated_base(contours) if segmented else contours
+    contours = with_estimated_base(contours, segmented.bundled) if segmented else contours
     key = contours.at(contours.key_phases)
     if not all(key.find(phase, surface) for phase in key.phases for surface in SURFACES):
         network = None

@@ -143,11 +143,14 @@ def possible_beat(shells: Shells) -> tuple[Shells, list[str]]:
     return shells, warnings
 
 
-def outflow_lead_mm(rv_endo: np.ndarray) -> float:
-    """How much further to the front (+y) the RV's basal third lies than the rest. It is negative in a mirror image."""
-    area, z = vertex_areas(rv_endo), rv_endo[..., 2]
+def outflow_lead_mm(rv_endo: np.ndarray, areas: np.ndarray | None = None) -> float:
+    """How much further to the front (+y) the RV's basal third lies than the rest. It is negative in a mirror image.
+
+    `rv_endo` is a shell, or any points with their `areas`.
+    """
+    areas, z = vertex_areas(rv_endo) if areas is None else areas, rv_endo[..., 2]
     basal = z > z.max() - np.ptp(z) / 3
-    upper, lower = (np.average(rv_endo[..., 1], weights=area * part) for part in (basal, ~basal))
+    upper, lower = (np.average(rv_endo[..., 1], weights=areas * part) for part in (basal, ~basal))
     return float(upper - lower)
 
 

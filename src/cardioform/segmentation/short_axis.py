@@ -71,7 +71,16 @@ def lv_areas(found: Sequence[Prediction], apex_first: bool) -> np.ndarray:
 
 
 def certainty_of(found: Sequence[Prediction]) -> float:
-    return min(frame.certainty for frame in found)
+    """The lower expected Dice of ED and ES, less what speaks against their volumes.
+
+    That is blood of which the network is unsure, whole slices included, and a wall whose volume changes more than in
+    sound masks. The sizes are from ACDC's 80 training patients, with their images spoilt in several ways.
+    """
+    lv, wall = (np.array([np.count_nonzero(one.labels == label) for one in found]) + 1 for label in (LV, MYOCARDIUM))
+    unsure = 2 * np.mean([one.doubtful for one in found]) / lv[0]
+    change = abs(np.log(wall[-1] / wall[0]) - 0.25 * (1 - lv[-1] / lv[0]))
+    doubt = 0.3 * max(unsure - 0.1, 0) + 0.4 * max(change - 0.08, 0)
+    return float(max(min(one.certainty for one in found) - doubt, 0))
 
 
 def _merit(model: Segmenter, stack: Cine) -> float:

@@ -246,3 +246,15 @@ def test_compare_takes_wide_complexes_and_those_of_slow_scar(cli, heart, tmp_pat
     for index in range(4):
         write_ecg(slowed, tmp_path / "scarred" / f"{index}.csv")
     assert cli("compare", recorded(tmp_path / "wide", -20, 280, qrs_ms=240), tmp_path / "scarred").code == 0
+
+
+def test_a_mirrored_mesh_is_flagged(cli, simulated, tmp_path):
+    ours = pv.read(simulated / "a<b c.vtu")
+    for name, signs in (("plain", [1, 1, 1]), ("mirrored", [1, 1, -1])):
+        mesh = pv.UnstructuredGrid(ours.cells, ours.celltypes, ours.points * signs)
+        mesh["surface"] = ours["surface"]
+        mesh.save(tmp_path / f"{name}.vtu")
+    cli("simulate", tmp_path, "-o", tmp_path / "out", "--jobs", 1)
+    table = read_table(tmp_path / "out/subjects.csv").set_index("subject")
+    assert table["status"].to_dict() == {"mirrored": "warning", "plain": "ok"}
+    assert "mirror image" in table["message"]["mirrored"]

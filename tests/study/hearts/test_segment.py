@@ -167,3 +167,10 @@ def test_a_real_heart_is_found_wherever_and_however_it_lies(real_data, tmp_path)
     segment(tmp_path / "x.nii", tmp_path / "out", execution=ONE_JOB)
     found = np.asarray(nibabel.load(tmp_path / "out" / "x" / "seg_sa_ED.nii.gz").dataobj)
     assert min(dice(found == ours, moved[1] == theirs) for ours, theirs in ((1, 3), (2, 2), (3, 1))) > 0.85
+
+
+def test_certainty_falls_when_es_loses_its_base(pair):
+    images = pair.images.copy()
+    images[1, -2:] = np.median(images)
+    sound, spoilt = (segment_cine(cine).values["certainty"] for cine in (pair, replace(pair, images=images)))
+    assert spoilt < 0.82 < sound

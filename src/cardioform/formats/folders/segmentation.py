@@ -1,7 +1,7 @@
 """The folder that `segment` writes for a subject, and the record of its cine."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ def write_segmentation(
         (folder / "Info.cfg").write_text("".join(f"{field}: {value}\n" for field, value in fields.items()), "utf-8")
     curve = dict(zip(("lv_ml", "myocardium_ml", "rv_ml"), found.volumes_ml.T.round(2).tolist(), strict=True))
     timing = {"cycle": short.cine.cycle.round(4).tolist(), "beat_ms": short.cine.beat_ms}
-    write_json(folder / "cine.json", found.values | curve | timing | {"fixed": found.fixed, "voxels": written})
+    write_json(folder / "cine.json", found.values | curve | timing | asdict(found.origin) | {"voxels": written})
 
 
 def voxel_counts(labels: np.ndarray) -> list[int]:

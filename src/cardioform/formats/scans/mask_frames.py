@@ -83,7 +83,8 @@ class MaskSet:
     def long_axis(self, view: str, short: dict[str, MaskFrame]) -> dict[str, MaskFrame] | None:
         """The view at the stack's own frames where both are cines, else as its files name them.
 
-        A file of one phase that is no frame of the cine was corrected, and goes first. None if it shows no LV inside a wall, as a mask of the atria does not.
+        A file of one phase that is no frame of the cine was corrected, and goes first.
+        None if it shows no LV inside a wall, as a mask of the atria does not.
         """
         roles = {phase: role for phase in short if (role := f"{view}_{phase}") in self._parts}
         moments = {phase: frame.moment for phase, frame in short.items() if frame.moment is not None}

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.tetmesh import TaggedMesh
+from cardioform.anatomy.elements import area_vectors, cell_means
+from cardioform.anatomy.frame import transform
+from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.digest import fingerprint
 from cardioform.electrophysiology.simulation import simulate
 from cardioform.errors import CardioformError, check_choice
@@ -21,6 +23,7 @@ from cardioform.formats.meshes.carp import carp_files, read_carp
 from cardioform.formats.meshes.vtk import read_vtu, write_vtu
 from cardioform.meshing.build import SIZE_MM
 from cardioform.meshing.tagged import adopt
+from cardioform.reconstruction.quality import outflow_lead_mm
 from cardioform.report.ecg_sheet import sheet_svg
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
@@ -109,7 +112,8 @@ def _simulate_subject(
         given = read_carp(case.path) if case.path.suffix == ".pts" else read_vtu(case.path, mm_per_unit)
         mesh = adopt(given) if isinstance(given, TaggedMesh) else given
         space = declared_space(case.path) if isinstance(given, TaggedMesh) and case.setup.files else space
-        meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)})
+        doubts = _handedness(mesh) if isinstance(given, TaggedMesh) else []
+        meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)}, doubts)
     conduction, (torso, warnings) = case.setup.conduction, case.torso(space)
     result = simulate(mesh, conduction, torso)
 
@@ -138,3 +142,14 @@ def _simulate_subject(
         "scar_pct": round(100 * float(np.mean(result.speed_factor < 1)), 1),
     }
     return Result(values | meshed.values, [*meshed.warnings, *warnings])
+
+
+def _handedness(mesh: TetMesh) -> list[str]:
+    faces = mesh.faces[mesh.face_surface == Surface.RV_ENDO]
+    centres = transform(np.linalg.inv(mesh.frame), cell_means(mesh.nodes, faces))
+    if (lead_mm := outflow_lead_mm(centres, np.linalg.norm(area_vectors(mesh.nodes, faces), axis=1))) >= 0:
+        return []
+    return [
+        f"The mesh may be a mirror image, whose ECG is wrong: the base of its RV lies {-lead_mm:.0f} mm behind the "
+        "rest, not in front. If so, change the sign of one axis in its nodes, fibres and electrodes."
+    ]

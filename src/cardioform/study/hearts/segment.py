@@ -13,7 +13,7 @@ import pandas as pd
 from cardioform.anatomy.beat import steady_area
 from cardioform.anatomy.cine import Cine, Masks, Segmentation
 from cardioform.anatomy.phases import name_frames
-from cardioform.anatomy.slices import RV, SHORT_AXIS
+from cardioform.anatomy.slices import RV, SHORT_AXIS, Segmented
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.folders.segmentation import write_segmentation
 from cardioform.formats.scans.dicom import with_series
@@ -31,13 +31,15 @@ from cardioform.study.withdrawals import identify
 if TYPE_CHECKING:
     from cardioform.segmentation.long_axis import Axes
     from cardioform.segmentation.network import Segmenter
+    from cardioform.segmentation.predict import Prediction
 
 
-SURE = 0.85
+SURE = 0.82
 """A certainty below this is flagged."""
 AGREES, RV_AGREES = 0.8, 0.6
 """The least Dice with the short axis at which a long-axis mask, and its RV, is used."""
 _OTHER_CINE = "It is a cine of another view, one that was repeated, or a long axis that was left out."
+_NO_HEART = "No LV was found in the short-axis stack. Check that it is a bright-blood cardiac cine."
 _JUMP = 0.3
 """The largest believable step between frames, as a share of the largest LV."""
 
@@ -116,22 +118,17 @@ def segment_cine(
                 warnings.append(f"The {view} view was left out: it agrees with the short axis at a Dice of {dice:.2f}.")
     curve = np.array([volumes_ml(stack, labels) for labels in short.labels.values()])
     fixed = tuple(phase for phase in short.phases if phase in stack.phases or (phase, options.ed) == ("ED", "first"))
-    return Segmentation(views, curve, values, tuple(warnings), fixed)
+    bundled = stored_segmenters(options.models)[SHORT_AXIS].hash == stored_segmenters(())[SHORT_AXIS].hash
+    return Segmentation(views, curve, values, tuple(warnings), Segmented(fixed, bundled))
 
 
 def _short_axis(network: "Segmenter", stack: Cine, options: SegmentOptions) -> tuple[Masks, float, list[str]]:
     """The masks of every frame, how certain they are, and any warnings."""
     from cardioform.segmentation.masks import impossible
-    from cardioform.segmentation.predict import find_heart
     from cardioform.segmentation.short_axis import certainty_of, lv_areas, rings
-    from cardioform.segmentation.timing import late_slices, predict_cine, typical_frame
+    from cardioform.segmentation.timing import late_slices
 
-    pixel_mm, warnings = stack.pixel_mm, []
-    window = find_heart(network, stack.images[stack.phases.get("ED", typical_frame(stack.images))], pixel_mm)
-    no_heart = CardioformError("No LV was found in the short-axis stack. Check that it is a bright-blood cardiac cine.")
-    if window is None:
-        raise no_heart
-    found = predict_cine(network, stack.images, pixel_mm, window)
+    found, warnings = _labelled(network, stack), []
     if late := late_slices(found, stack.images):
         stack = replace(stack, images=stack.images.copy())
         for piece, lag in late.items():
@@ -140,13 +137,13 @@ def _short_axis(network: "Segmenter", stack: Cine, options: SegmentOptions) -> t
                 f"Slice {piece + 1} beat {lag} of {len(found)} frames later than the rest, as after a false trigger. "
                 "Its images and masks were moved into step."
             )
-        found = predict_cine(network, stack.images, pixel_mm, window)
+        found = _labelled(network, stack)
     if not (areas := lv_areas(found, apex_first=True)).any():
-        raise no_heart
+        raise CardioformError(_NO_HEART)
     phases = name_frames(steady_area(areas), stack.phases, options.ed == "first", False)
     masks = Masks(stack, {frame: prediction.labels for frame, prediction in enumerate(found)}, phases)
-    if rings(masks.at("ED"), pixel_mm) < 2:
-        raise no_heart
+    if rings(masks.at("ED"), stack.pixel_mm) < 2:
+        raise CardioformError(_NO_HEART)
     warnings += [
         f"The mask at {phase} is anatomically impossible: {', and '.join(faults)}."
         for phase in phases
@@ -161,6 +158,16 @@ def _short_axis(network: "Segmenter", stack: Cine, options: SegmentOptions) -> t
     if stack.whole and (jump := sizes[-2] / area.max()) > max(_JUMP, 3 / len(area)):
         warnings.append(f"The LV jumps by {jump:.0%} of its size between two frames. Check the masks.")
     return masks, certainty, warnings
+
+
+def _labelled(network: "Segmenter", stack: Cine) -> list["Prediction"]:
+    from cardioform.segmentation.predict import find_heart
+    from cardioform.segmentation.timing import predict_cine, typical_frame
+
+    first = stack.images[stack.phases.get("ED", typical_frame(stack.images))]
+    if (window := find_heart(network, first, stack.pixel_mm)) is None:
+        raise CardioformError(_NO_HEART)
+    return predict_cine(network, stack.images, stack.pixel_mm, window)
 
 
 def _long_axis(network: "Segmenter", view: str, plane: Cine, short: Masks, axes: "Axes") -> tuple[Masks, float]:
