@@ -1,6 +1,7 @@
 """The segmenters' accuracy on ACDC, Sunnybrook and biv-me: python benchmarks/segmentation.py DATA [SET ...]"""
 
 import argparse
+import shutil
 import tarfile
 import tempfile
 from dataclasses import replace
@@ -13,6 +14,7 @@ from skimage.draw import polygon2mask
 from skimage.measure import find_contours
 
 from cardioform.anatomy.frame import transform
+from cardioform.anatomy.measures import measure
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.formats.scans.dicom_cines import read_cines
@@ -23,21 +25,19 @@ from cardioform.formats.scans.layouts import VolumeReader
 from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.scans.volumes import read_volume
 from cardioform.models.loader import shared_network, stored_segmenters
-from cardioform.runner.execution import Execution
 from cardioform.segmentation.short_axis import choose_stack
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.hearts.reconstruct import reconstruct_subject
 from cardioform.study.hearts.segment import SegmentOptions, segment_cine
 
 LPS_TO_RAS = np.array([-1, -1, 1])
-BIVME = {"lv_edv_ml": 175, "lv_esv_ml": 72, "lv_ef_pct": 100 * (1 - 72 / 175), "rv_edv_ml": 169, "rv_esv_ml": 77}
 
 
 def dice(a, b):
     return 2 * (a & b).sum() / (a.sum() + b.sum())
 
 
-def acdc(data, options, numbers):
-    """Dice of each volume at ED and ES, and the error of EF by voxel counts."""
+def acdc(data, options, numbers, scratch):
+    """Dice of each volume at ED and ES, and the errors of the masks' and of the fitted hearts' measures."""
     rows = []
     for number in numbers:
         masks = sorted((data / "acdc/training" / f"patient{number:03}").glob("*_gt.nii.gz"))
@@ -52,8 +52,16 @@ def acdc(data, options, numbers):
         for name, label in (("lv", LV), ("rv", RV)):
             ours, theirs = ((labels[1] == label).sum() / (labels[0] == label).sum() for labels in (found, true))
             row[f"{name}_ef_error"] = 100 * abs(ours - theirs)
-        rows.append(row)
-    print(pd.DataFrame(rows).agg(["mean", "min", "max"]).round(3).to_string())
+        (folder := scratch / str(number)).mkdir()
+        for name, path in files.items():
+            shutil.copy(path, folder / f"{name}.nii.gz")
+        fitted = measure(reconstruct_subject(folder).heart)
+        voxel_ml = np.prod(read_volume(masks[0]).spacing_mm) / 1000
+        (edv, esv), wall, right = (voxel_ml * (true == label).sum((1, 2, 3)) for label in (LV, MYOCARDIUM, RV))
+        theirs = {"lv_edv_ml": edv, "lv_esv_ml": esv, "lv_ef_pct": 100 * (1 - esv / edv), "lv_mass_g": 1.05 * wall[0]}
+        theirs["rv_ef_pct"] = 100 * (1 - right[1] / right[0])
+        rows.append(row | {f"fitted_{name}": fitted[name] - value for name, value in theirs.items()})
+    print(pd.DataFrame(rows).agg(["mean", "std", "min", "max"]).T.round(3).to_string())
 
 
 def open_study(folder, options):
@@ -80,17 +88,10 @@ def sunnybrook(data, options, scratch):
 
 
 def bivme(data, options, scratch):
-    """The cohort's volumes against biv-me's, and each long-axis guide point's distance from our contour."""
+    """Each long-axis guide point's distance from our contour."""
     for name in ("dicom", "guidepoints"):
         with tarfile.open(data / f"bivme/{name}.tar.xz") as archive:
             archive.extractall(scratch / name, filter="data")
-    volumes = {"biv-me": BIVME}
-    for name, change in (("default", {}), ("--ed first", {"ed": "first"}), ("--no-long-axis", {"long_axis": False})):
-        cohort = reconstruct_cohort(scratch / "dicom", scratch / name, ReconstructionOptions(**change), Execution(1))
-        volumes[name] = cohort.table.iloc[0][list(BIVME)].astype(float)
-        if not change:
-            print(cohort.table.iloc[0].filter(regex="status|message|base|series|agreement|_frame").to_string())
-    print(pd.DataFrame(volumes).round(1))
     stack, planes = open_study(scratch / "dicom", options)
     views = segment_cine(replace(stack, phases={"ED": 0, "ES": 9}), planes, options=options).views
     kinds = {
@@ -123,8 +124,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for chosen in arguments.sets:
         print(f"\n{chosen}")
-        if chosen in ("test", "validation"):
-            acdc(arguments.data, SegmentOptions(), range(5, 101, 5) if chosen == "test" else range(3, 101, 10))
-        else:
-            with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch:
+            if chosen in ("test", "validation"):
+                numbers = range(5, 101, 5) if chosen == "test" else range(3, 101, 10)
+                acdc(arguments.data, SegmentOptions(), numbers, Path(scratch))
+            else:
                 {"sunnybrook": sunnybrook, "bivme": bivme}[chosen](arguments.data, SegmentOptions(), Path(scratch))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-_SMOOTHING = 0.06
+_SMOOTHING = 0.065
 """The SD of the smoothing in time, as a share of the cycle."""
 _FEWEST_FRAMES = 8
 

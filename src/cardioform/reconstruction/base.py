@@ -33,9 +33,8 @@ class _Habits:
 
 _BUNDLED = _Habits(0.3, 3.0, 0.2)
 """Taught by ACDC, it counts closed trabeculae as muscle, and drops a slice once the outflow tract opens its ring."""
-_WALL_SPREAD = 0.06  # the SD of the wall's growth
+_WALL_SPREAD = 0.04  # the SD of the wall's growth
 _RV_DESCENT_MM = 30.0  # for each share of its area that the RV loses
-_LEVEL = np.array([[20.0, 0, 0], [-10, 17, 0], [-10, -17, 0]])
 _EDGE_MM = 1.5  # over which a slice goes from in to out
 _INDEPENDENT_FRAMES = 4  # the same slice misleads in the same way in the frames of one cine
 _SPECK = 0.25  # of the section below it
@@ -74,7 +73,10 @@ def with_estimated_base(contours: Contours, bundled: bool) -> Contours:
         for phase, z in zip(contours.phases, track, strict=True)
         if np.isfinite(z)
     }
-    valves = [Contour(np.add(_LEVEL, (0, 0, z)), cavity, phase, middle) for (phase, cavity), z in ends.items()]
+    outlines = {cavity: _widest(contours, cavity) for cavity in tracks}
+    valves = [
+        Contour(np.insert(outlines[name], 2, z, axis=1), name, phase, middle) for (phase, name), z in ends.items()
+    ]
     above = {
         curve
         for curve in contours.find(short=True)
@@ -82,6 +84,11 @@ def with_estimated_base(contours: Contours, bundled: bool) -> Contours:
     }
     kept = tuple(curve for curve in contours.curves if curve not in above)
     return replace(contours, curves=kept, valves=(*contours.valves, *valves))
+
+
+def _widest(contours: Contours, cavity: str) -> np.ndarray:
+    """The x and y of the cavity's largest section at ED."""
+    return max((c.points for c in contours.find(contours.key_phases[0], cavity, short=True)), key=area_mm2)[::4, :2]
 
 
 @dataclass(frozen=True, eq=False)

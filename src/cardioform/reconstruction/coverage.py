@@ -117,7 +117,9 @@ def _fault(contours: Contours, phase: str, cavity: str, long_axis: bool) -> str 
     if phase != ed and len(full := _sections(contours, ed, cavity)[0]) > 1:
         own, at_ed = _length_mm(contours, curves), _length_mm(contours, full)
         lengths = f"The {name} is labelled over {at_ed:.0f} mm at {ed} and {own:.0f} mm at {phase}"
-        if own > at_ed + max(1.5 * spacing_mm, 15) and cavity == "lv_endo":
+        # A speck or two past the apex holds next to nothing.
+        bulk = _length_mm(contours, [c for c, area in zip(curves, areas, strict=True) if area > 0.15 * areas.max()])
+        if bulk > at_ed + max(1.5 * spacing_mm, 15) and cavity == "lv_endo":
             raise CardioformError(f"{lengths}. Check that both masks cover the whole heart.")
         if own < min(_SHORTEST_ES[cavity] * at_ed, at_ed - 2.5 * spacing_mm):
             return lengths

@@ -75,15 +75,15 @@ def _below(loop: np.ndarray, valve: np.ndarray, normal: np.ndarray) -> np.ndarra
 
 def base_kind(contours: Contours, cavity: str) -> str:
     """What ends a cavity at ED, as subjects.csv says it."""
-    valves = _valves(contours, contours.key_phases[0], cavity)
-    seen = any(contours.planes[valve.plane].view != SHORT_AXIS for valve in valves)
-    return "valve plane" if seen else "estimated" if valves else "last slice"
+    seen, estimated = _valves(contours, contours.key_phases[0], cavity)
+    return "valve plane" if seen else "estimated" if estimated else "last slice"
 
 
-def _valves(contours: Contours, phase: str, cavity: str) -> list[Contour]:
-    """Those that long-axis views show, or else the estimate."""
+def _valves(contours: Contours, phase: str, cavity: str) -> tuple[list[Contour], list[Contour]]:
+    """Those that long-axis views show, and any estimate from the short axis."""
     valves = [valve for valve in contours.valves if (valve.phase, valve.surface) == (phase, cavity)]
-    return [valve for valve in valves if contours.planes[valve.plane].view != SHORT_AXIS] or valves
+    estimated = [valve for valve in valves if contours.planes[valve.plane].view == SHORT_AXIS]
+    return [valve for valve in valves if valve not in estimated], estimated
 
 
 def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Base]:
@@ -92,9 +92,13 @@ def bases(contours: Contours, phase: str, surfaces: tuple[str, ...]) -> list[Bas
     level = np.array([0.0, 0, 1])
     for surface in surfaces:
         cavity = "lv_endo" if surface == "lv_epi" else surface
-        points = [valve.points for valve in _valves(contours, phase, cavity)]
-        if points:
-            # The RV's valve is seen in one view. Across that view, it takes half of the LV's tilt.
+        seen, estimated = _valves(contours, phase, cavity)
+        if points := [valve.points for valve in seen or estimated]:
+            # The RV's valve is seen in one view. Its outflow, far from that view, ends where the short axis says.
+            # Failing that, it takes half of the LV's tilt.
+            if surface == "rv_endo" and seen and estimated:
+                view, outline = contours.planes[seen[0].plane], estimated[0].points
+                points.append(outline[[np.abs((outline - view.origin) @ view.normal).argmax()]])
             expected = level + found[0][1] if surface == "rv_endo" else level
             found.append(_valve_plane(np.concatenate(points), expected / np.linalg.norm(expected)))
         else:
