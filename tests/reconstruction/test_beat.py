@@ -13,13 +13,13 @@ from cardioform.synthetic.scanner import Protocol, scan
 COURSE = np.array([0, 0.1, 0.3, 0.55, 0.78, 0.94, 1, 0.95, 0.78, 0.55, 0.36, 0.26, 0.24, 0.23, 0.2, 0.08])
 
 
-def cine(seed, course=COURSE, events=(0, 6)):
+def cine(seed, events=(0, 6), long_axis=()):
     rng = np.random.default_rng(seed)
     ed, es = ideal_shells(rng)
     names = dict(zip(events, ("ED", "ES"), strict=True))
-    phases = tuple(Phase(names.get(n, frame_name(n + 1)), n + 1) for n in range(len(course)))
-    truth = Shells(ed + np.multiply.outer(course, es - ed), phases)
-    return truth, scan(truth.vertices, rng, Protocol(long_axis=(), noise_mm=0.3), phases)
+    phases = tuple(Phase(names.get(n, frame_name(n + 1)), n + 1) for n in range(len(COURSE)))
+    truth = Shells(ed + np.multiply.outer(COURSE, es - ed), phases)
+    return truth, scan(truth.vertices, rng, Protocol(long_axis=long_axis, noise_mm=0.3), phases)
 
 
 def curve(shells, surface="lv_endo"):
@@ -64,4 +64,12 @@ def test_a_frame_with_a_broken_lv_is_absent_and_costs_no_other():
     broken = type(contours)(contours.planes, (*contours.dropping("frame010", None).curves, lone))
     fitted = fit_heart(broken, points=500)
     assert [phase.frame for phase in fitted.shells.phases] == [n for n in range(1, 17) if n != 10]
-    assert "The beat lacks 1 frames" in " ".join(fitted.warnings)
+    assert "The beat lacks 1 of its frames" in " ".join(fitted.warnings)
+
+
+def test_frames_that_lack_the_long_axis_of_ed_are_absent():
+    truth, contours = cine(3, long_axis=("2ch", "4ch"))
+    np.testing.assert_allclose(curve(fit_heart(contours, points=500).shells), curve(truth), rtol=0.03)
+    key, rest = contours.at(["ED", "ES"]), contours.at(set(contours.phases) - {"ED", "ES"}).without(["2ch", "4ch"])
+    fitted = fit_heart(type(key)(key.planes, key.curves + rest.curves, key.valves), points=500)
+    assert (fitted.shells.phases, fitted.values["absent"]) == (("ED", "ES"), "frames with no long-axis mask")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -145,22 +146,32 @@ def _lacks_base(contours: Contours) -> bool:
 
 
 def sound_frames(contours: Contours, key: Contours, cut: dict[tuple[str, str], str]) -> tuple[Contours, list[str]]:
-    """The `key` phases, with as much of the other frames of `contours` as is whole and is seen as those are."""
+    """The `key` phases, with as much of the other frames of `contours` as is whole, in the same views."""
     seen = {(valve.plane, valve.surface) for valve in key.valves}
-    kept = replace(contours.without(set(contours.views) - set(key.views)), valves=())
-    curves, valves, partial = list[Contour](), list[Contour](), 0
+    kept = contours.without(set(contours.views) - set(key.views))
+    curves, valves, lacking = list[Contour](), list[Contour](), 0
     for phase in contours.phases:
-        if phase in contours.key_phases:
-            curves, valves = curves + key.find(phase), valves + list(key.at([phase]).valves)
-            continue
-        own = kept.at([key.key_phases[0], phase])
-        ends = [valve for valve in contours.at([phase]).valves if (valve.plane, valve.surface) in seen]
-        whole = [s for s in key.surfaces if (phase, s) not in cut and _is_whole(own, phase, s)]
-        if "lv_endo" in whole:
-            curves, valves = curves + [c for c in own.find(phase) if c.surface in whole], valves + ends
-        partial += "lv_endo" not in whole
-    warnings = [f"The beat lacks {partial} frames, in which the LV is not whole."] if partial else []
+        own = key.at([phase])
+        if phase not in contours.key_phases:
+            own = kept.at([key.key_phases[0], phase])
+            whole = [s for s in key.surfaces if (phase, s) not in cut and _is_whole(own, phase, s)]
+            if "lv_endo" not in whole:
+                lacking += 1
+                continue
+            own = replace(own.at([phase]), curves=tuple(c for c in own.find(phase) if c.surface in whole))
+        curves += own.curves
+        valves += [valve for valve in own.valves if (valve.plane, valve.surface) in seen]
+    warnings = [f"The beat lacks {lacking} of its frames, in which the LV is not whole."] if lacking else []
     return Contours(key.planes, tuple(curves), tuple(valves)), warnings
+
+
+def with_like_bases(contours: Contours) -> Contours:
+    """Without a ventricle in the frames that lack the valve that ends it at ED: its volume there would not compare."""
+    ended = {(valve.phase, valve.surface) for valve in contours.valves}
+    for phase, cavity in product(contours.phases, ("lv_endo", "rv_endo")):
+        if (contours.key_phases[0], cavity) in ended and (phase, cavity) not in ended and phase not in PHASES:
+            contours = contours.dropping(phase, None if cavity == "lv_endo" else cavity)
+    return contours
 
 
 def _is_whole(contours: Contours, phase: str, surface: str) -> bool:

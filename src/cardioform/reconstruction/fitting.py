@@ -17,7 +17,7 @@ from cardioform.anatomy.thickness import offsets
 from cardioform.reconstruction import quality
 from cardioform.reconstruction.base import with_estimated_base
 from cardioform.reconstruction.beat import check_timing, fit_frames, one_motion, with_extremes
-from cardioform.reconstruction.coverage import covered, sound_frames
+from cardioform.reconstruction.coverage import covered, sound_frames, with_like_bases
 from cardioform.reconstruction.loft import loft
 from cardioform.reconstruction.motion import slice_shifts
 from cardioform.reconstruction.refinement import Prior, refine
@@ -87,6 +87,9 @@ def fit_heart(
         "shift_mm": float(np.mean(list(quality.shifts_mm(key, poses).values()))),
     }
     warnings += doubts + quality.check_fit(fit_mm)
+    drawn, contours = contours, with_like_bases(contours)
+    if len(contours.phases) < len(drawn.phases):
+        values["absent"] = "frames with no long-axis mask"
     shells = fit_frames(shells, contours, poses)
     if segmented:
         shells = with_extremes(one_motion(shells, contours), segmented.fixed)

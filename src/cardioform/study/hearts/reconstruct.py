@@ -275,9 +275,9 @@ def _work(task: Task[SubjectFiles], folder: Path, options: ReconstructionOptions
     subject = reconstruct_subject(task.payload, options, device)
     heart = subject.heart
     values = measure(heart, subject.beat) | subject.values
-    if absent := [
-        f"{name} at {when}" for when in key_phases(heart.phases) for name in heart.surfaces if not heart.has(when, name)
-    ]:
+    key = key_phases(heart.phases)
+    absent = [f"{name} at {when}" for when in key for name in heart.surfaces if not heart.has(when, name)]
+    if absent := absent + ([str(values["absent"])] if "absent" in values else []):
         values["absent"] = ", ".join(absent)
     write_heart(subject.heart, heart_path(folder, task.subject), subject.beat)
     if subject.slices:
