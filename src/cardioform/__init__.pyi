@@ -28,6 +28,7 @@ from .study.ecg.simulate import simulate_all as simulate_all
 from .study.hearts.encode import cohort_codes as cohort_codes, encode_cohort as encode_cohort
 from .study.hearts.export import export_cohort as export_cohort
 from .study.hearts.generate import decode_codes as decode_codes, generate_cohort as generate_cohort
+from .study.hearts.measure import Measures as Measures, measure_cohort as measure_cohort
 from .study.hearts.reconstruct import (
     ReconstructionOptions as ReconstructionOptions,
     reconstruct_cohort as reconstruct_cohort,

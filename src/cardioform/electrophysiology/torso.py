@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cardioform.anatomy.body import PLAUSIBLE
 from cardioform.anatomy.ecg import ELECTRODES
 from cardioform.anatomy.elements import unit
 from cardioform.anatomy.frame import transform
@@ -27,7 +28,7 @@ REFERENCE_MM = np.array(
 )
 """x, y, z in the heart frame and the distance to the heart of each electrode of one real subject (DTI004 in Camps et
 al., doi:10.1016/j.media.2024.103361)."""
-HEIGHT_CM, WEIGHT_KG = (40, 250), (2, 400)
+HEIGHT_CM, WEIGHT_KG = PLAUSIBLE["height_cm"], PLAUSIBLE["weight_kg"]
 _REFERENCE_KG_PER_CM = 70 / 170  # the build that the default torso is taken to have
 _LEAST_DEFAULT_MM = 30.0  # from the heart to any electrode of the default torso
 _NEAREST_MM, _LEAST_LIMB_MM = (5, 150), 50

@@ -24,6 +24,7 @@ class Drawn:
     heart: Heart
     shells: Shells
     contours: Sequence[Contour]
+    beat: Shells | None = None
 
 
 def heart_sections(drawn: Sequence[Drawn], usable: int, unreadable: Sequence[str]) -> list[Section]:

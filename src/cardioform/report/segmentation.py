@@ -1,4 +1,4 @@
-"""The report's section on segmentation: volume curves, and masks over their images."""
+"""The report's section on segmentation: masks over their images, and what the segmenter chose."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,9 @@ from cardioform.anatomy.phases import PHASES
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 from cardioform.formats.folders.cohort import Cohort, read_slices, slices_path
 from cardioform.formats.folders.segmentation import read_record
-from cardioform.report import theme
-from cardioform.report.section import Block, Figure, Picture, Section, Table, spaced
+from cardioform.report.section import Block, Picture, Section, Table, spaced
 
-_CURVES, _PICTURES, _COLUMNS = 10, 4, 7
+_PICTURES, _COLUMNS = 4, 7
 _TILE, _TILE_MM = 192, 160
 _OUTLINES = ((RV, (80, 160, 255)), (MYOCARDIUM, (255, 200, 70)), (LV, (255, 70, 80)))
 _CHOICES = (
@@ -34,14 +33,10 @@ def segmentation_sections(cohort: Cohort, subjects: Sequence[str]) -> list[Secti
     paths = {subject: slices_path(cohort.folder, subject) for subject in subjects}
     records = {subject: found for subject, path in paths.items() if (found := read_record(path.with_suffix(".json")))}
     blocks: list[Block] = []
-    if curves := {subject: record for subject, record in records.items() if len(record["cycle"]) > 2}:
-        blocks.append(_curves(dict(list(curves.items())[:_CURVES])))
-    pictures: list[Block] = []
     for subject, path in paths.items():
-        stored = read_slices(path) if len(pictures) < _PICTURES and path.is_file() else []
+        stored = read_slices(path) if len(blocks) < _PICTURES and path.is_file() else []
         if slices := [piece for piece in stored if piece.image is not None and piece.phase in PHASES]:
-            pictures.append(_picture(subject, slices, len(pictures) + 1))
-    blocks += pictures
+            blocks.append(_picture(subject, slices, len(blocks) + 1))
     if records:
         table = pd.DataFrame(records.values(), list(records)).rename_axis("subject").filter(_CHOICES).reset_index()
         caption = (
@@ -53,31 +48,6 @@ def segmentation_sections(cohort: Cohort, subjects: Sequence[str]) -> list[Secti
         "A network drew the masks of subjects that came without any." if records else "The masks came with the images."
     )
     return [Section("Images and masks", [text], blocks, participant=True)] if blocks else []
-
-
-def _curves(records: dict[str, dict]) -> Figure:
-    chart = theme.chart("Share of the cardiac cycle, %", "Volume, mL")
-    tables = []
-    for colour, (subject, record) in zip(theme.COLOURS, records.items(), strict=False):
-        table = pd.DataFrame({name: record[name] for name in ("lv_ml", "rv_ml", "myocardium_ml")})
-        table.insert(0, "cycle_pct", 100 * np.array(record["cycle"]))
-        tables.append(table.assign(subject=subject))
-        name, marked = theme.plain(subject), table.iloc[[record[key] - 1 for key in ("ed_frame", "es_frame")]]
-        for rows, column, style in (
-            (table, "lv_ml", {"mode": "lines", "line_color": colour}),
-            (
-                table,
-                "rv_ml",
-                {"mode": "lines", "line": {"color": colour, "dash": "dot", "width": 1}, "showlegend": False},
-            ),
-            (marked, "lv_ml", {"mode": "markers", "marker": {"color": colour, "size": 9}, "showlegend": False}),
-        ):
-            chart.add_scatter(x=rows["cycle_pct"], y=rows[column], name=name, legendgroup=name, **style)
-    caption = (
-        "The LV (solid) and the RV (dotted), by counting voxels in each short-axis frame. Dots mark ED and ES. "
-        "The cohort's volumes come from the fitted surfaces, so they differ a little."
-    )
-    return Figure("volume_curves", "Volumes through the heartbeat", caption, chart, pd.concat(tables), wide=True)
 
 
 def _picture(subject: str, slices: list[Slice], number: int) -> Picture:

@@ -20,6 +20,7 @@ from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.write import read_table
 from cardioform.models.loader import ShapeModel, load_vae, suited_model
 from cardioform.reconstruction.outlines import trace
+from cardioform.report.beat import beat_sections
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
 from cardioform.report.files import figures_folder
 from cardioform.report.hearts import Drawn, heart_sections
@@ -31,6 +32,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, claim, current_subjects, is_current, locked, record_derived
 from cardioform.runner.stage import open_cohort
 from cardioform.study.carried import without_names
+from cardioform.study.hearts.beats import acquisitions, beat_of
 from cardioform.study.risk.subjects import open_roster
 
 if TYPE_CHECKING:
@@ -88,6 +90,7 @@ def write_report(
     sections = heart_sections([drawn[subject] for subject in chosen], len(cohort.subjects), unreadable)
     described = _one_scan_each(cohort) if shareable else cohort
     sections += [subjects_section(cohort.table), *measure_sections(described, shareable)]
+    sections += beat_sections([drawn[subject] for subject in chosen], acquisitions(cohort.only(chosen).table))
     if stored is not None:
         pairs = [drawn[subject] for subject in compared if subject in drawn]
         sections.append(model_section(described, stored, codes, pairs, shareable, execution.device))
@@ -177,7 +180,9 @@ def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> t
             heart = _whole_phases(read_heart(heart_path(cohort.folder, subject)))
             path = slices_path(cohort.folder, subject)
             slices = [piece for piece in read_slices(path) if piece.phase in heart.phases] if path.exists() else []
-            drawn[subject] = Drawn(rows.loc[subject], heart, fit_shells(heart), trace(slices).curves if slices else ())
+            beat = beat_of(heart_path(cohort.folder, subject))
+            shells = fit_shells(heart) if beat is None else beat.select(heart.phases)
+            drawn[subject] = Drawn(rows.loc[subject], heart, shells, trace(slices).curves if slices else (), beat)
         except CardioformError as error:
             unreadable.append(f"{subject}: {error}")
             execution.report_failure(subject, error)

@@ -50,6 +50,20 @@ def reconstruct(
     finish(cf.reconstruct_cohort(source, out, fitting, execution, key, series).table)
 
 
+@app.command(place=17)
+def measure(
+    cohort: CohortFolder,
+    execution: CpuExecution,
+    out: Annotated[Path | None, Option("--out", "-o", help="A folder.", show_default="COHORT")] = None,
+    reference: Annotated[
+        str | None, Option(metavar="CONDITION", help='Add z-scores against these subjects, such as "group==NOR".')
+    ] = None,
+    covariates: Annotated[str | None, Option(help="Adjust the z-scores for these, such as age,sex,bsa_m2.")] = None,
+) -> None:
+    """Write each heart's volumes, strain, wall and rates to measures.csv, and its beat to curves.csv."""
+    finish(cf.measure_cohort(cohort, out, reference, covariates, execution).table)
+
+
 @app.command(place=20)
 def encode(
     cohort: CohortFolder,
@@ -98,7 +112,7 @@ def export(
     ] = "source",
     only: Annotated[Literal["clouds", "surfaces"] | None, Option(help="Write just these.", show_default="both")] = None,
 ) -> None:
-    """Write each heart's point clouds and surfaces for ParaView, 3D Slicer or MeshLab."""
+    """Write each heart's point clouds, surfaces and beat for ParaView, 3D Slicer or MeshLab."""
     finish(cf.export_cohort(cohort, out, execution, file_format=file_format, frame=frame, only=only))
 
 

@@ -16,7 +16,10 @@ _GEOMETRY = (
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
 """All that is copied from an input's header. Its text fields may name a patient."""
-_INFO_FIELDS = {"Group": "group", "Height": "height_cm", "Weight": "weight_kg"}
+_INFO_FIELDS = {
+    "Group": "group", "Sex": "sex", "Age": "age",
+    "Height": "height_cm", "Weight": "weight_kg", "HeartRate": "heart_rate_bpm",
+}
 
 
 @dataclass(frozen=True, eq=False)

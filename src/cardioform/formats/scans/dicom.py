@@ -16,6 +16,7 @@ from cardioform.anatomy.slices import SEGMENTED_VIEWS, SHORT_AXIS, Scan
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.archives import member_of
+from cardioform.formats.scans.dicom_body import read_body_tags
 from cardioform.formats.scans.dicom_cines import cines_of, read_study
 from cardioform.formats.scans.dicom_frames import quiet, read_dataset
 from cardioform.formats.scans.dicom_seg import segmented_volumes
@@ -93,6 +94,14 @@ class DicomReader(Reader):
 
     def images(self, source: SubjectFiles) -> SubjectFiles:
         return replace(source, reader=DicomReader(with_masks=False))
+
+
+def with_body(source: SubjectFiles) -> SubjectFiles:
+    """With what its DICOM study, if it has one, says of the patient's body and heart rate."""
+    if source.study is None:
+        return source
+    paths = list(source.files.values()) if isinstance(source.reader, DicomReader) else [source.study]
+    return replace(source, info=read_body_tags(paths) | source.info)
 
 
 def _chosen(planes: Sequence[Cine], cell: str) -> list[Cine]:

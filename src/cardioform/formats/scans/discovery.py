@@ -13,7 +13,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.archives import archive_folders, is_archive
 from cardioform.formats.folders.stage import Stage
 from cardioform.formats.scans.clouds import CloudReader
-from cardioform.formats.scans.dicom import DicomReader, biobank_subject, patient_words
+from cardioform.formats.scans.dicom import DicomReader, biobank_subject, patient_words, with_body
 from cardioform.formats.scans.guidepoints import GuidePointReader
 from cardioform.formats.scans.layouts import NO_LAYOUT, VolumeReader, as_masks, has_masks, holds_masks
 from cardioform.formats.scans.manifest import is_manifest, read_input_manifest
@@ -59,7 +59,7 @@ def survey(root: Path, images_only: bool = False) -> Survey:
         sources = _walk(root, found, set())
     else:
         sources = [_alone(source) for source in _in_folder(root.parent, [root.name], found)]
-    sources = _with_unnamed(_paired(_joined(sources)), found)
+    sources = _with_unnamed(_paired([with_body(source) for source in _joined(sources)]), found)
     used = {path for source in sources for path in source.files.values()}
     found.unused = {path: reason for path, reason in found.unused.items() if path not in used}
     found.sources = sorted(_as_segmented(sources, root, found), key=lambda source: source.subject)

@@ -32,7 +32,10 @@ _PATTERNS = [re.compile(layout + suffix, re.IGNORECASE) for suffix in ("", _SUFF
 _MASK_WORD = r"gt|gd|seg\d*|segmentations?|masks?|labels?|labelmap|pred|prediction|contours?|roi"
 _EDIT_WORD = r"corrected|corr|edited|edit|fixed|final|manual|reviewed|revised"
 _IMAGE_WORD = r"image|img|cine|0000"
-_INFO_FIELDS = {"group": "group", "height": "height_cm", "weight": "weight_kg", "ed": "ed_frame", "es": "es_frame"}
+_INFO_FIELDS = {
+    "group": "group", "sex": "sex", "age": "age", "height": "height_cm", "weight": "weight_kg",
+    "heartrate": "heart_rate_bpm", "ed": "ed_frame", "es": "es_frame",
+}
 _OURS = re.compile(r"seg_(sa|[24]ch)(_E[DS])?\.nii\.gz")
 
 
@@ -204,6 +207,10 @@ def _with_phases(files: dict[str, Path], info: dict[str, Any]) -> dict[str, Path
 def _read_info(path: Path) -> dict[str, Any]:
     lines = re.findall(r"^\W*(\w+)\s*[:=][ \t]*(\S.*?)\s*$", path.read_text("utf-8-sig", "replace"), re.MULTILINE)
     info: dict[str, Any] = {_INFO_FIELDS[key.lower()]: value for key, value in lines if key.lower() in _INFO_FIELDS}
-    for key in info.keys() - {"group"}:
-        info[key] = int(info[key]) if key.endswith("_frame") else float(info[key].replace(",", "."))
+    for key in info.keys() - {"group", "sex"}:
+        try:
+            info[key] = int(info[key]) if key.endswith("_frame") else float(info[key].replace(",", "."))
+        except ValueError:
+            if key not in ("age", "heart_rate_bpm"):  # Other tools write these in forms of their own, such as 60-69.
+                raise
     return {key: info[key] for key in _INFO_FIELDS.values() if key in info}

@@ -9,12 +9,13 @@ import pandas as pd
 from cardioform.errors import CardioformError
 from cardioform.formats.scans.clouds import is_cloud_file
 from cardioform.formats.scans.reader import Reader, SubjectFiles, unusable
+from cardioform.formats.tables.body import body_column, read_body
 from cardioform.formats.tables.cells import numbers, texts
 from cardioform.formats.tables.read import open_table
 
 Finder = Callable[[Path], list[SubjectFiles]]
-_TEXTS, _NUMBERS = ("group", "sex"), ("age", "height_cm", "weight_kg", "ed_frame", "es_frame")
-"""All else in a manifest stays out of the cohort, since it may be a name or a date."""
+_TEXTS, _NUMBERS = ("group",), ("ed_frame", "es_frame")
+"""But for what `read_body` takes, all else in a manifest stays out of the cohort, since it may be a name or a date."""
 
 
 def is_manifest(path: Path) -> bool:
@@ -32,21 +33,23 @@ def read_input_manifest(path: Path, readers: Sequence[Reader], find: Finder) -> 
     columns = {found: name for name in (*of_files, *_TEXTS, *_NUMBERS) if (found := table.find(name))}
     if not set(columns.values()) & set(of_files):
         raise CardioformError(f"{path.name} has no column of files. Expected such as sa, sa_ED, image_sa or folder.")
-    rows = table.read([names, *columns]).astype(object)
-    rows = rows.rename(columns=columns | {names: "subject"})
+    rows = table.read([names, *columns, *filter(body_column, table.header)]).astype(object)
+    body, doubts = read_body(rows)
+    rows = rows[[names, *columns]].rename(columns=columns | {names: "subject"})
     for name in set(rows) - {"subject"}:
         rows[name] = numbers(rows[name]) if name in _NUMBERS else texts(rows[name])
     sources = []
-    for row in rows.to_dict("records"):
+    for row, doubt in zip(rows.join(body).to_dict("records"), doubts, strict=True):
         given = {str(name): value for name, value in row.items() if pd.notna(value)}
         files = {name: path.parent / given[name].replace("\\", "/") for name in of_files if name in given}
-        info = {name: given[name] for name in (*_TEXTS, *_NUMBERS) if name in given}
+        info = {name: given[name] for name in (*_TEXTS, *body, *_NUMBERS) if name in given}
         if not given["subject"]:
             if files:
                 raise CardioformError(f"A row of {path.name} has files but no subject. Name it.")
             continue
         source = _source(given["subject"], files, readers, find)
-        sources.append(replace(source, subject=given["subject"], info=source.info | info))
+        warnings = (*source.warnings, doubt) if doubt else source.warnings
+        sources.append(replace(source, subject=given["subject"], info=source.info | info, warnings=warnings))
     return sources
 
 

@@ -122,7 +122,7 @@ def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> La
         roster = roster.excluding(texts(cells[name]).isna(), f"{name} missing")
     if outcome.person:
         roster = roster.linked_by(categories(cells[outcome.person]))
-    encoded = [_covariate(cells[name], roster.kept) for name in listed(covariates)]
+    encoded = [covariate_columns(cells[name], roster.kept) for name in listed(covariates)]
     columns = pd.concat([known[[]], *encoded], axis=1).rename(columns=outside_code)
     return Labelled(**vars(roster), title=title, known=known, covariates=columns)
 
@@ -151,7 +151,7 @@ def in_years(labelled: Labelled, outcome: Outcome) -> Labelled:
     return replace(labelled, known=labelled.known.assign(time=years))
 
 
-def _covariate(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:
+def covariate_columns(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:
     """A column of numbers, or one column for each label but the first."""
     if (values := numbers_or_none(cells)) is not None:
         return values.to_frame()

@@ -1,0 +1,45 @@
+"""Conditions that choose rows of a table, such as `group==NOR and age>60`."""
+
+import operator
+import re
+
+import numpy as np
+import pandas as pd
+
+from cardioform.errors import CardioformError
+from cardioform.formats.tables.cells import categories, numbers, numbers_or_none, squeeze
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_COMPARISON = re.compile(
+    r"""\s*(?P<column>[^<>=!]+?)\s*(?P<sign>[<>]=?|==?|!=)\s*(?P<value>"[^"]*"|'[^']*'|[^<>=]+?)\s*"""
+)
+_UNQUOTED = r"""(?=(?:[^"']|"[^"]*"|'[^']*')*$)"""
+
+
+def column_of(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column of this name, or else of this name but for letter case, spaces and punctuation."""
+    found = [own for own in table if own == name] or [own for own in table if squeeze(own) == squeeze(name)]
+    if not found:
+        raise CardioformError(f"There is no column {name!r}. The columns are {', '.join(table.columns[:40])}.")
+    return table[found[0]]
+
+
+def meets(table: pd.DataFrame, condition: str) -> pd.Series:
+    """Which rows meet comparisons that are joined by `and`, and then by `or`. An empty cell meets none."""
+    either = [
+        np.all([_compare(table, text) for text in re.split(rf"(?i)(?:\sand\s|&+){_UNQUOTED}", joined)], axis=0)
+        for joined in re.split(rf"(?i)(?:\sor\s|\|+){_UNQUOTED}", condition)
+    ]
+    return pd.Series(np.any(either, axis=0), table.index)
+
+
+def _compare(table: pd.DataFrame, text: str) -> pd.Series:
+    if "(" in text.lstrip()[:1] or not (match := _COMPARISON.fullmatch(text)):
+        raise CardioformError(f"Expected a comparison such as group==NOR or age>60, got {text.strip()!r}.")
+    cells, sign, value = column_of(table, match["column"]), match["sign"], pd.Series([match["value"].strip("\"'")])
+    if sign not in _ORDERS:
+        labels = categories(cells)
+        return labels.notna() & ((labels == categories(value)[0]) != (sign == "!="))
+    if (limit := numbers_or_none(value)) is None:
+        raise CardioformError(f"Expected a number after {sign}, got {value[0]!r}.")
+    return _ORDERS[sign](numbers(cells), limit[0])
