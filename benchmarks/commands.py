@@ -38,6 +38,7 @@ LESION, HAZARD = "target='lesion'", "time='followup_years', event='event'"
 CASES = {
     "segment": Case("images", "segment('images', out, execution=how)", most=100),
     "reconstruct": Case("scans", "reconstruct_cohort('scans', out, execution=how)"),
+    "measure": Case("hearts", "measure_cohort(cohort, out, execution=how)"),
     "encode": Case("hearts", "encode_cohort(cohort, out, execution=how)"),
     "decode": Case("codes.csv", "decode_codes('codes.csv', out, execution=how)"),
     "generate": Case("-n {n}", "generate_cohort({n}, out, execution=how)"),

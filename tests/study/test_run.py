@@ -23,6 +23,8 @@ def test_the_demo_runs_the_whole_flow_and_says_it_is_synthetic(cli, tmp_path):
     subjects = pd.read_csv(tmp_path / "subjects.csv")
     assert list(pd.read_csv(tmp_path / "latents.csv")["subject"]) == list(subjects["subject"])
     assert subjects["lv_ef_pct"].between(35, 80).all()
+    measures = pd.read_csv(tmp_path / "measures.csv")
+    assert list(measures["lv_ef_pct"]) == pytest.approx(list(subjects["lv_ef_pct"]), abs=1e-3)
     scores = pd.read_csv(tmp_path / "evaluation.csv").set_index("method")["auroc"]
     assert scores["code"] > scores["lv-ef"]  # the lesion leaves the ejection fraction alone
     assert pd.read_csv(tmp_path / "simulation" / "subjects.csv")["qrs_ms"].between(60, 130).all()

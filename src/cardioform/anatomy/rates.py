@@ -54,9 +54,9 @@ def _peak(times_ms: np.ndarray, rising_ml: np.ndarray, base_mm: np.ndarray, stro
 
 
 def _jump(values: np.ndarray, steps_ms: np.ndarray) -> float:
-    """The most by which a step stands out beyond both its neighbours, or at an end beyond its one."""
+    """The most by which a step stands out beyond both its neighbours. Outside the frames, all is at rest."""
     slopes = np.diff(values) / steps_ms
-    before, after = np.r_[slopes[1], slopes[:-1]], np.r_[slopes[1:], slopes[-2]]
+    before, after = np.r_[0, slopes[:-1]], np.r_[slopes[1:], 0]
     beyond = slopes - np.clip(slopes, np.minimum(before, after), np.maximum(before, after))
     return float(np.abs(beyond * steps_ms).max())
 

@@ -1,4 +1,4 @@
-"""The main job: from any input to a cohort, its codes, an evaluation and a report."""
+"""The main job: from any input to a cohort, its measures and codes, an evaluation and a report."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -17,6 +17,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim, locked
 from cardioform.study.ecg.mesh import load_settings
 from cardioform.study.hearts.encode import encode_cohort
+from cardioform.study.hearts.measure import Measures, measure_cohort
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
 from cardioform.study.report import write_report
 from cardioform.study.risk.evaluate import evaluate, evaluation_path, save_evaluation
@@ -48,6 +49,7 @@ class Study:
         statuses: Each subject's `status`, which is `failed` if any stage failed it.
         codes, evaluation: As from `cohort_codes` and `evaluate`, or None where that stage did not run.
         report: The page's path.
+        measures: As from `measure_cohort`.
     """
 
     cohort: Cohort
@@ -55,6 +57,7 @@ class Study:
     codes: pd.DataFrame | None
     evaluation: Evaluation | None
     report: Path
+    measures: Measures
 
 
 def run(
@@ -67,7 +70,7 @@ def run(
     series: Path | None = None,
     remarks: dict[str, Any] | None = None,
 ) -> Study:
-    """The main job: reconstruct, encode, evaluate, simulate and report, all into one folder.
+    """The main job: reconstruct, measure, encode, evaluate, simulate and report, all into one folder.
 
     Args:
         source, out: One subject's file or folder, a tree of them, or a manifest; and the cohort's folder.
@@ -95,14 +98,14 @@ def _analyse(
 ) -> Study:
     if not cohort.subjects:
         raise CardioformError(f"No subject could be reconstructed. The causes are in {out / 'subjects.csv'}.")
-    codes = None
+    measures, codes = measure_cohort(cohort, execution=execution), None
     if stored := suited_model(cohort, question.model):
         codes = encode_cohort(cohort, cohort.folder / "latents.csv", stored, execution=execution)
     else:
         log.warning(
             "No bundled shape model fits these hearts, so there are no codes. `train vae` makes one for --model."
         )
-    stages, evaluation = [cohort.table, codes], None
+    stages, evaluation = [cohort.table, measures.table, codes], None
     if simulating:
         from cardioform.study.ecg.simulate import simulate_all
 
@@ -124,7 +127,7 @@ def _analyse(
     statuses = cohort.table[["subject"]].assign(
         status=cohort.table["status"].mask(cohort.table["subject"].isin(failed), "failed")
     )
-    return Study(cohort, statuses, codes, evaluation, report)
+    return Study(cohort, statuses, codes, evaluation, report, measures)
 
 
 def _check(question: EvaluationOptions, simulating: Simulating | None) -> None:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import pyvista
+from fixtures.beat import beating_cohort, volume_ml
 
 from cardioform.anatomy.frame import transform
 from cardioform.formats.meshes.vtk import write_polydata
@@ -40,3 +41,19 @@ def test_ras_is_labelled_as_3d_slicer_reads_it(tmp_path):
         write_polydata(np.eye(3), np.array([[0, 1, 2]]), tmp_path / f"a.{suffix}", ras=True)
     assert b"comment SPACE=RAS\n" in (tmp_path / "a.ply").read_bytes()
     assert list(pyvista.read(tmp_path / "a.vtp").field_data["SPACE"]) == ["RAS"]
+
+
+def test_a_beat_plays_in_order_of_time(cli, tmp_path):
+    cohort = beating_cohort(tmp_path / "study", {"a&b": {}, "untimed": {"beat": {"timed": False, "count": 8}}})
+    assert cli("export", cohort.folder, "-o", tmp_path / "out", "--jobs", 1).code == 0
+    assert pyvista.get_reader(tmp_path / "out/beats/untimed.pvd").time_values == list(range(1, 9))
+    series = pyvista.get_reader(tmp_path / "out/beats/a&b.pvd")
+    assert series.time_values == list(range(0, 900, 36))
+    for time_ms in series.time_values:
+        series.set_active_time_value(time_ms)
+        lv, _, _ = series.read()
+        assert lv.fill_holes(1000).compute_normals().volume / 1000 == pytest.approx(volume_ml(time_ms), rel=0.01)
+    still, moving = (
+        tmp_path / "out" / name for name in ("surfaces/a&b/lv_epi_ES.vtp", "beats/a&b/lv_epi_frame010.vtp")
+    )
+    assert still.read_bytes() == moving.read_bytes()

@@ -25,7 +25,7 @@ def run(
     settings: Settings = None,
     series: Series = None,
 ) -> None:
-    """The main job: reconstruct, encode, evaluate where outcomes are known, and report."""
+    """The main job: reconstruct, measure, encode, evaluate where outcomes are known, and report."""
     _conclude(
         cf.run(
             source, out, options, fitting, cf.Simulating(settings) if simulate or settings else None, execution, series

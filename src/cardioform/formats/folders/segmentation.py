@@ -17,8 +17,12 @@ _GEOMETRY = (
 )
 """All that is copied from an input's header. Its text fields may name a patient."""
 _INFO_FIELDS = {
-    "Group": "group", "Sex": "sex", "Age": "age",
-    "Height": "height_cm", "Weight": "weight_kg", "HeartRate": "heart_rate_bpm",
+    "Group": "group",
+    "Sex": "sex",
+    "Age": "age",
+    "Height": "height_cm",
+    "Weight": "weight_kg",
+    "HeartRate": "heart_rate_bpm",
 }
 
 

@@ -19,7 +19,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
 from cardioform.formats.tables.cells import numbers, typed
 from cardioform.formats.tables.read import open_table
-from cardioform.formats.tables.subject_ids import identity
+from cardioform.formats.tables.subject_ids import restored
 from cardioform.formats.tables.write import TEXT_COLUMNS
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 SAME_SCAN = "the same scan as "
 """In a message, what comes before the name of another subject."""
 _STATUSES = ("ok", "warning", "failed")
-_SUBJECTS_IN = {"cohort": ("hearts", "slices"), "export": ("clouds", "surfaces")}
+_SUBJECTS_IN = {"cohort": ("hearts", "slices"), "export": ("clouds", "surfaces", "beats")}
 """Where each kind of folder keeps the subjects' files, if not at its top."""
 _KINDS = (*_SUBJECTS_IN, "segmentation", "meshes", "simulation")
 
@@ -154,12 +154,7 @@ def read_cells(path: Path, subjects: Collection[str]) -> pd.DataFrame:
     cells = table.read(list(names)).rename(columns=names)
     cells = cells[cells["subject"] != ""]
     cells = (cells if cells["subject"].is_unique else cells.drop_duplicates()).reset_index(drop=True)
-    if len(unknown := cells["subject"][[name not in subjects for name in cells["subject"]]]):
-        absent = defaultdict(list)
-        for subject in set(subjects) - set(cells["subject"]):
-            absent[identity(subject)].append(subject)
-        restored = {name: own[0] for name in unknown if len(own := absent[identity(name)]) == 1}
-        cells["subject"] = [restored.get(name, name) for name in cells["subject"]]
+    cells["subject"] = restored(cells["subject"], subjects)
     if (twice := cells["subject"].duplicated()).any():
         raise CardioformError(f"{path} has rows that disagree for {cells['subject'][twice].iloc[0]}. Keep one.")
     return cells

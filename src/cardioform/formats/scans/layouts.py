@@ -33,8 +33,14 @@ _MASK_WORD = r"gt|gd|seg\d*|segmentations?|masks?|labels?|labelmap|pred|predicti
 _EDIT_WORD = r"corrected|corr|edited|edit|fixed|final|manual|reviewed|revised"
 _IMAGE_WORD = r"image|img|cine|0000"
 _INFO_FIELDS = {
-    "group": "group", "sex": "sex", "age": "age", "height": "height_cm", "weight": "weight_kg",
-    "heartrate": "heart_rate_bpm", "ed": "ed_frame", "es": "es_frame",
+    "group": "group",
+    "sex": "sex",
+    "age": "age",
+    "height": "height_cm",
+    "weight": "weight_kg",
+    "heartrate": "heart_rate_bpm",
+    "ed": "ed_frame",
+    "es": "es_frame",
 }
 _OURS = re.compile(r"seg_(sa|[24]ch)(_E[DS])?\.nii\.gz")
 

@@ -1,6 +1,7 @@
 """The columns that a user added to a table of ours, which outlast its being written again."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -8,28 +9,38 @@ import pandas as pd
 from cardioform.errors import CardioformError
 from cardioform.formats.tables.cells import squeeze
 from cardioform.formats.tables.read import open_table
-from cardioform.formats.tables.subject_ids import identity
+from cardioform.formats.tables.subject_ids import restored
 
 
-def read_added(path: Path, keys: Sequence[str], own: Collection[str], subjects: Collection[str]) -> pd.DataFrame | None:
-    """The `keys` and the added columns, as text, or None if the file is some other table.
+@dataclass(frozen=True)
+class Layout:
+    keys: Sequence[str]
+    """The columns that name a row."""
+    marks: Sequence[str]
+    """Those by which the table is known from a user's own."""
+    own: Collection[str]
+    """All that we may have written."""
+
+
+def read_added(path: Path, layout: Layout, subjects: Collection[str]) -> pd.DataFrame | None:
+    """The keys and the added columns, as text, or None if the file is some other table.
 
     A name that a spreadsheet has changed, as from 007 to 7, is restored from `subjects`.
     """
+    keys = layout.keys
     if not (path.is_file() and path.stat().st_size):
         return pd.DataFrame(columns=list(keys))
     try:
-        table, ours = open_table(path), set(map(squeeze, own))
+        table, ours = open_table(path), set(map(squeeze, layout.own))
     except CardioformError:
         return None
-    if not all(map(table.find, keys)) or len(ours.intersection(map(squeeze, table.header))) < min(len(ours), 8) - 1:
+    if not all(map(table.find, (*keys, *layout.marks))):
         return None
     if not (added := [name for name in table.header if name and squeeze(name) not in ours]):
         return pd.DataFrame(columns=list(keys))
     cells = table.read([*keys, *added]).astype(object).drop_duplicates()
+    cells["subject"] = restored(cells["subject"], subjects)
     cells = cells[(cells[added] != "").any(axis=1)]
-    names = {identity(subject): subject for subject in subjects}
-    cells["subject"] = [name if name in subjects else names.get(identity(name), name) for name in cells["subject"]]
     if (twice := cells.duplicated(list(keys))).any():
         raise CardioformError(f"{path} has rows that disagree for {cells['subject'][twice].iloc[0]}. Keep one.")
     return cells

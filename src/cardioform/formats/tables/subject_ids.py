@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Set
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
@@ -26,6 +27,17 @@ def identity(subject: str) -> str:
         return re.sub(r"\D", "", name)
     whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)
     return whole[1] if whole else name
+
+
+def restored(names: pd.Series, subjects: Collection[str]) -> pd.Series:
+    """With each name that a spreadsheet has changed, as from 007 to 7, as it is among the `subjects`."""
+    if not (unknown := {name for name in names if name not in subjects}):
+        return names
+    absent = defaultdict(list)
+    for subject in set(subjects) - set(names):
+        absent[identity(subject)].append(subject)
+    found = {name: own[0] for name in unknown if len(own := absent[identity(name)]) == 1}
+    return pd.Series([found.get(name, name) for name in names], names.index)
 
 
 def visit(subject: str) -> int | None:

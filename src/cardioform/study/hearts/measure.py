@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from cardioform.anatomy.thickness import WALL
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import Stage
-from cardioform.formats.tables.added import read_added, with_added
+from cardioform.formats.tables.added import Layout, read_added, with_added
 from cardioform.formats.tables.body import read_body
 from cardioform.formats.tables.write import write_table
 from cardioform.runner.execution import Execution
@@ -40,10 +40,11 @@ _VALUES = [
 _SCORED = [name for name in _VALUES if name != "bsa_m2"]
 _REMARKS = ["status", "message", "not_measured"]
 _FILES = {
-    "measures.csv": (["subject"], ["subject", *_VALUES, *(f"{name}_z" for name in _SCORED), *_REMARKS]),
-    "curves.csv": (["subject", "frame"], ["subject", *CURVES]),
+    "measures.csv": Layout(
+        ["subject"], ["lv_sv_ml", "lv_gcs_pct"], ["subject", *_VALUES, *(f"{name}_z" for name in _SCORED), *_REMARKS]
+    ),
+    "curves.csv": Layout(["subject", "frame"], ["lv_ml", "lv_gcs_pct"], ["subject", *CURVES]),
 }
-"""The columns that name a row of each file, and all those that are ours."""
 _DECIMALS = 3
 
 
@@ -92,8 +93,11 @@ def measure_cohort(
     for name in _FILES:
         _added(out / name, cohort, execution)
 
-    roster, seen = open_roster(cohort, None, execution), acquisitions(cohort.usable)
-    cohort = roster.hearts
+    # Given no hashes, a roster reads every heart, and one that is damaged would stop the rest.
+    hashed = cohort.table.assign(content_hash=cohort.table.get("content_hash", ""))
+    roster = open_roster(replace(cohort, table=hashed), None, execution)
+    cohort = cohort.only(roster.table.index)
+    seen = acquisitions(cohort.usable)
     tasks = [
         Task(task.subject, f"{task.fingerprint} {seen[task.subject]}", (task.payload, seen[task.subject]))
         for task in heart_tasks(cohort)
@@ -155,12 +159,11 @@ def _curves(stage: Stage) -> pd.DataFrame:
 
 def _added(path: Path, cohort: Cohort, execution: Execution) -> pd.DataFrame:
     """What a user added to an earlier output. Anything that writing this one would lose is refused."""
-    keys, own = _FILES[path.name]
-    subjects = set(cohort.table["subject"])
-    added = read_added(path, keys, own, subjects)
+    layout, subjects = _FILES[path.name], set(cohort.table["subject"])
+    added = read_added(path, layout, subjects)
     check_output(path, None, [cohort.folder, *execution.inputs], execution.overwrite or added is not None)
     if added is None:
-        return pd.DataFrame(columns=keys)
+        return pd.DataFrame(columns=list(layout.keys))
     if lost := sum(name not in subjects and name not in execution.exclude for name in set(added["subject"])):
         require_overwrite(path, f"your own cells for {lost} subjects that this cohort lacks", execution.overwrite)
     return added[added["subject"].isin(subjects)]
@@ -171,8 +174,8 @@ def _write(measures: Measures, out: Path, cohort: Cohort, execution: Execution) 
     earlier = out / "measures.csv"
     if score not in measures.table and earlier.is_file() and score.encode() in earlier.read_bytes()[:100_000]:
         log.warning("The z-scores in measures.csv are gone with its old values. Give --reference to make them again.")
-    for (name, (keys, _)), table in zip(_FILES.items(), (measures.table, measures.curves), strict=True):
-        whole = with_added(table, _added(out / name, cohort, execution), keys)
+    for (name, layout), table in zip(_FILES.items(), (measures.table, measures.curves), strict=True):
+        whole = with_added(table, _added(out / name, cohort, execution), layout.keys)
         write_table(whole, out / name)
         # A file that is recorded as ours alone is deleted when the cohort changes.
         if whole.shape[1] == table.shape[1]:
