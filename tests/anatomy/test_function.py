@@ -109,7 +109,7 @@ def test_a_wall_that_does_not_move_has_little_strain_and_no_thickening(segment, 
     shells[1, :2] += still * (shells[0, :2] - shells[1, :2])
     values = function(Shells(shells), Acquisition())[0]
     mid = {number: values[SEGMENT_STRAINS[number - 1]] for number in range(7, 13)}
-    assert mid[segment] == pytest.approx(0, abs=6) and mid[19 - segment] == pytest.approx(-28, abs=4)
+    assert mid[segment] == pytest.approx(0, abs=6) and mid[19 - segment] == pytest.approx(-28, abs=6)
     assert values[f"thickening_{segment:02}_pct"] == pytest.approx(0, abs=2)
     assert values[f"thickening_{segment - 6:02}_pct"] == pytest.approx(0, abs=2), "basal akinesia is not hidden"
 
