@@ -34,7 +34,7 @@ def analytic():
 def bivme(data, folder):
     with tarfile.open(data / "bivme/guidepoints.tar.xz") as archive:
         archive.extractall(folder / "points", filter="data")
-    cohort = cf.reconstruct_cohort(folder / "points", folder / "study", cf.ReconstructionOptions(phases="all"))
+    cohort = cf.reconstruct_cohort(folder / "points", folder / "study")
     ours, theirs = cf.measure_cohort(cohort).table.iloc[0], pd.read_csv(data / "bivme/reference_curves.csv")
     print_header("Peak strain, %", "Cardioform", "biv-me")
     for name in ("lv_gls", "lv_gcs", "rv_free_wall_gls"):

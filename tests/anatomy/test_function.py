@@ -10,6 +10,7 @@ from cardioform.anatomy.function import FUNCTION, SEGMENT_STRAINS, Acquisition, 
 from cardioform.anatomy.rates import peak_rates
 from cardioform.anatomy.rings import cut_spokes
 from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.strain import long_contours_mm
 from cardioform.anatomy.thickness import thicknesses
 from cardioform.study.hearts.reconstruct import ReconstructionOptions
 from cardioform.synthetic.ideal import beating_shells
@@ -62,8 +63,16 @@ def test_frames_with_no_times_need_a_heart_rate():
     assert np.isnan(function(beat, ALL_VIEWS)[0]["lv_per_ml_s"])
     values = function(beat, Acquisition(heart_rate_bpm=60_000 / BEAT_MS))[0]
     assert values["lv_per_ml_s"] == pytest.approx(TRUE["lv_per_ml_s"], rel=0.02)
-    gapped = beat.select([*beat.phases[:20], *beat.phases[21:]])
-    assert np.isnan(function(gapped, Acquisition(heart_rate_bpm=60))[0]["lv_per_ml_s"])
+    for kept in ([*beat.phases[:20], *beat.phases[21:]], beat.phases[:14]):
+        assert np.isnan(function(beat.select(kept), Acquisition(heart_rate_bpm=60))[0]["lv_per_ml_s"])
+
+
+def test_a_cavity_that_closes_and_bends_shortens_no_more_than_its_axis():
+    shells = beating_shells(np.array([0.0, 1]), narrowing=0.95)
+    shells[1, 0, :, :, :2] += 4 * np.sin(np.linspace(0, np.pi, 32))[:, None, None]
+    ed_mm = long_contours_mm(shells[0, 0]) / 4
+    gls = function(Shells(shells), ALL_VIEWS)[0]["lv_gls_pct"]
+    assert gls == pytest.approx(100 * (0.84 * LENGTH_MM / ed_mm - 1), abs=1)
 
 
 def test_a_frame_with_no_rv_spoils_nothing_else():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardioform.anatomy import strain
+from cardioform.anatomy.beat import contraction, gaps
 from cardioform.anatomy.heart import PhasesAndSurfaces
 from cardioform.anatomy.phases import PHASES, Phase
 from cardioform.anatomy.rates import peak_rates
@@ -51,19 +52,20 @@ def curves(shells: Shells, seen: Acquisition) -> dict[str, np.ndarray]:
     """Each of `CURVES` at every phase, with NaN for what is not known. Strain is from ED."""
     columns = {name: np.full(len(shells.phases), np.nan) for name in CURVES}
     columns["frame"] = np.array([Phase.of(phase).frame for phase in shells.phases], float)
-    columns["time_ms"] = _times_ms(shells, seen.heart_rate_bpm)
     lv, outer, rv = (
         np.array([shells.volume_ml(phase, surface) for phase in shells.phases])
         for surface in ("lv_endo", "lv_epi", "rv_endo")
     )
     columns |= {"lv_ml": lv, "rv_ml": rv, "myocardium_ml": outer - lv}
+    columns["time_ms"] = _times_ms(shells, lv, seen.heart_rate_bpm)
     if shells.has("ED", "lv_endo"):
         ed, frames = shells["ED", "lv_endo"], _frames(shells, "lv_endo")
         places = strain.level_places(ed, ed)
         around = np.array([strain.circumference_mm(frame, places) for frame in frames])
         columns["lv_gcs_pct"] = strain.strain_pct(around, strain.circumference_mm(ed, places))
         if seen.mitral:
-            columns["lv_gls_pct"] = strain.longitudinal_pct(frames, ed)
+            along = np.array([strain.long_contours_mm(frame) for frame in frames])
+            columns["lv_gls_pct"] = strain.strain_pct(along, strain.long_contours_mm(ed))
     return columns
 
 
@@ -77,11 +79,13 @@ def function(shells: Shells, seen: Acquisition) -> tuple[dict[str, float], dict[
     if not seen.tricuspid:
         causes |= dict.fromkeys(("rv_free_wall_gls_pct", "tapse_mm"), "no four-chamber view shows the tricuspid valve")
     if all(shells.has(phase, "lv_endo") for phase in PHASES):
-        values |= _contraction(shells, seen, through) | _of_wall(shells, wall)
+        values |= _peaks(shells, seen, through) | _of_wall(shells, wall)
         if not is_cine(shells):
             causes |= dict.fromkeys(_RATES, "the heart has no cine")
         elif np.isnan(through["time_ms"]).any():
-            causes |= dict.fromkeys(_RATES, "the frames have no times, and no heart_rate_bpm gives them")
+            causes |= dict.fromkeys(
+                _RATES, "the frames have no times, nor are they a whole beat at a known heart_rate_bpm"
+            )
         else:
             ed, es = (shells.position(phase, "lv_endo")[0] for phase in PHASES)
             base_mm = _frames(shells, "lv_endo")[:, -1, :, 2].mean(axis=1)
@@ -98,11 +102,12 @@ def _frames(shells: Shells, surface: str) -> np.ndarray:
     return shells.vertices[:, shells.surfaces.index(surface)]
 
 
-def _times_ms(shells: Shells, heart_rate_bpm: float) -> np.ndarray:
-    """The frames' own times, or else even steps over one beat, if no frame is missing."""
+def _times_ms(shells: Shells, lv_ml: np.ndarray, heart_rate_bpm: float) -> np.ndarray:
+    """The frames' own times, or else even steps over one beat, if no frame and no part of the beat is missing."""
     phases = [Phase.of(phase) for phase in shells.phases]
     times_ms = np.array([phase.time_ms for phase in phases], float)
-    if np.isnan(times_ms).all() and [phase.frame for phase in phases] == list(range(1, len(phases) + 1)):
+    numbered = [phase.frame for phase in phases] == list(range(1, len(phases) + 1))
+    if np.isnan(times_ms).all() and numbered and not gaps(contraction(lv_ml[:, None])).any():
         return 60_000 / heart_rate_bpm * np.arange(len(phases)) / len(phases)
     return times_ms
 
@@ -118,7 +123,7 @@ def _shape(shells: Shells) -> dict[str, float]:
     return values
 
 
-def _contraction(shells: Shells, seen: Acquisition, through: dict[str, np.ndarray]) -> dict[str, float]:
+def _peaks(shells: Shells, seen: Acquisition, through: dict[str, np.ndarray]) -> dict[str, float]:
     """Each at its peak over the frames."""
     lv, values = shells["ED", "lv_endo"], {"lv_gcs_pct": np.nanmin(through["lv_gcs_pct"])}
     if seen.mitral:
@@ -126,7 +131,8 @@ def _contraction(shells: Shells, seen: Acquisition, through: dict[str, np.ndarra
         values["mapse_mm"] = np.nanmax(strain.descent_mm(_frames(shells, "lv_endo"), lv, lv))
     if seen.tricuspid and all(shells.has(phase, "rv_endo") for phase in PHASES):
         frames, ed = strain.rv_free_wall(_frames(shells, "rv_endo")), strain.rv_free_wall(shells["ED", "rv_endo"])
-        values["rv_free_wall_gls_pct"] = np.nanmin(strain.longitudinal_pct(frames, ed))
+        along, at_ed = strain.length_mm(frames, along=1).sum(axis=1), strain.length_mm(ed).sum()
+        values["rv_free_wall_gls_pct"] = np.nanmin(strain.strain_pct(along, at_ed))
         values["tapse_mm"] = np.nanmax(strain.descent_mm(frames, ed, lv))
     return values
 

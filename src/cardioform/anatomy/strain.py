@@ -7,6 +7,7 @@ Strain is Lagrangian, 100 (L - L0) / L0, so shortening is negative (Voigt et al.
 import numpy as np
 
 from cardioform.anatomy.aha import LEVELS, segment_centre
+from cardioform.anatomy.section import VIEW_DEGREES, section
 from cardioform.anatomy.shell import RINGS, SPOKES
 
 STRAIN_SEGMENTS = range(1, 17)
@@ -29,10 +30,21 @@ def long_axis(lv_endo: np.ndarray) -> np.ndarray:
     return lv_endo[-1].mean(axis=0) - lv_endo[0, 0]
 
 
-def longitudinal_pct(frames: np.ndarray, at_ed: np.ndarray) -> np.ndarray:
-    """For each frame of a shell, or of some of its spokes, the strain of their whole length from apex to rim."""
-    now, before = (np.linalg.norm(np.diff(each, axis=-3), axis=-1).sum(axis=(-2, -1)) for each in (frames, at_ed))
-    return strain_pct(now, before)
+def long_contours_mm(lv_endo: np.ndarray) -> float:
+    """The whole length of the two- and four-chamber contours, from annulus to annulus, in planes through the apex."""
+    axis, total = long_axis(lv_endo), 0.0
+    if np.isnan(axis).any():
+        return np.nan
+    for angle in np.radians([*VIEW_DEGREES.values()]):
+        contour, _ = section(lv_endo, lv_endo[0, 0], np.cross(axis, [np.cos(angle), np.sin(angle), 0]))
+        # A cavity that has almost closed may bend out of the plane. Its contour then runs down its axis and back.
+        total += max(float(length_mm(contour)), 2 * float(np.linalg.norm(axis)))
+    return total
+
+
+def length_mm(lines: np.ndarray, along: int = 0) -> np.ndarray:
+    """The length of each line whose points run `along` this axis of the array."""
+    return np.linalg.norm(np.diff(lines, axis=along), axis=-1).sum(axis=along)
 
 
 def rv_free_wall(rv_endo: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy.spatial.transform import Rotation
 from skimage.draw import polygon
@@ -11,11 +10,10 @@ from cardioform.anatomy.contours import Contour, Contours, Plane, evenly
 from cardioform.anatomy.frame import frame_from_landmarks, transform
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.phases import PHASES
-from cardioform.anatomy.shell import FACES
+from cardioform.anatomy.section import VIEW_DEGREES, section
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, SHORT_AXIS, Slice
 
 _MEAN_LENGTH = 1.596  # of a vector of three standard normal numbers
-_VIEW_DEGREES = {"4ch": -15.0, "2ch": 85.0}
 
 
 @dataclass(frozen=True)
@@ -68,12 +66,6 @@ def scan(
     return Contours(planes, tuple(curves), tuple(valves))
 
 
-def section(shell: np.ndarray, origin: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The longest curve in which a plane cuts the shell, and whether it is a loop."""
-    vertices = shell.reshape(-1, 3)
-    return _walk(vertices, vertices @ normal - origin @ normal, FACES, _BEYOND)
-
-
 def _plan(shells: np.ndarray, rng: np.random.Generator, protocol: Protocol) -> tuple[Plane, ...]:
     axes = _rotations(rng, protocol.planning_degrees, 1)[0]
     heights, spacing = shells[..., ::4, :] @ axes[:, 2], protocol.spacing_mm
@@ -81,7 +73,7 @@ def _plan(shells: np.ndarray, rng: np.random.Generator, protocol: Protocol) -> t
     kept = levels[rng.random(len(levels)) >= protocol.missing]
     planes = [Plane(SHORT_AXIS, level * axes[:, 2], axes[:, 2], spacing) for level in kept]
     for view in protocol.long_axis:
-        angle = np.radians(_VIEW_DEGREES[view] + rng.normal(0, 2 * protocol.planning_degrees))
+        angle = np.radians(VIEW_DEGREES[view] + rng.normal(0, 2 * protocol.planning_degrees))
         planes.append(Plane(view, np.zeros(3), np.array([-np.sin(angle), np.cos(angle), 0]), 6.0))
     return tuple(planes)
 
@@ -95,43 +87,6 @@ def _wobble(count: int, normal: np.ndarray, rng: np.random.Generator) -> np.ndar
     waves = np.cos(np.outer(np.arange(count) * 2 * np.pi / count, np.arange(1, 6)) + rng.uniform(0, 2 * np.pi, 5))
     amplitudes = rng.normal(0, np.sqrt(2 / 5), (5, 3))
     return waves @ (amplitudes - np.outer(amplitudes @ normal, normal))
-
-
-def _neighbours() -> np.ndarray:
-    """For each edge of each face, the face beyond it, or -1 at the rim."""
-    edges = np.stack([FACES, np.roll(FACES, -1, axis=1)], axis=-1).reshape(-1, 2).tolist()
-    owner = {(a, b): index // 3 for index, (a, b) in enumerate(edges)}
-    return np.array([owner.get((b, a), -1) for a, b in edges]).reshape(-1, 3)
-
-
-_BEYOND = _neighbours()
-
-
-@numba.njit(cache=True)
-def _walk(vertices: np.ndarray, above: np.ndarray, faces: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Leave each cut face by the edge that rises through the plane. Curves that enter at the rim go first."""
-    exits, from_rim = np.full(len(faces), -1), np.zeros(len(faces), np.bool_)
-    for face in range(len(faces)):
-        for edge in range(3):
-            start, end = above[faces[face, edge]] > 0, above[faces[face, (edge + 1) % 3]] > 0
-            if end and not start:
-                exits[face] = edge
-            elif start and not end:
-                from_rim[face] = beyond[face, edge] < 0
-    points, count, first, last, closed = np.empty((len(faces), 3)), 0, 0, 0, False
-    for is_loop in (False, True):
-        for seed in range(len(faces)):
-            face, begun = seed, count
-            while (is_loop or from_rim[seed]) and face >= 0 and exits[face] >= 0:
-                edge, exits[face] = exits[face], -1
-                a, b = faces[face, edge], faces[face, (edge + 1) % 3]
-                for axis in range(3):
-                    step = vertices[b, axis] - vertices[a, axis]
-                    points[count, axis] = vertices[a, axis] + step * above[a] / (above[a] - above[b])
-                face, count = beyond[face, edge], count + 1
-            if count - begun > last - first:
-                first, last, closed = begun, count, is_loop
-    return points[first:last].copy(), closed
 
 
 def rasterised(contours: Contours, pixel_mm: float = 1.5) -> list[Slice]:

@@ -170,7 +170,7 @@ def test_the_report_draws_the_curves_of_the_table(study):
 def test_peak_strains_of_real_guide_points_are_within_three_points_of_bivme(real_data, tmp_path):
     with tarfile.open(real_data / "bivme/guidepoints.tar.xz") as archive:
         archive.extractall(tmp_path / "points", filter="data")
-    cohort = cf.reconstruct_cohort(tmp_path / "points", tmp_path / "study", cf.ReconstructionOptions(phases="all"), ONE)
+    cohort = cf.reconstruct_cohort(tmp_path / "points", tmp_path / "study", execution=ONE)
     row = cf.measure_cohort(cohort, execution=ONE).table.iloc[0]
     theirs = pd.read_csv(real_data / "bivme/reference_curves.csv")
     for name in ("lv_gls", "lv_gcs"):
