@@ -20,6 +20,7 @@ from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.measures import MYOCARDIUM_G_PER_ML, measure
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.phases import PHASES
+from cardioform.anatomy.section import section
 from cardioform.anatomy.shell import volume_ml
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.errors import CardioformError
@@ -34,7 +35,7 @@ from cardioform.reconstruction.quality import outflow_lead_mm
 from cardioform.reconstruction.valves import ended
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
-from cardioform.synthetic.scanner import Protocol, rasterised, scan, section
+from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 VIEWS = {"sa 2ch 4ch": ("2ch", "4ch"), "sa 4ch": ("4ch",), "sa": ()}
 

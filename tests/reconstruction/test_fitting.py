@@ -5,6 +5,7 @@ import pytest
 
 from cardioform.anatomy.contours import Contour, Contours, Plane
 from cardioform.anatomy.frame import rim_plane, transform
+from cardioform.anatomy.section import section
 from cardioform.anatomy.shell import volume_ml
 from cardioform.anatomy.thickness import clearance_mm, segment_thickness_mm
 from cardioform.errors import CardioformError
@@ -14,7 +15,7 @@ from cardioform.reconstruction.fitting import fit_heart
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.valves import ended
 from cardioform.synthetic.population import thin_segment
-from cardioform.synthetic.scanner import Protocol, rasterised, scan, section
+from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 TURN = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 

@@ -7,8 +7,8 @@ from scipy import ndimage
 from skimage.draw import polygon
 
 from cardioform.anatomy.heart import SURFACES
+from cardioform.anatomy.section import section
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
-from cardioform.synthetic.scanner import section
 
 SIDE, PIXEL_MM = 160, 1.4
 Z, X = (np.indices((SIDE, SIDE)) - (SIDE - 1) / 2) * PIXEL_MM
