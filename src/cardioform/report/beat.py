@@ -10,12 +10,14 @@ from cardioform.report import theme
 from cardioform.report.hearts import Drawn
 from cardioform.report.section import Figure, Section
 
+MOST_BEATS = len(theme.COLOURS)
+
 
 def beat_sections(drawn: Sequence[Drawn], seen: Mapping[str, Acquisition]) -> list[Section]:
     """The section for the first of these subjects that have a cine, as far as there are colours."""
     beats = [(subject.row["subject"], subject.beat) for subject in drawn if subject.beat is not None]
     tables = []
-    for name, beat in beats[: len(theme.COLOURS)]:
+    for name, beat in beats[:MOST_BEATS]:
         events = [Phase.of(phase).event or "" for phase in beat.phases]
         tables.append(pd.DataFrame({"subject": name, **curves(beat, seen[name]), "event": events}))
     if not tables:

@@ -14,13 +14,21 @@ from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
-from cardioform.formats.folders.cohort import Cohort, heart_path, read_cohort, read_heart, read_slices, slices_path
+from cardioform.formats.folders.cohort import (
+    Cohort,
+    heart_path,
+    read_beat,
+    read_cohort,
+    read_heart,
+    read_slices,
+    slices_path,
+)
 from cardioform.formats.folders.model import StoredModel
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.write import read_table
 from cardioform.models.loader import ShapeModel, load_vae, suited_model
 from cardioform.reconstruction.outlines import trace
-from cardioform.report.beat import beat_sections
+from cardioform.report.beat import MOST_BEATS, beat_sections
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
 from cardioform.report.files import figures_folder
 from cardioform.report.hearts import Drawn, heart_sections
@@ -174,15 +182,19 @@ def choose_hearts(usable: pd.DataFrame, count: int, show: Sequence[str]) -> list
 
 
 def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> tuple[dict[str, Drawn], list[str]]:
-    drawn, unreadable, rows = {}, [], cohort.table.set_index("subject", drop=False)
+    drawn: dict[str, Drawn] = {}
+    unreadable, rows = [], cohort.table.set_index("subject", drop=False)
     for done, subject in enumerate(subjects, 1):
         try:
             heart = _whole_phases(read_heart(heart_path(cohort.folder, subject)))
             path = slices_path(cohort.folder, subject)
             slices = [piece for piece in read_slices(path) if piece.phase in heart.phases] if path.exists() else []
-            beat = beat_of(heart_path(cohort.folder, subject))
+            # A beat takes megabytes, so only those whose curves are drawn are kept.
+            wanted = sum(each.beat is not None for each in drawn.values()) < MOST_BEATS
+            beat = (beat_of if wanted else read_beat)(heart_path(cohort.folder, subject))
             shells = fit_shells(heart) if beat is None else beat.select(heart.phases)
-            drawn[subject] = Drawn(rows.loc[subject], heart, shells, trace(slices).curves if slices else (), beat)
+            contours = trace(slices).curves if slices else ()
+            drawn[subject] = Drawn(rows.loc[subject], heart, shells, contours, beat if wanted else None)
         except CardioformError as error:
             unreadable.append(f"{subject}: {error}")
             execution.report_failure(subject, error)
