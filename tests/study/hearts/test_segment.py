@@ -13,6 +13,7 @@ from cardioform.formats.tables.write import read_table
 from cardioform.report.segmentation import segmentation_sections
 from cardioform.runner.execution import Execution
 from cardioform.segmentation.stacks import assemble
+from cardioform.study.hearts.measure import measure_cohort
 from cardioform.study.hearts.reconstruct import reconstruct_cohort
 from cardioform.study.hearts.segment import segment, segment_cine
 
@@ -91,9 +92,9 @@ def test_reconstructing_images_equals_reconstructing_their_masks(study, segmente
     cavity_ml = np.pi * 26**2 * (35 + 2 / 3 * 52) / 1000
     assert direct.table["lv_edv_ml"][0] == pytest.approx(cavity_ml, rel=0.15)
     (section,) = segmentation_sections(direct, [SUBJECT])
-    curve, picture, choices = section.blocks
+    picture, choices = section.blocks
     assert section.participant
-    assert curve.data["lv_ml"].argmin() == 3
+    assert measure_cohort(direct, execution=ONE_JOB).curves["lv_ml"].argmin() == 3
     assert (picture.pixels == (255, 70, 80)).all(axis=2).sum() > 500
     assert choices.data["series_4ch"][0] == "13"
 
