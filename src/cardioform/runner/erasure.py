@@ -21,8 +21,18 @@ from cardioform.runner.outputs import abandoned, derived_files, locked, remove_d
 log = logging.getLogger(__name__)
 
 
-_OUR_NAMES = re.compile(r"(evaluation_)?subjects(_unread_\d+)?|\.added|unused|latents|predictions|.+_explanation")
-_OUR_COLUMNS = ("status message", "z01 model", "excluded event", "event driver", "score driver", "what reason")
+_OUR_NAMES = re.compile(
+    r"(evaluation_)?subjects(_unread_\d+)?|\.added|unused|latents|measures|curves|predictions|.+_explanation"
+)
+_OUR_COLUMNS = (
+    "status message",
+    "z01 model",
+    "excluded event",
+    "event driver",
+    "score driver",
+    "what reason",
+    "frame lvml",
+)
 """What marks a table as ours, beside its `subject`, under any name."""
 _OUR_SUFFIXES = (*TABLE_SUFFIXES, ".npz", ".xls", ".ods")
 _PAGE_MARK = b"<!-- Cardioform report -->"
