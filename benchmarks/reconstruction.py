@@ -75,7 +75,7 @@ def left_out_mm(contours, network):
     )
     shells = transform(np.linalg.inv(fitted.poses[middle]), fitted.shells.vertices)
     pairs = []
-    for curve in (curve for curve in contours.curves if curve.plane == middle):
+    for curve in (c for c in contours.curves if c.plane == middle and fitted.heart.has(c.phase, c.surface)):
         shell = shells[fitted.heart.phases.index(curve.phase), fitted.heart.surfaces.index(curve.surface)]
         cut, closed = section(shell, contours.planes[middle].origin, contours.planes[middle].normal)
         # A surface that stops short of the slice is scored by the distance to it in space.
