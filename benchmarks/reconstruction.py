@@ -20,6 +20,7 @@ from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.measures import MYOCARDIUM_G_PER_ML, measure
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.phases import PHASES
+from cardioform.anatomy.section import section
 from cardioform.anatomy.shell import volume_ml
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.errors import CardioformError
@@ -34,7 +35,7 @@ from cardioform.reconstruction.quality import outflow_lead_mm
 from cardioform.reconstruction.valves import ended
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
-from cardioform.synthetic.scanner import Protocol, rasterised, scan, section
+from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 VIEWS = {"sa 2ch 4ch": ("2ch", "4ch"), "sa 4ch": ("4ch",), "sa": ()}
 
@@ -74,7 +75,7 @@ def left_out_mm(contours, network):
     )
     shells = transform(np.linalg.inv(fitted.poses[middle]), fitted.shells.vertices)
     pairs = []
-    for curve in (curve for curve in contours.curves if curve.plane == middle):
+    for curve in (c for c in contours.curves if c.plane == middle and fitted.heart.has(c.phase, c.surface)):
         shell = shells[fitted.heart.phases.index(curve.phase), fitted.heart.surfaces.index(curve.surface)]
         cut, closed = section(shell, contours.planes[middle].origin, contours.planes[middle].normal)
         # A surface that stops short of the slice is scored by the distance to it in space.

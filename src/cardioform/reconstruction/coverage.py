@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -117,7 +118,9 @@ def _fault(contours: Contours, phase: str, cavity: str, long_axis: bool) -> str 
     if phase != ed and len(full := _sections(contours, ed, cavity)[0]) > 1:
         own, at_ed = _length_mm(contours, curves), _length_mm(contours, full)
         lengths = f"The {name} is labelled over {at_ed:.0f} mm at {ed} and {own:.0f} mm at {phase}"
-        if own > at_ed + max(1.5 * spacing_mm, 15) and cavity == "lv_endo":
+        # A speck or two past the apex holds next to nothing.
+        bulk = _length_mm(contours, [c for c, area in zip(curves, areas, strict=True) if area > 0.15 * areas.max()])
+        if bulk > at_ed + max(1.5 * spacing_mm, 15) and cavity == "lv_endo":
             raise CardioformError(f"{lengths}. Check that both masks cover the whole heart.")
         if own < min(_SHORTEST_ES[cavity] * at_ed, at_ed - 2.5 * spacing_mm):
             return lengths
@@ -140,3 +143,42 @@ def _lacks_base(contours: Contours) -> bool:
         return bool(elongation < 0.88 or widening > 0.08)
     whole = right[-1].plane == curves[-1].plane and sections[-1] > 0.85 * sections.max()
     return bool(whole and (elongation < 0.95 or widening > 0.06))
+
+
+def sound_frames(contours: Contours, key: Contours, cut: dict[tuple[str, str], str]) -> tuple[Contours, list[str]]:
+    """The `key` phases, with as much of the other frames of `contours` as is whole, in the same views."""
+    seen = {(valve.plane, valve.surface) for valve in key.valves}
+    kept = contours.without(set(contours.views) - set(key.views))
+    curves, valves, lacking = list[Contour](), list[Contour](), 0
+    for phase in contours.phases:
+        own = key.at([phase])
+        if phase not in contours.key_phases:
+            own = kept.at([key.key_phases[0], phase])
+            whole = [s for s in key.surfaces if (phase, s) not in cut and _is_whole(own, phase, s)]
+            if "lv_endo" not in whole:
+                lacking += 1
+                continue
+            own = replace(own.at([phase]), curves=tuple(c for c in own.find(phase) if c.surface in whole))
+        curves += own.curves
+        valves += [valve for valve in own.valves if (valve.plane, valve.surface) in seen]
+    warnings = [f"The beat lacks {lacking} of its frames, in which the LV is not whole."] if lacking else []
+    return Contours(key.planes, tuple(curves), tuple(valves)), warnings
+
+
+def with_like_bases(contours: Contours) -> Contours:
+    """Without a ventricle in the frames that lack the valve that ends it at ED: its volume there would not compare."""
+    ended = {(valve.phase, valve.surface) for valve in contours.valves}
+    for phase, cavity in product(contours.phases, ("lv_endo", "rv_endo")):
+        if (contours.key_phases[0], cavity) in ended and (phase, cavity) not in ended and phase not in PHASES:
+            contours = contours.dropping(phase, None if cavity == "lv_endo" else cavity)
+    return contours
+
+
+def _is_whole(contours: Contours, phase: str, surface: str) -> bool:
+    if len(column(contours, phase, surface)) < 2:
+        return False
+    try:
+        long_axis = bool(contours.find(phase, "lv_endo", short=False))
+        return surface == "lv_epi" or not _fault(contours, phase, surface, long_axis)
+    except CardioformError:
+        return False

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from cardioform.anatomy.cine import Cine
-from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, widening
 from cardioform.errors import CardioformError
 from cardioform.segmentation.masks import opening
 from cardioform.segmentation.network import Segmenter
-from cardioform.segmentation.predict import find_heart, predict
+from cardioform.segmentation.predict import Prediction, find_heart, predict
 from cardioform.segmentation.stacks import (
     MIN_SLICES,
     assemble,
@@ -62,6 +62,25 @@ def volumes_ml(cine: Cine, labels: np.ndarray) -> np.ndarray:
     depths_mm = np.abs(np.gradient(cine.centres_mm @ cine.normal))
     counts = np.array([[np.count_nonzero(piece == label) for piece in labels] for label in (LV, MYOCARDIUM, RV)])
     return counts @ depths_mm * cine.pixel_mm.prod() / 1000
+
+
+def lv_areas(found: Sequence[Prediction], apex_first: bool) -> np.ndarray:
+    """The LV's pixels in each frame and slice. The slices are in the stack's own order, unless `apex_first`."""
+    areas = np.array([[np.count_nonzero(piece == LV) for piece in frame.labels] for frame in found], float)
+    return areas[:, ::-1] if apex_first and widening(np.arange(areas.shape[1]), areas.mean(axis=0)) < 0 else areas
+
+
+def certainty_of(found: Sequence[Prediction]) -> float:
+    """The lower expected Dice of ED and ES, less what speaks against their volumes.
+
+    That is blood of which the network is unsure, whole slices included, and a wall whose volume changes more than in
+    sound masks. The sizes are from ACDC's 80 training patients, with their images spoilt in several ways.
+    """
+    lv, wall = (np.array([np.count_nonzero(one.labels == label) for one in found]) + 1 for label in (LV, MYOCARDIUM))
+    unsure = 2 * np.mean([one.doubtful for one in found]) / lv[0]
+    change = abs(np.log(wall[-1] / wall[0]) - 0.25 * (1 - lv[-1] / lv[0]))
+    doubt = 0.3 * max(unsure - 0.1, 0) + 0.4 * max(change - 0.08, 0)
+    return float(max(min(one.certainty for one in found) - doubt, 0))
 
 
 def _merit(model: Segmenter, stack: Cine) -> float:
