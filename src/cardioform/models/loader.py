@@ -8,11 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cardioform.anatomy.phases import Phase
+from cardioform.anatomy.phases import PHASES, Phase
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import BUNDLED, StoredModel, model_folder, read_model
-from cardioform.shape.beat import needs_beat, resample_beat
+from cardioform.shape.beat import needs_beat
 
 if TYPE_CHECKING:
     from cardioform.shape.point_vae import PointVAE
@@ -107,13 +107,14 @@ def multi_objective_start(cohort: Cohort, model: ShapeModel = "bundled:vae") -> 
 
 
 def _suits_any(model: StoredModel, cohort: Cohort) -> bool:
+    from cardioform.anatomy.function import is_cine
+
     phases, surfaces = model.architecture["phases"], model.architecture["surfaces"]
     for subject in cohort.subjects:
         with suppress(CardioformError):
-            if needs_beat(phases):
-                resample_beat(cohort.beat(subject), phases, surfaces)
-            else:
-                cohort.heart(subject).select(phases, surfaces)
+            heart = cohort.heart(subject)
+            beating = needs_beat(phases) and (is_cine(heart) or cohort.beat(subject) is not None)
+            heart.select(PHASES if beating else phases, surfaces)
             return True
     return False
 

@@ -8,7 +8,7 @@ import pytest
 
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.phases import Phase
-from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import heart_path, read_cohort, write_heart
@@ -20,6 +20,7 @@ from cardioform.shape import objectives
 from cardioform.shape.beat import beat_phases, resample_beat
 from cardioform.shape.codes import encode
 from cardioform.shape.presets import PRESETS
+from cardioform.study.hearts.encode import cohort_codes
 from cardioform.study.hearts.generate import generate_cohort
 from cardioform.study.train.vae import VAEOptions, train_vae
 from cardioform.synthetic.ideal import ideal_shells
@@ -110,6 +111,13 @@ def test_a_subject_with_no_beat_fails_alone(cli, cines, model, tmp_path):
     assert "Input against reconstruction" in (tmp_path / "page.html").read_text()
 
 
+def test_a_heart_that_holds_every_frame_itself_is_its_own_beat(cines, model, tmp_path):
+    cohort, subject = read_cohort(shutil.copytree(cines.folder, tmp_path / "cohort")), "virtual000004"
+    write_heart(heart_from_shells(cines.beat(subject), np.random.default_rng(0)), heart_path(cohort.folder, subject))
+    code = cohort_codes(cohort.only([subject]), model, execution=ONE).filter(like="z").iloc[0].to_numpy()
+    assert code == pytest.approx(encode(load_vae(model), cines.beat(subject)), abs=0.1)
+
+
 def test_a_cohort_with_no_beats_is_refused(cli, virtual, model, tmp_path):
     done = cli("encode", virtual.folder, "--model", model, "-o", tmp_path / "z.csv")
     assert done.code == 2 and "needs a whole beat," in done.err
@@ -129,6 +137,8 @@ def test_generated_hearts_beat_and_encode_again(cli, model, tmp_path):
         cli("decode", cohort.folder / "latents.csv", "--model", model, "-o", tmp_path / "back", "--jobs", 1).code == 0
     )
     assert read_cohort(tmp_path / "back").beat("virtual000002").phases == FOUR
+    assert cli("measure", cohort.folder, "--jobs", 1).code == 0
+    assert read_table(cohort.folder / "curves.csv")["lv_ml"][:3].tolist() == pytest.approx([ed, middle, es], abs=0.1)
 
 
 def test_a_packed_beat_trains_as_its_cohort_does(cli, cines, model, tmp_path, monkeypatch):

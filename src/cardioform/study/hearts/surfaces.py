@@ -13,7 +13,7 @@ from cardioform.anatomy.shell import RINGS, SPOKES, Shells, heart_from_shells
 from cardioform.anatomy.surface import fit_shells
 from cardioform.anatomy.thickness import wall
 from cardioform.errors import CardioformError
-from cardioform.formats.folders.cohort import Cohort, read_beat, read_heart
+from cardioform.formats.folders.cohort import Cohort, read_heart
 from cardioform.formats.folders.packed import write_packed
 from cardioform.formats.folders.stage import Stage
 from cardioform.runner.execution import Execution
@@ -21,6 +21,7 @@ from cardioform.runner.outputs import check_output
 from cardioform.runner.stage import cached_stage, open_cohort
 from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.shape.beat import asked_phases, needs_beat, resample_beat
+from cardioform.study.hearts.beats import beat_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def read_at(path: Path, phases: Sequence[str], surfaces: Sequence[str]) -> tuple
     """A stored heart at just these phases. If they are those of a beat, it comes with the surfaces that it lies on."""
     if not needs_beat(phases):
         return read_heart(path).select(phases, surfaces), None
-    shells = resample_beat(read_beat(path), phases, surfaces)
+    shells = resample_beat(beat_of(path), phases, surfaces)
     return heart_from_shells(shells, np.random.default_rng(0)), shells
 
 
