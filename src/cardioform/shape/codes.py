@@ -14,6 +14,7 @@ from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.shell_distance import distance_terms
+from cardioform.shape.beat import needs_beat, resample_beat
 from cardioform.shape.point_vae import PointVAE
 
 _SUBSETS = 4
@@ -42,12 +43,12 @@ def subsets(points: np.ndarray, size: int, count: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: Shells | None = None) -> np.ndarray:
+def encode(model: PointVAE, heart: Heart | Shells, refine: bool = True, shells: Shells | None = None) -> np.ndarray:
     """The code (latent,) of a heart, in SDs of the model's training hearts.
 
     Args:
         model: From `load_vae`.
-        heart: It needs the model's phases and surfaces.
+        heart: It needs the model's phases and surfaces. For a model of the whole beat, give `cohort.beat(subject)`.
         refine: Refine the code against the surfaces. The papers' decoder is too slow for that, and skips it.
         shells: `fit_shells(heart)`, if that is at hand.
 
@@ -57,6 +58,10 @@ def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: Shells | 
     True
     """
     config = model.config
+    if not isinstance(heart, Heart):
+        at_phases = resample_beat if needs_beat(config.phases) else Shells.select
+        shells = at_phases(heart, config.phases, config.surfaces)
+        heart = heart_from_shells(shells, np.random.default_rng(0))
     heart = heart.select(config.phases, config.surfaces)
     count = min(_SUBSETS, max(1, heart.points.shape[2] // config.input_points))
     clouds = torch.from_numpy(subsets(heart.points, config.input_points, count)).flatten(1, 2)
@@ -67,34 +72,35 @@ def encode(model: PointVAE, heart: Heart, refine: bool = True, shells: Shells | 
     return code
 
 
+@torch.no_grad()
 def decode(model: PointVAE, code: np.ndarray, count: int = POINTS) -> Heart:
     """The heart of a `code` (latent,), by a `model` from `load_vae`.
 
-    It has `count` points a surface, or as many as the papers' decoder makes.
+    It has `count` points a surface, or the very points that the papers' decoder makes.
     """
-    return decode_with_shells(model, code, count)[0]
-
-
-@torch.no_grad()
-def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -> tuple[Heart, Shells | None]:
-    """`decode`, and the heart's shells if the decoder made them on the way."""
     config = model.config
     if isinstance(model.decoder, ShellDecoder):
-        shells = decode_shells(model, code)
-        return heart_from_shells(shells, np.random.default_rng(0), count), shells
+        return decode_with_shells(model, code, count)[0]
     dense = model.decoder(_batch(model, code))[1][0].unflatten(0, (len(config.phases), -1))
-    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4)), None
+    return Heart(dense.cpu().numpy(), config.phases, config.surfaces, np.eye(4))
+
+
+def decode_with_shells(model: PointVAE, code: np.ndarray, count: int = POINTS) -> tuple[Heart, Shells]:
+    """A heart to measure and mesh, whose points lie on `decode_shells`, and those shells."""
+    shells = decode_shells(model, code)
+    return heart_from_shells(shells, np.random.default_rng(0), count), shells
 
 
 @torch.no_grad()
 def decode_shells(model: PointVAE, code: np.ndarray) -> Shells:
+    """The surfaces of a code, parted where they touch. Those of the papers' decoder are fitted to its points."""
     config = model.config
     if isinstance(model.decoder, ShellDecoder):
-        vertices = (
-            model.decoder.shells(_batch(model, code)).cpu().numpy().reshape(len(config.phases), -1, RINGS, SPOKES, 3)
-        )
-        return with_events(separate(Shells(vertices, config.phases, config.surfaces), unfold=True))
-    return with_events(fit_shells(decode(model, code)))
+        vertices = model.decoder.shells(_batch(model, code)).cpu().numpy()
+        shells = Shells(vertices.reshape(len(config.phases), -1, RINGS, SPOKES, 3), config.phases, config.surfaces)
+    else:
+        shells = fit_shells(decode(model, code))
+    return with_events(separate(shells, unfold=True))
 
 
 def with_events(shells: Shells) -> Shells:
