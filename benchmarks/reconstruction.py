@@ -30,8 +30,10 @@ from cardioform.formats.scans.masks import read_masks
 from cardioform.formats.scans.reader import ReadOptions
 from cardioform.models.loader import load_network
 from cardioform.reconstruction.fitting import fit_heart
+from cardioform.reconstruction.motion import slice_shifts
 from cardioform.reconstruction.outlines import trace
 from cardioform.reconstruction.quality import outflow_lead_mm
+from cardioform.reconstruction.stack import stack_frame
 from cardioform.reconstruction.valves import ended
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
@@ -61,6 +63,26 @@ def chamfer(data, scratch, methods, slicings=20):
     table = pd.DataFrame(rows, columns=["views", "method", "heart", "mm"])
     table = table.pivot_table("mm", ["views", "method"], "heart")
     print("Mean Chamfer distance, mm", table.assign(mean=table.mean(axis=1)).round(2), sep="\n")
+
+
+def unrefined(data, scratch, methods, slicings=20):
+    """The networks' own output for those hearts, from all three views, with no refinement."""
+    rows = []
+    for load in (reference.bivme, reference.cobiveco, reference.dti004):
+        truth = load(data, scratch)
+        phases = PHASES[: len(truth.shells)]
+        for seed in range(slicings):
+            rng = np.random.default_rng(seed)
+            contours = trace(rasterised(scan(truth.shells, rng, Protocol(shift_mm=3.5, tilt_degrees=2.5), phases), 1.8))
+            to_world = stack_frame(contours)
+            contours = contours.moved(np.linalg.inv(to_world))
+            contours = contours.moved(slice_shifts(contours))
+            for method, network in methods.items():
+                if network:
+                    shells = transform(to_world, network.complete(contours, phases))
+                    rows.append([method, load.__name__, reference.chamfers(truth, shells, rng).mean()])
+    table = pd.DataFrame(rows, columns=["method", "heart", "mm"]).pivot_table("mm", "method", "heart")
+    print("Mean Chamfer distance of surfaces, mm", table.assign(mean=table.mean(axis=1)).round(2), sep="\n")
 
 
 def left_out_mm(contours, network):
@@ -173,7 +195,7 @@ def bivme(data, scratch, methods):
 def speed(data, scratch, methods):
     """CPU time a subject, from files to files."""
     folders = [folder.absolute() for folder in sorted((data / "acdc" / "training").iterdir())]
-    for method in methods:
+    for method in ("completion", "geometric"):
         for count in (2, 20):  # The first run loads the libraries.
             pd.DataFrame({"subject": range(count), "folder": folders[:count]}).to_csv(scratch / "some.csv", index=False)
             arguments = scratch / "some.csv", scratch / f"{method}{count}", ReconstructionOptions(method), Execution(1)
@@ -182,12 +204,15 @@ def speed(data, scratch, methods):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, chamfer, acdc, bivme)}
+    parts = {part.__name__: part for part in (speed, chamfer, unrefined, acdc, bivme)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--also", type=Path, help="another completion network, such as one of the folding preset")
     arguments = parser.parse_args()
     networks = {"completion": load_network(read_model("completion", "completion"), "cpu"), "geometric": None}
+    if arguments.also:
+        networks[arguments.also.name] = load_network(read_model(arguments.also, "completion"), "cpu")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         for name in arguments.parts or parts:
             parts[name](arguments.data, Path(folder), networks)

@@ -1,7 +1,12 @@
-"""The multi-class point completion network: sparse, misaligned contours in, whole surfaces out."""
+"""Completion networks: sparse, misaligned contours in, whole surfaces out.
+
+The default gives the weights of linear modes. `FOLDING` is the papers' point completion network (section 2.3 of the
+Point VAE's paper), which gives coarse points and folds a patch about each.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +15,9 @@ from torch import Tensor, nn
 from cardioform.anatomy.contours import Contours
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.shell import RINGS, SPOKES
+from cardioform.anatomy.surface import fit_shell
 from cardioform.nets.shell_decoder import ShellDecoder
-from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, PointEncoder
+from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, FoldingDecoder, PointEncoder
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,9 @@ class CompletionConfig:
     """Contour points read for each surface."""
 
 
+FOLDING = CompletionConfig(decoder=DecoderConfig(hidden=(256, 256), folding=(16, 16), rank=96), latent=64)
+
+
 class CompletionNetwork(nn.Module):
     """One phase at a time, in the stack's frame, so it serves any frame of a cine."""
 
@@ -30,7 +39,11 @@ class CompletionNetwork(nn.Module):
         super().__init__()
         self.config = config
         self.encoder = PointEncoder(config.encoder, range(1, len(SURFACES) + 1), config.latent)
-        self.decoder = ShellDecoder(config.decoder.modes, config.decoder.hidden, config.latent, len(SURFACES))
+        self.decoder: Any
+        if config.decoder.modes:
+            self.decoder = ShellDecoder(config.decoder.modes, config.decoder.hidden, config.latent, len(SURFACES))
+        else:
+            self.decoder = FoldingDecoder(config.decoder, config.latent, len(SURFACES))
 
     def forward(self, clouds: Tensor) -> Tensor:
         """From contour points (batch, surface, n, 3) to the weights of the decoder's modes (batch, mode)."""
@@ -40,11 +53,16 @@ class CompletionNetwork(nn.Module):
     def complete(self, contours: Contours, phases: tuple[str, ...]) -> np.ndarray:
         """Shells (phase, surface, RINGS, SPOKES, 3) for contours in the stack's frame."""
         clouds = np.stack([contour_cloud(contours, phase, 4 * self.config.points) for phase in phases])
-        return self.decoder.shells(self.encoder(torch.from_numpy(clouds))).double().numpy()
+        codes = self.encoder(torch.from_numpy(clouds))
+        if isinstance(self.decoder, FoldingDecoder):
+            return np.array([[fit_shell(cloud) for cloud in heart] for heart in self.decoder(codes)[1].numpy()])
+        return self.decoder.shells(codes).double().numpy()
 
     @cached_property
-    def modes(self) -> np.ndarray:
-        """The population's modes at one standard deviation: (surface, vertex, 3, mode)."""
+    def modes(self) -> np.ndarray | None:
+        """The population's modes at one standard deviation (surface, vertex, 3, mode). Folded points have none."""
+        if isinstance(self.decoder, FoldingDecoder):
+            return None
         scaled = self.decoder.modes.detach() * self.decoder.spread[:, None]
         return scaled.T.reshape(len(SURFACES), RINGS * SPOKES, 3, -1).contiguous().numpy()
 

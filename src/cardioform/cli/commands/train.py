@@ -74,13 +74,16 @@ def completion(
     out: Out,
     execution: KeyedExecution,
     training: Training,
-    steps: Annotated[int, Option(min=1, help="Batches to train on.")] = 1600,
+    preset: Annotated[Literal["default", "folding"], Option(help="folding is the published design.")] = "default",
+    steps: Steps = None,
     validate: Validate = None,
     licence: Licence = None,
 ) -> None:
     """Train the network that completes contours to surfaces, on virtual scans of a cohort's hearts."""
     print_scores(
-        cf.train_completion(cohort, out, execution, steps=steps, validate=validate, licence=licence, **training)
+        cf.train_completion(
+            cohort, out, execution, preset=preset, steps=steps, validate=validate, licence=licence, **training
+        )
     )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,21 +10,26 @@ import torch
 from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.phases import PHASES
 from cardioform.digest import digest
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
 from cardioform.models.loader import load_network
 from cardioform.nets.device import best_device
 from cardioform.nets.training import Hooks, Schedule
 from cardioform.nets.weights import part, to_arrays
-from cardioform.reconstruction.completion import CompletionConfig, CompletionNetwork
+from cardioform.reconstruction.completion import FOLDING, CompletionConfig, CompletionNetwork
 from cardioform.reconstruction.completion_training import sound_population, start_decoder, train_network
+from cardioform.reconstruction.folding_training import train_folding
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import open_cohort
 from cardioform.study.hearts.surfaces import fit_for_training
 from cardioform.study.train.common import train_into, validating
 
 FEWEST_HEARTS, MOST_HEARTS = 5, 2000
+_SCHEDULES = {
+    "default": Schedule(1600, 3e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=200),
+    "folding": Schedule(12_000, 1.5e-3, final_rate=0.01, clip_norm=1.0, validate_every=1000),
+}
 
 
 def train_completion(
@@ -31,7 +37,8 @@ def train_completion(
     out: Path | str,
     execution: Execution | None = None,
     *,
-    steps: int = 1600,
+    preset: Literal["default", "folding"] = "default",
+    steps: int | None = None,
     validate: str | None = None,
     start: Path | str | None = None,
     seed: int = 0,
@@ -43,13 +50,16 @@ def train_completion(
     Args:
         cohort, out: A `Cohort` or its folder, and the model's folder.
         execution: Workers, device, withdrawals and overwriting.
-        steps, seed: Of the training.
+        preset: `default` gives weights of linear modes. `folding` is the papers' network, with coarse and folded
+            points and a Chamfer loss. With `start`, that model's design goes on.
+        steps, seed: Of the training. The steps are by default 1,600, or 12,000 for `folding`.
         validate: A pattern of the subjects that choose the best weights. By default, a random tenth of the people.
         start: A model to go on from.
         licence: The terms that the data puts on the model.
         max_minutes: Stop after this long. The same call goes on.
     """
     execution = execution or Execution()
+    check_choice("preset", preset, _SCHEDULES)
     cohort = open_cohort(cohort, execution)
     rng = np.random.default_rng(seed)
     table = cohort.usable.dropna(subset=["rv_edv_ml", "lv_mass_g"])
@@ -63,7 +73,9 @@ def train_completion(
     seen = tuple(cohort.content_hashes())
     phases = PHASES if table["lv_esv_ml"].notna().all() else PHASES[:1]
     earlier = None if start is None else read_model(start, "completion")
-    schedule = Schedule(steps, 3e-3, warmup_steps=100, weight_decay=0.01, clip_norm=5, validate_every=200, seed=seed)
+    folding = not earlier.architecture["decoder"]["modes"] if earlier else preset == "folding"
+    usual = _SCHEDULES["folding" if folding else "default"]
+    schedule = replace(usual, steps=steps or usual.steps, seed=seed)
 
     def fit(hooks: Hooks) -> tuple[StoredModel, bool]:
         fitted = fit_for_training(cohort, phases, SURFACES, execution)
@@ -71,18 +83,24 @@ def train_completion(
         is_held = np.isin(fitted.subjects, np.array(names)[held])
         training, validation = (sound_population(shells[rows]) for rows in (~is_held, is_held))
         torch.manual_seed(seed)
-        network = load_network(earlier, "cpu") if earlier else CompletionNetwork(CompletionConfig())
+        network = (
+            load_network(earlier, "cpu") if earlier else CompletionNetwork(FOLDING if folding else CompletionConfig())
+        )
         if hooks.resume:
             network.decoder.load_state_dict(part(hooks.resume, "model/decoder."))
-        elif not earlier:
-            start_decoder(network, training, seed, min(max(steps // 4, 50), 600))
-        done = train_network(network.to(best_device(execution.device)), training, validation, schedule, hooks)
+        elif not (earlier or folding):
+            start_decoder(network, training, seed, min(max(schedule.steps // 4, 50), 600))
+        network.to(best_device(execution.device))
+        if folding:
+            done, score = train_folding(network, training, validation, schedule, hooks, not earlier), "chamfer"
+        else:
+            done, score = train_network(network, training, validation, schedule, hooks), "vertex_rms"
         stored = StoredModel(
             "completion",
             asdict(network.config),
             to_arrays(network),
             {"steps": done.steps, "hearts": len(training.shells), "validation_hearts": len(validation.shells)},
-            {"validation_vertex_rms_mm": done.validation} if np.isfinite(done.validation) else {},
+            {f"validation_{score}_mm": done.validation} if np.isfinite(done.validation) else {},
             licence or (earlier.licence if earlier else OWN_LICENCE),
             seen + (earlier.seen if earlier else ()),
         )
