@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 from dataclasses import replace
 
 import nibabel
@@ -8,13 +9,14 @@ import pandas as pd
 import pytest
 
 from cardioform.anatomy.frame import transform
+from cardioform.errors import CardioformError
 from cardioform.formats.scans.dicom_cines import read_cines
 from cardioform.formats.tables.write import read_table
 from cardioform.report.segmentation import segmentation_sections
 from cardioform.runner.execution import Execution
 from cardioform.segmentation.stacks import assemble
 from cardioform.study.hearts.measure import measure_cohort
-from cardioform.study.hearts.reconstruct import reconstruct_cohort
+from cardioform.study.hearts.reconstruct import reconstruct_cohort, reconstruct_subject
 from cardioform.study.hearts.segment import segment, segment_cine
 
 SUBJECT = "sc47f5b18b8a430"
@@ -175,3 +177,10 @@ def test_certainty_falls_when_es_loses_its_base(pair):
     images[1, -2:] = np.median(images)
     sound, spoilt = (segment_cine(cine).values["certainty"] for cine in (pair, replace(pair, images=images)))
     assert spoilt < 0.82 < sound
+
+
+def test_masks_with_no_certainty_make_no_heart(segmented, tmp_path):
+    folder = shutil.copytree(segmented[0] / SUBJECT, tmp_path / SUBJECT)
+    (folder / "cine.json").write_text(json.dumps(json.loads((folder / "cine.json").read_text()) | {"certainty": 0.3}))
+    with pytest.raises(CardioformError, match=r"certainty is 0\.30"):
+        reconstruct_subject(folder)

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 _MIRROR = np.diag([-1.0, 1, 1, 1])
 _FRAMES = ("ed_frame", "es_frame")
+_USELESS_CERTAINTY = 0.5
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,12 @@ def _from_images(images: Images, source: SubjectFiles, options: ReconstructionOp
 
 
 def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions) -> Subject:
+    cine = read_record(source.files["cine"]) if "cine" in source.files else {}
+    if scan.segmented and cine["certainty"] < _USELESS_CERTAINTY:
+        raise CardioformError(
+            f"The segmenter's certainty is {cine['certainty']:.2f}, at which its volumes are wrong. "
+            "Correct the masks that `segment` writes."
+        )
     if options.mirror:
         slices = tuple(replace(piece, to_world=_MIRROR @ piece.to_world) for piece in scan.slices)
         scan = replace(scan, slices=slices, to_source=scan.to_source @ _MIRROR)
@@ -168,7 +175,6 @@ def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions
         "content_hash": scan.content_hash(),
         "image_hash": scan.image_hash,
     }
-    cine = read_record(source.files["cine"]) if "cine" in source.files else {}
     values |= _scar_share(scan) | unused_column(scan.unused)
     if "ed_frame" in cine:
         values |= {
