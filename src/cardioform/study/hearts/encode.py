@@ -15,6 +15,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, record_derived
 from cardioform.runner.stage import cached_stage, open_cohort
 from cardioform.runner.tasks import Result, Task, heart_tasks
+from cardioform.study.carried import warnings_of, with_warnings
 from cardioform.study.hearts.surfaces import fit_cohort, read_at, read_shells
 
 
@@ -55,6 +56,7 @@ def cohort_codes(
     if fitted:
         every = fitted.table.set_index("subject")[["status", "message"]]
         table = table.set_index("subject").reindex(every.index).fillna(every).reset_index()
+    table = with_warnings(table, warnings_of(cohort.table, execution.exclude))
     return table.assign(model=stored.hash + UNREFINED if refinable and not refine else stored.hash)
 
 
@@ -71,7 +73,8 @@ def encode_cohort(
     check_output(out, "subject,z01", [cohort.folder, model, *execution.inputs], execution.overwrite)
     table = cohort_codes(cohort, model, refine, execution)
     if len(done := usable(table)):
-        write_table(done.drop(columns=["status", "message"]), out)
+        notes = done[["status", "message"]] if (done["status"] == "warning").any() else None
+        write_table(pd.concat([done.drop(columns=["status", "message"]), notes], axis=1), out)
         record_derived(cohort, out)
     return table
 
