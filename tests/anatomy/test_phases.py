@@ -36,7 +36,7 @@ def test_cines_with_different_systoles_share_their_phases_and_keep_their_times(v
     assert np.array_equal(b.cloud("ES", "lv_endo"), b.cloud("frame003", "lv_endo"))
     assert cohort.table["lv_ef_pct"].tolist() == pytest.approx([cf.measure(clean.heart)["lv_ef_pct"]] * 2, abs=1)
     assert set(cf.pack_cohort(cohort.folder, tmp_path / "packed.npy")["status"]) == {"ok"}
-    assert set(cf.cohort_codes(cohort.folder)["status"]) == {"ok"}
+    assert cf.cohort_codes(cohort.folder)["z01"].notna().all()
     assert cf.write_report(cohort.folder, tmp_path / "report.html").exists()
 
 
