@@ -39,47 +39,44 @@ from cardioform.runner.execution import Execution
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
 from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
+OUTSIDE = (reference.bivme, reference.cobiveco, reference.dti004)
 VIEWS = {"sa 2ch 4ch": ("2ch", "4ch"), "sa 4ch": ("4ch",), "sa": ()}
 
 
-def chamfer(data, scratch, methods, slicings=20):
-    """Outside hearts, sliced with misalignment into masks of 1.8 mm pixels and 10 mm spacing, and reconstructed."""
+def sliced(truth, slicings=20):
+    """Contours of an outside heart, sliced with misalignment into masks of 1.8 mm pixels and 10 mm spacing."""
+    for rng in map(np.random.default_rng, range(slicings)):
+        contours = scan(truth.shells, rng, Protocol(shift_mm=3.5, tilt_degrees=2.5), PHASES[: len(truth.shells)])
+        yield trace(rasterised(contours, 1.8)), rng
+
+
+def chamfer(data, scratch, methods):
     rows = []
-    for load in (reference.bivme, reference.cobiveco, reference.dti004):
+    for load in OUTSIDE:
         truth = load(data, scratch)
-        phases = PHASES[: len(truth.shells)]
-        for seed in range(slicings):
-            rng = np.random.default_rng(seed)
-            slices = rasterised(scan(truth.shells, rng, Protocol(shift_mm=3.5, tilt_degrees=2.5), phases), 1.8)
-            contours = trace(slices)
+        for contours, rng in sliced(truth):
             for views, kept in VIEWS.items():
                 for method, network in methods.items():
                     fitted = fit_heart(contours.without({"2ch", "4ch"} - set(kept)), network, points=500)
-                    distances = reference.chamfers(
-                        truth, transform(fitted.heart.to_source, fitted.shells.vertices), rng
-                    )
-                    rows.append([views, method, load.__name__, distances.mean()])
+                    shells = transform(fitted.heart.to_source, fitted.shells.vertices)
+                    rows.append([views, method, load.__name__, reference.chamfers(truth, shells, rng).mean()])
         rows.append(["(floor)", "two samplings", load.__name__, reference.chamfers(truth, truth.shells, rng).mean()])
     table = pd.DataFrame(rows, columns=["views", "method", "heart", "mm"])
     table = table.pivot_table("mm", ["views", "method"], "heart")
     print("Mean Chamfer distance, mm", table.assign(mean=table.mean(axis=1)).round(2), sep="\n")
 
 
-def unrefined(data, scratch, methods, slicings=20):
+def unrefined(data, scratch, methods):
     """The networks' own output for those hearts, from all three views, with no refinement."""
     rows = []
-    for load in (reference.bivme, reference.cobiveco, reference.dti004):
+    for load in OUTSIDE:
         truth = load(data, scratch)
-        phases = PHASES[: len(truth.shells)]
-        for seed in range(slicings):
-            rng = np.random.default_rng(seed)
-            contours = trace(rasterised(scan(truth.shells, rng, Protocol(shift_mm=3.5, tilt_degrees=2.5), phases), 1.8))
+        for contours, rng in sliced(truth):
             to_world = stack_frame(contours)
-            contours = contours.moved(np.linalg.inv(to_world))
-            contours = contours.moved(slice_shifts(contours))
+            level = contours.moved(np.linalg.inv(to_world))
             for method, network in methods.items():
                 if network:
-                    shells = transform(to_world, network.complete(contours, phases))
+                    shells = transform(to_world, network.complete(level.moved(slice_shifts(level)), level.phases))
                     rows.append([method, load.__name__, reference.chamfers(truth, shells, rng).mean()])
     table = pd.DataFrame(rows, columns=["method", "heart", "mm"]).pivot_table("mm", "method", "heart")
     print("Mean Chamfer distance of surfaces, mm", table.assign(mean=table.mean(axis=1)).round(2), sep="\n")
