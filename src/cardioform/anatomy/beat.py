@@ -5,7 +5,8 @@ from scipy.spatial.distance import pdist, squareform
 
 _SMOOTHING = 0.065
 """The SD of the smoothing in time, as a share of the cycle."""
-_FEWEST_FRAMES = 8
+FEWEST_FRAMES = 8
+"""With fewer, a frame says too little of the next to be smoothed with it or timed against it."""
 
 
 def steady_area(areas: np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def smoothed(values: np.ndarray, course: np.ndarray) -> np.ndarray:
     """
     flat = values.reshape(len(values), -1)
     known = np.isfinite(flat[:, 0])
-    if known.sum() < _FEWEST_FRAMES:
+    if known.sum() < FEWEST_FRAMES:
         return values
     times = (1 + len(course) * gaps(course)).cumsum()
     apart = (times - times[:, None] + times[-1] / 2) % times[-1] - times[-1] / 2
@@ -59,14 +60,14 @@ def lags(areas: np.ndarray, images: np.ndarray | None = None) -> dict[int, int]:
     count, widest = len(areas), areas.max(axis=0)
     depth = np.ptp(areas, axis=0) / np.maximum(widest, 1e-9)
     seen = np.flatnonzero(((areas > 0).mean(axis=0) > 0.6) & (depth > 0.05))
-    if count < _FEWEST_FRAMES or len(seen) < 3:
+    if count < FEWEST_FRAMES or len(seen) < 3:
         return {}
     curves = _standard(areas[:, seen].T)
     fits = np.stack([curves @ np.roll(curves, lag, axis=1).T for lag in range(count)])  # (lag, slice, other)
     if images is not None:
         changes = np.stack([squareform(pdist(images[:, k].reshape(count, -1))) for k in seen])
-        moved = (_standard(np.roll(changes, lag, axis=(1, 2))) for lag in range(count))
-        fits = (fits + np.stack([_standard(changes) @ other.T for other in moved])) / 2
+        own, moved = _standard(changes), (_standard(np.roll(changes, lag, axis=(1, 2))) for lag in range(count))
+        fits = (fits + np.stack([own @ other.T for other in moved])) / 2
     agreeing = fits[0] > fits.max(axis=0) - 0.15
     most = agreeing[(agreeing * fits[0]).sum(axis=1).argmax()]
     usual = fits[:, :, most].mean(axis=2)

@@ -15,7 +15,7 @@ from cardioform.nets.training import Hooks, Schedule, Trained, train
 from cardioform.reconstruction.completion import CompletionNetwork
 from cardioform.reconstruction.completion_training import example
 from cardioform.shape.augmented import AugmentedObjective
-from cardioform.shape.point_vae import ALPHA, PointVAE, VAEConfig, annealed
+from cardioform.shape.point_vae import PointVAE, VAEConfig
 from cardioform.shape.presets import Preset
 from cardioform.synthetic.population import Population
 
@@ -59,7 +59,7 @@ class _Objective(AugmentedObjective):
         codes = self.model.encoder(torch.from_numpy(contours[:, :, rng.integers(2) :: 2]).to(self.device))
         if step < self.warm_up_steps:
             return self._imitation(codes, shells)
-        alpha = annealed(ALPHA, step - self.dense_from, self.dense_steps) if step >= self.dense_from else 0.0
+        alpha = self.alpha(step)
         clouds = torch.from_numpy(sample(shells, POINTS if alpha else 4 * _QUERIES, rng)).to(self.device)
         return self.model.sampled_reconstruction_loss(codes, clouds, alpha, _QUERIES)
 

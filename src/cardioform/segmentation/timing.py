@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from cardioform.anatomy.beat import lags
+from cardioform.anatomy.beat import FEWEST_FRAMES, lags
 from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.segmentation.network import Segmenter
 from cardioform.segmentation.predict import CAREFUL, Prediction, chances_of, labelled, pixels_under
@@ -16,7 +16,6 @@ from cardioform.segmentation.window import Window, normalise
 
 _ALIKE = 0.15
 """The change in a pixel's normalised intensity at which the next frame has little to say of it."""
-_FEWEST_FRAMES = 8
 _BRIEF = 0.1
 """The share of the cycle that is too short for a ventricle to leave a slice and come back."""
 
@@ -28,7 +27,7 @@ def predict_cine(model: Segmenter, images: np.ndarray, pixel_mm: np.ndarray, win
     moving edge is not blurred, and the last frame helps the first only if they meet.
     """
     box, count = pixels_under(window, images.shape[2:], pixel_mm), len(images)
-    augmentations = CAREFUL if count < _FEWEST_FRAMES else CAREFUL[:2]
+    augmentations = CAREFUL if count < FEWEST_FRAMES else CAREFUL[:2]
     chances, looks = [], []
     for frame in images:
         normalised = normalise(frame, pixel_mm)
@@ -37,11 +36,11 @@ def predict_cine(model: Segmenter, images: np.ndarray, pixel_mm: np.ndarray, win
     found = []
     for frame in range(count):
         total, weight = chances[frame].clone(), torch.ones_like(looks[frame])
-        for other in ((frame - 1) % count, (frame + 1) % count) if count >= _FEWEST_FRAMES else ():
+        for other in ((frame - 1) % count, (frame + 1) % count) if count >= FEWEST_FRAMES else ():
             share = torch.exp(-(((looks[other] - looks[frame]) / _ALIKE) ** 2))
             total, weight = total.addcmul_(share, chances[other]), weight + share
         found.append(labelled(total / weight, box, images.shape[1:]))
-    return _without_lapses(found) if count >= _FEWEST_FRAMES else found
+    return _without_lapses(found) if count >= FEWEST_FRAMES else found
 
 
 def _without_lapses(found: list[Prediction]) -> list[Prediction]:

@@ -76,9 +76,13 @@ class AugmentedObjective(PaperObjective):
         mean, log_variance = self.model.posterior(clouds[:, :, -inputs:])
         if step < self.warm_up_steps:
             return self._imitation(mean, shells)
-        alpha = annealed(ALPHA, step - self.dense_from, self.dense_steps) if dense else 0.0
-        reconstruction = self.model.sampled_reconstruction_loss(draw(mean, log_variance), clouds, alpha, _QUERIES)
+        codes = draw(mean, log_variance)
+        reconstruction = self.model.sampled_reconstruction_loss(codes, clouds, self.alpha(step), _QUERIES)
         return reconstruction + self.preset.beta * kl(mean, log_variance)
+
+    def alpha(self, step: int) -> float:
+        """The weight of the dense loss."""
+        return annealed(ALPHA, step - self.dense_from, self.dense_steps) if step >= self.dense_from else 0.0
 
     def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
         return self.few_of_many(shells, rng)

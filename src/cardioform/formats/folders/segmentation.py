@@ -86,9 +86,9 @@ def voxel_counts(labels: np.ndarray) -> list[int]:
     return [int(np.count_nonzero(labels == label)) for label in (LV, MYOCARDIUM, RV)]
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path | None) -> dict[str, Any]:
     """A cine.json, or nothing where the subject's masks were not made here."""
-    return json.loads(path.read_bytes()) if path.is_file() else {}
+    return json.loads(path.read_bytes()) if path and path.is_file() else {}
 
 
 def _poses(masks: Masks) -> np.ndarray:

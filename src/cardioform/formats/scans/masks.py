@@ -39,17 +39,16 @@ def read_masks(source: SubjectFiles, options: ReadOptions | None = None) -> Scan
     readers = {
         role: cache(partial(_mask, source, role, images)) for role in source.files if role.startswith(tuple(VIEWS))
     }
-    record = read_record(source.files["cine"]) if "cine" in source.files else {}
+    record = read_record(source.files.get("cine"))
     written = record.get("voxels", {})
     theirs = {
         role for role, read in readers.items() if role not in written or voxel_counts(read().data) != written[role]
     }
     # `segment` writes ED and ES twice, alone and in the cine. The copy that was corrected counts.
-    for role in [role for role in readers if role not in theirs and role.partition("_")[0] in theirs]:
-        del readers[role]
-        source = replace(
-            source, info={key: record[key] for key in ("ed_frame", "es_frame") if key in record} | source.info
-        )
+    if outdated := {role for role in readers.keys() - theirs if role.partition("_")[0] in theirs}:
+        readers = {role: read for role, read in readers.items() if role not in outdated}
+        frames = {key: record[key] for key in ("ed_frame", "es_frame") if key in record}
+        source = replace(source, info=frames | source.info)
     scan = scan_of(MaskSet(readers, options if theirs else replace(options, all_phases=True)), source, images)
     chosen = [phase for phase, frame in given_frames(source.info).items() if frame != given_frames(record).get(phase)]
     return scan if theirs else replace(scan, segmented=Segmented((*record["fixed"], *chosen), record["bundled"]))
@@ -136,7 +135,7 @@ def write_masks(slices: Sequence[Slice], folder: Path) -> None:
 
 def _timed(frames: dict[str, MaskFrame], source: SubjectFiles) -> dict[str, MaskFrame]:
     """Under phases that know their frame and time, as far as the files, Info.cfg or the segmenter's record tell."""
-    record = read_record(source.files["cine"]) if "cine" in source.files else {}
+    record = read_record(source.files.get("cine"))
     given, timed = given_frames(record | source.info), dict[str, MaskFrame]()
     for name, frame in frames.items():
         number = Phase.of(name).frame or (given[name] + 1 if name in given else None)

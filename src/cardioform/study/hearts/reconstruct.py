@@ -157,7 +157,7 @@ def _from_images(images: Images, source: SubjectFiles, options: ReconstructionOp
 
 
 def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions) -> Subject:
-    cine = read_record(source.files["cine"]) if "cine" in source.files else {}
+    cine = read_record(source.files.get("cine"))
     if scan.segmented and cine["certainty"] < _USELESS_CERTAINTY:
         raise CardioformError(
             f"The segmenter's certainty is {cine['certainty']:.2f}, at which its volumes are wrong. "
