@@ -30,6 +30,10 @@ FUNCTION = {
 SEGMENT_STRAINS = [f"strain_{segment:02}_pct" for segment in strain.STRAIN_SEGMENTS]
 CURVES = ["frame", "time_ms", "lv_ml", "rv_ml", "myocardium_ml", "lv_gls_pct", "lv_gcs_pct"]
 _RATES = ("lv_per_ml_s", "lv_pfr_ml_s")
+_OF_BASE = (
+    *("lv_gls_pct", "mapse_mm", "lv_grs_pct"),
+    *(name.format(n) for name in ("thickness_es_{:02}_mm", "thickening_{:02}_pct") for n in range(1, 7)),
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Acquisition:
     tricuspid: bool = False
     """Whether a four-chamber view fixed the RV's."""
     heart_rate_bpm: float = np.nan
+    rough_base: bool = False
+    """Whether the bundled long-axis segmenter ended the LV's wall: well enough for volumes, but not for its motion."""
 
 
 def is_cine(heart: PhasesAndSurfaces) -> bool:
@@ -92,6 +98,9 @@ def function(shells: Shells, seen: Acquisition) -> tuple[dict[str, float], dict[
             rates = peak_rates(through["time_ms"], through["lv_ml"], base_mm, ed, es)
             for name, rate in zip(_RATES, rates, strict=True):
                 values[name], causes[name] = rate.ml_s, rate.why_not
+    if seen.rough_base:
+        values |= dict.fromkeys(_OF_BASE, np.nan)
+        causes |= dict.fromkeys(_OF_BASE, "the bundled long-axis segmenter places the base too roughly")
     lacking = defaultdict(list)
     for name in (name for name in FUNCTION if np.isnan(values[name])):
         lacking[causes.get(name, "the heart lacks a phase or a surface")].append(name)

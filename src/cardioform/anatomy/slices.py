@@ -47,6 +47,8 @@ class Segmented:
     """Those of ED and ES whose frames the user chose."""
     bundled: bool = False
     """Whether the bundled short-axis network drew them. Its habits are known, and are allowed for."""
+    bundled_long_axis: bool = False
+    """Whether the bundled long-axis network drew any of them."""
 
 
 @dataclass(frozen=True, eq=False)

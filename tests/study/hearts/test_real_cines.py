@@ -11,6 +11,7 @@ import pytest
 from cardioform.anatomy.measures import measure
 from cardioform.formats.folders.cohort import heart_path
 from cardioform.runner.execution import Execution
+from cardioform.study.hearts.measure import measure_cohort
 from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort, reconstruct_subject
 from cardioform.study.hearts.segment import segment
 
@@ -55,6 +56,10 @@ def test_bivme_from_dicom_keeps_a_small_beat_with_its_times(real_data, tmp_path)
     assert (curve(beat).max(), curve(beat).min()) == pytest.approx((row["lv_edv_ml"], row["lv_esv_ml"]), abs=0.1)
     assert np.diff([phase.time_ms for phase in beat.phases]) == pytest.approx(33, abs=3)
     assert heart_path(cohort.folder, subject).stat().st_size < 1.4e6
+    measured = measure_cohort(cohort, execution=Execution(1)).table.iloc[0]
+    assert measured[["lv_gls_pct", "mapse_mm", "thickening_01_pct", "thickening_02_pct"]].isna().all()
+    assert "long-axis segmenter" in measured["not_measured"]
+    assert measured["lv_gcs_pct"] == pytest.approx(-28.9, abs=3)
     assert ef(reconstruct_subject(scans, ReconstructionOptions(long_axis=False))) == pytest.approx(60, abs=7)
 
 

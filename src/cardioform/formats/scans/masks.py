@@ -51,7 +51,10 @@ def read_masks(source: SubjectFiles, options: ReadOptions | None = None) -> Scan
         source = replace(source, info=frames | source.info)
     scan = scan_of(MaskSet(readers, options if theirs else replace(options, all_phases=True)), source, images)
     chosen = [phase for phase, frame in given_frames(source.info).items() if frame != given_frames(record).get(phase)]
-    return scan if theirs else replace(scan, segmented=Segmented((*record["fixed"], *chosen), record["bundled"]))
+    if theirs:
+        return scan
+    origin = Segmented((*record["fixed"], *chosen), record["bundled"], record["bundled_long_axis"])
+    return replace(scan, segmented=origin)
 
 
 def scan_of(masks: MaskSet, source: SubjectFiles, images: ImageOf = lambda role: None) -> Scan:

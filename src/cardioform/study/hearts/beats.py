@@ -33,9 +33,10 @@ def beat_or_key_phases(path: Path) -> Shells:
 
 def acquisitions(table: pd.DataFrame) -> dict[str, Acquisition]:
     """What the input of each subject showed, by a cohort's table."""
-    made = table.reindex(columns=["base", "rv_base", "views"]).astype(object).fillna("").astype(str)
+    made = table.reindex(columns=["base", "rv_base", "views", "valve_by"]).astype(object).fillna("").astype(str)
     mitral = made["base"] == _VALVE
     # Before there was an rv_base, a four-chamber view fixed both valves.
     tricuspid = made["views"].str.contains("4ch") & np.where(made["rv_base"] == "", mitral, made["rv_base"] == _VALVE)
-    rows = zip(table["subject"], mitral, tricuspid, read_body(table)[0]["heart_rate_bpm"], strict=True)
-    return {subject: Acquisition(bool(lv), bool(rv), float(rate)) for subject, lv, rv, rate in rows}
+    rough, rates = made["valve_by"] == "bundled segmenter", read_body(table)[0]["heart_rate_bpm"]
+    rows = zip(table["subject"], mitral & ~rough, tricuspid, rates, rough, strict=True)
+    return {subject: Acquisition(bool(lv), bool(rv), float(rate), bool(off)) for subject, lv, rv, rate, off in rows}

@@ -176,6 +176,8 @@ def _from_masks(scan: Scan, source: SubjectFiles, options: ReconstructionOptions
         "image_hash": scan.image_hash,
     }
     values |= _scar_share(scan) | unused_column(scan.unused)
+    if scan.segmented and scan.segmented.bundled_long_axis and fitted.values["base"] == "valve plane":
+        values["valve_by"] = "bundled segmenter"
     if "ed_frame" in cine:
         values |= {
             f"{phase.lower()}_frame": fitted.heart.phase(phase).frame for phase in key_phases(fitted.heart.phases)

@@ -118,8 +118,10 @@ def segment_cine(
                 warnings.append(f"The {view} view was left out: it agrees with the short axis at a Dice of {dice:.2f}.")
     curve = np.array([volumes_ml(stack, labels) for labels in short.labels.values()])
     fixed = tuple(phase for phase in short.phases if phase in stack.phases or (phase, options.ed) == ("ED", "first"))
-    bundled = stored_segmenters(options.models)[SHORT_AXIS].hash == stored_segmenters(())[SHORT_AXIS].hash
-    return Segmentation(views, curve, values, tuple(warnings), Segmented(fixed, bundled))
+    used, ours = stored_segmenters(options.models), stored_segmenters(())
+    bundled = {view for view in views if used[view].hash == ours[view].hash}
+    origin = Segmented(fixed, SHORT_AXIS in bundled, bool(bundled - {SHORT_AXIS}))
+    return Segmentation(views, curve, values, tuple(warnings), origin)
 
 
 def _short_axis(network: "Segmenter", stack: Cine, options: SegmentOptions) -> tuple[Masks, float, list[str]]:
