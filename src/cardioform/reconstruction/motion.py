@@ -15,7 +15,7 @@ _BEND_MM, _BEND_LENGTH_MM = 1.2, 30.0  # the SD and the reach of the true axis's
 _SLOPE = 0.3  # the SD of that axis's slope against the stack's
 _SPREAD = np.array([2.5, 2.5, 2.0, *np.radians([1.6, 1.6, 1.6])])  # SDs of shifts in mm, and of turns
 # With no long-axis view, only the shape that is expected speaks for a tilt or for a shift across the slices.
-_SPREAD_OF_STACK = np.array([2.5, 2.5, 0.7, *np.radians([0.7, 0.7, 0.7])])
+_SPREAD_OF_STACK = np.array([2.5, 2.5, 0.25, *np.radians([0.7, 0.7, 0.7])])
 
 
 def slice_shifts(contours: Contours) -> np.ndarray:
