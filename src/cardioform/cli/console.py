@@ -103,8 +103,12 @@ def show_messages() -> Iterator[None]:
 
 def finish(table: "pd.DataFrame") -> None:
     """Count a table's `status` column, and exit with 1 if some subjects failed or 2 if all did."""
-    ok, warning, failed = (int((table["status"] == status).sum()) for status in ("ok", "warning", "failed"))
-    log.info("%d ok, %d with a warning, %d failed.", ok, warning, failed)
+    from cardioform.formats.tables.review import are_rejected
+
+    rejected = are_rejected(table)
+    ok, warning, failed = (int((table["status"][~rejected] == name).sum()) for name in ("ok", "warning", "failed"))
+    reviewed = f", {rejected.sum()} rejected in review" if rejected.any() else ""
+    log.info("%d ok, %d with a warning, %d failed%s.", ok, warning, failed, reviewed)
     if failed:
         raise typer.Exit(1 if ok + warning else 2)
 

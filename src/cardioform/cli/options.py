@@ -48,6 +48,7 @@ def _execution(
     exclude: Path | None = None,
     key: Path | None = None,
     overwrite: bool = False,
+    where: str | None = None,
 ) -> Execution:
     counts = tally.get()
     execution = Execution(
@@ -59,6 +60,7 @@ def _execution(
         on_failure=counts.failed.add,
         on_withdrawal=counts.withdrawn.add,
         on_deletion=counts.deleted.add,
+        where=where,
     )
     if exclude is None:
         return execution
@@ -80,11 +82,21 @@ _RUNNING = {
     "exclude": option(Path | None, "Running", "A file that lists withdrawn subjects.", exists=True, dir_okay=False),
     "key": option(Path | None, "Running", "The key that links subjects to PatientIDs, for --exclude.", exists=True),
     "overwrite": option(bool, "Running", "Replace finished work that had other settings or subjects.", "--overwrite"),
+    "where": Annotated[
+        str | None, Option(metavar="CONDITION", help='Only these subjects, such as "group==HCM and age>60".')
+    ],
 }
 KeyedExecution = Annotated[Execution, Bundle(_execution, _RUNNING)]
 AnyExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["key"])]
 """For a command with a --key of its own."""
-Withdrawing = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device", "overwrite"])]
+Withdrawing = Annotated[
+    Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device", "overwrite", "where"])
+]
+ScanExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["key", "where"])]
+"""For a command that reads scans, which have no columns to choose by."""
+SerialScanExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "where"])]
+CodeExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["where"])]
+"""For a command that makes hearts from codes."""
 CpuExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["device"])]
 SerialExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler"])]
 SerialCpuExecution = Annotated[Execution, Bundle(_execution, _RUNNING, without=["jobs", "scheduler", "device"])]

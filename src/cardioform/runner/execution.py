@@ -42,6 +42,7 @@ class Execution:
         on_failure: Receives each subject that fails while the others go on.
         on_withdrawal: Receives each subject that `exclude` leaves out, once for each stage.
         on_deletion: Receives those of them of whom the folder being written now holds nothing.
+        where: A condition such as `group==HCM and age>60`, which chooses among a cohort's subjects.
     """
 
     jobs: int | None = None
@@ -55,6 +56,7 @@ class Execution:
     on_failure: Callable[[str], None] = _ignore
     on_withdrawal: Callable[[str], None] = _ignore
     on_deletion: Callable[[str], None] = _ignore
+    where: str | None = None
 
     def __post_init__(self) -> None:
         if (self.jobs is not None and self.jobs < 1) or self.timeout_s <= 0:

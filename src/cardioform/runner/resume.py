@@ -1,13 +1,14 @@
 """What a rerun keeps of an earlier run, and what it deletes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from cardioform.errors import CardioformError
 from cardioform.formats.folders.stage import SAME_SCAN, subject_files
 from cardioform.runner.corrections import NO_INPUT, added_files, hold, is_corrected, unchecked_record
 from cardioform.runner.edits import Edits, collect_edits, last_seen
@@ -30,6 +31,9 @@ class Run:
     earlier: dict[str, Any]
     overwrite: bool
     cache: bool
+    subset: bool = False
+    """Whether the tasks are only some of those whom the folder is for."""
+    rejected: Collection[str] = ()
 
     @property
     def other_settings(self) -> bool:
@@ -58,12 +62,19 @@ class Finished:
     """Those whose files were corrected, and their new records."""
     lacking: set[str] = field(default_factory=set)
     """Those whose input has gone."""
+    others: dict[str, Record] = field(default_factory=dict)
+    """Those outside a subset, and their records."""
 
 
 def clear_outdated(run: Run) -> Finished:
     """Delete what an earlier run left that no longer holds, but for what a person made of it."""
     ledger, out = run.ledger, run.ledger.out
     finished = _finished(run)
+    if run.other_settings and finished.others:
+        raise CardioformError(
+            f"{out} holds {len(finished.others)} other subjects, with other settings. "
+            "Choose another --out, or leave out --where."
+        )
     causes = ["other settings"] if run.other_settings and finished.all else []
     causes += [f"{len(finished.lacking)} subjects that this input lacks"] if finished.lacking else []
     if causes:
@@ -83,7 +94,7 @@ def clear_outdated(run: Run) -> Finished:
             (hidden / "subjects.csv").unlink(missing_ok=True)  # The caches of version 0.1 have one.
             for subject in finished.lacking:
                 Ledger(hidden).forget(subject)
-    for subject in set(ledger.subjects()) - finished.current - set(finished.held):
+    for subject in set(ledger.subjects()) - finished.current - {*finished.held, *finished.others}:
         if not run.cache or run.other_settings or subject in run.tasks:
             ledger.forget(subject)
     for subject, record in finished.held.items():
@@ -99,7 +110,7 @@ def _finished(run: Run) -> Finished:
     recorded = set(ledger.subjects())
     if not recorded and (ledger.out / "subjects.csv").exists():  # The folder was copied without its hidden files.
         finished.all = set(run.earlier["inputs"])
-        finished.lacking = set() if run.cache else finished.all - set(run.tasks)
+        finished.lacking = set() if run.cache else finished.all - {*run.tasks, *run.rejected}
     rows = None
     for subject in recorded | ({*run.tasks, *run.earlier["inputs"]} if run.kind == "segmentation" else set()):
         record = ledger.read(subject)
@@ -110,6 +121,9 @@ def _finished(run: Run) -> Finished:
             rows = last_seen(ledger.out, run.earlier["inputs"]) if rows is None else rows
             made_from = run.earlier["inputs"].get(subject, run.fingerprint(subject))
             record = unchecked_record(ledger, added, made_from, rows.get(subject, {}))
+        if run.subset and subject not in run.tasks and subject not in run.rejected:
+            finished.others[subject] = {"release": None} | record
+            continue
         if record["status"] != "failed":
             finished.all.add(subject)
             if not run.cache and _lacks_input(run, subject, record):
@@ -133,7 +147,8 @@ def _is_current(run: Run, subject: str, record: Record) -> bool:
 
 def _lacks_input(run: Run, subject: str, record: Record) -> bool:
     if subject not in run.tasks:
-        return record.get("outdated") != NO_INPUT  # One that is kept for its corrections is asked about once.
+        # One that is kept for its corrections is asked about once.
+        return subject not in run.rejected and record.get("outdated") != NO_INPUT
     # An upgrade may be run long after, from a manifest whose files have gone.
     return run.other_release and not all(path.exists() for path in paths_in(run.tasks[subject].payload))
 

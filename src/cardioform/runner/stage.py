@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -23,12 +23,13 @@ from cardioform.formats.folders.cohort import Cohort, read_cohort
 from cardioform.formats.folders.stage import Stage, write_manifest
 from cardioform.runner.corrections import report_held, settle, with_warning
 from cardioform.runner.dispatch import dispatch
-from cardioform.runner.edits import write_subjects
+from cardioform.runner.edits import last_seen, write_subjects
 from cardioform.runner.erasure import erase
 from cardioform.runner.execution import Execution
 from cardioform.runner.ledger import Ledger
 from cardioform.runner.outputs import claim, locked
 from cardioform.runner.resume import Finished, Run, clear_outdated, take_edits
+from cardioform.runner.selection import chosen
 from cardioform.runner.tasks import Payload, Record, Task, Work, check_spelling, failure
 
 MOST_SUBJECTS = 1_000_000
@@ -49,6 +50,7 @@ def run_stage(
     execution: Execution,
     cache: bool = False,
     revise: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
+    rejected: Collection[str] = (),
 ) -> pd.DataFrame:
     """Do `work(task, folder)` for each subject, and write and return `out/subjects.csv`.
 
@@ -58,7 +60,8 @@ def run_stage(
     What a person changed in that table stays, and so do subjects whose files they corrected, unless withdrawn.
 
     A `cache` keeps the subjects that this run lacks, unless they are withdrawn, and writes no table.
-    `revise` adds what only the whole table shows.
+    `revise` adds what only the whole table shows. The files of those `rejected` in review go without a question.
+    With `execution.where`, the other subjects of an earlier run stay in the folder, but are not returned.
     """
     out, settings = out.absolute(), json.loads(json.dumps(settings))
     withdrawn = execution.report_withdrawn(task.subject for task in tasks)
@@ -72,20 +75,49 @@ def run_stage(
     with locked(out, wait=cache):
         new = {"package_version": __version__, "settings": settings, "inputs": {}}
         earlier, by_name = claim(out, kind, "settings", "inputs") or new, {task.subject: task for task in tasks}
-        run = Run(Ledger(out), kind, settings, __version__, by_name, earlier, execution.overwrite, cache)
+        subset = execution.where is not None and not cache and kind not in _FROM_OUTSIDE
+        run = Run(
+            Ledger(out),
+            kind,
+            settings,
+            __version__,
+            by_name,
+            earlier,
+            execution.overwrite,
+            cache,
+            subset,
+            set(rejected),
+        )
         finished = clear_outdated(run)
-        _write_manifest(run, finished.held)
+        _write_manifest(run, finished.held | finished.others)
         unchecked = any("unchecked" in record for record in finished.held.values())
         _do(work, run, finished, execution)
         if unchecked:
-            _write_manifest(run, finished.held)
+            _write_manifest(run, finished.held | finished.others)
         report_held(finished.held, kind)
-        table = _table([*tasks, *(Task(s, "", None) for s in sorted(finished.held) if s not in by_name)], run.ledger)
+        kept = [Task(s, "", None) for s in sorted(finished.held | finished.others) if s not in by_name]
+        table = _table([*tasks, *kept], run.ledger)
         table = revise(table) if revise else table
         if cache:
             return table
         take_edits(run)  # The table may have been saved during the run.
-        return write_subjects(table, out, {name for task in tasks for name in task.info})
+        if finished.others:
+            table = _with_earlier_warnings(table, out, finished.others)
+        table = write_subjects(table, out, {name for task in tasks for name in task.info})
+        return table[~table["subject"].isin(list(finished.others))].reset_index(drop=True)
+
+
+def _with_earlier_warnings(table: pd.DataFrame, out: Path, others: Collection[str]) -> pd.DataFrame:
+    """The table in order, with the warnings that `revise` gave these subjects when they were made."""
+    rows = last_seen(out, others)
+    warnings = table["subject"].map(
+        {s: row.get("message") for s, row in rows.items() if s in others and row["status"] == "warning"}
+    )
+    warned = warnings.notna()
+    table = table.assign(
+        status=table["status"].mask(warned, "warning"), message=table["message"].mask(warned, warnings)
+    )
+    return table.sort_values("subject", ignore_index=True)
 
 
 def _write_manifest(run: Run, held: dict[str, Record]) -> None:
@@ -121,10 +153,11 @@ def _do(work: Work[Payload], run: Run, finished: Finished, execution: Execution)
 
 
 def open_cohort(cohort: Cohort | Path | str, execution: Execution) -> Cohort:
-    """A cohort or its folder, without the withdrawn subjects."""
+    """A cohort or its folder, without the withdrawn subjects and those whom `execution.where` does not choose."""
     if not isinstance(cohort, Cohort):
         cohort = Cohort.read(Path(cohort).absolute(), "cohort", execution.exclude)
-    return cohort.without(execution.report_withdrawn(cohort.table["subject"]))
+    cohort = cohort.without(execution.report_withdrawn(cohort.table["subject"]))
+    return cohort if execution.where is None else cohort.only(chosen(cohort, execution))
 
 
 def _check_names(subjects: list[str]) -> None:

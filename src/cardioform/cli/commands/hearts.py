@@ -10,14 +10,15 @@ from cardioform.cli.app import app
 from cardioform.cli.console import finish
 from cardioform.cli.input_options import Ed, FittingWithModel, Input, Key, LongAxis, Phases, Segmenter, Series
 from cardioform.cli.options import (
-    AnyExecution,
     Beat,
+    CodeExecution,
     CohortFolder,
     CpuExecution,
     KeyedExecution,
     Model,
     Out,
     PhaseNames,
+    ScanExecution,
     Seed,
     SurfaceNames,
     names,
@@ -28,7 +29,7 @@ from cardioform.cli.options import (
 def segment(
     source: Annotated[Path, Argument(metavar="INPUT", exists=True, help="DICOM or NIfTI images, or a manifest CSV.")],
     out: Out,
-    execution: AnyExecution,
+    execution: ScanExecution,
     model: Segmenter = None,
     phases: Phases = "ed-es",
     ed: Ed = "largest",
@@ -46,7 +47,7 @@ def segment(
 
 @app.command(place=15)
 def reconstruct(
-    source: Input, out: Out, fitting: FittingWithModel, execution: AnyExecution, key: Key = None, series: Series = None
+    source: Input, out: Out, fitting: FittingWithModel, execution: ScanExecution, key: Key = None, series: Series = None
 ) -> None:
     """Make a cohort of 3D hearts from images, masks, contours, surfaces or clouds."""
     finish(cf.reconstruct_cohort(source, out, fitting, execution, key, series).table)
@@ -82,7 +83,7 @@ def encode(
 def decode(
     latents: Annotated[Path, Argument(metavar="LATENTS", exists=True, dir_okay=False, help="A CSV from `encode`.")],
     out: Out,
-    execution: KeyedExecution,
+    execution: CodeExecution,
     model: Model = "bundled:vae",
 ) -> None:
     """Make a cohort from shape codes."""
@@ -93,14 +94,17 @@ def decode(
 def generate(
     count: Annotated[int, Option("-n", "--count", help="How many hearts.")],
     out: Out,
-    execution: KeyedExecution,
+    execution: CodeExecution,
     like: Annotated[Path | None, Option(metavar="COHORT", exists=True, help="Imitate this cohort.")] = None,
+    like_where: Annotated[
+        str | None, Option(metavar="CONDITION", help='Imitate only these of its subjects, such as "group==HCM".')
+    ] = None,
     where: Annotated[list[str] | None, Option(help='A condition on a measure, such as "lv_ef_pct<40".')] = None,
     model: Model = "bundled:vae",
     seed: Seed = 0,
 ) -> None:
     """Make a cohort of virtual hearts."""
-    finish(cf.generate_cohort(count, out, model, like, where or (), seed, execution).table)
+    finish(cf.generate_cohort(count, out, model, like, where or (), seed, execution, like_where).table)
 
 
 @app.command(place=60)

@@ -1,12 +1,13 @@
 """The cohort folder: its hearts, and its slices with their image previews."""
 
+import logging
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -19,10 +20,14 @@ from cardioform.anatomy.slices import Slice
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
 from cardioform.formats.folders.stage import Stage
+from cardioform.formats.tables.review import are_rejected, read_review, with_rejections
 from cardioform.formats.tables.subject_ids import Withdrawn
 
 if TYPE_CHECKING:
     from cardioform.anatomy.shell import Shells
+
+log = logging.getLogger(__name__)
+
 
 _READ_FOR_LAYOUT = 15
 _BEAT_STEP_MM = 0.02
@@ -102,8 +107,24 @@ def stored_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
 class Cohort(Stage):
     """The cohort in a `folder`, with the `settings` that made it.
 
-    `table` is its subjects.csv, which defines it. Hearts are read one at a time, when asked for.
+    `table` is its subjects.csv, which defines it. There, a subject whom review.csv rejects has `failed`, with the
+    reason as its message. Hearts are read one at a time, when asked for.
     """
+
+    @classmethod
+    def read(cls, folder: Path, kind: str = "cohort", withdrawn: Collection[str] = ()) -> Self:
+        cohort = super().read(folder, kind, withdrawn)
+        subjects = set(cohort.table["subject"])
+        review = read_review(folder, subjects)
+        rejected = review["subject"][review["decision"] == "reject"]
+        if unknown := [name for name in rejected if name not in subjects and name not in withdrawn]:
+            log.warning("review.csv rejects %d whom the cohort lacks, such as %s.", len(unknown), unknown[0])
+        return replace(cohort, table=with_rejections(cohort.table, review))
+
+    @property
+    def rejected(self) -> list[str]:
+        """The subjects whom review.csv rejects."""
+        return list(self.table["subject"][are_rejected(self.table)])
 
     def only(self, subjects: Iterable[str]) -> "Cohort":
         """The cohort with just these subjects."""

@@ -26,16 +26,29 @@ def column_of(table: pd.DataFrame, name: str) -> pd.Series:
 
 def meets(table: pd.DataFrame, condition: str) -> pd.Series:
     """Which rows meet comparisons that are joined by `and`, and then by `or`. An empty cell meets none."""
-    either = [
-        np.all([_compare(table, text) for text in re.split(rf"(?i)(?:\sand\s|&+){_UNQUOTED}", joined)], axis=0)
-        for joined in re.split(rf"(?i)(?:\sor\s|\|+){_UNQUOTED}", condition)
-    ]
+    either = [np.all([_compare(table, match) for match in joined], axis=0) for joined in _parse(condition)]
     return pd.Series(np.any(either, axis=0), table.index)
 
 
-def _compare(table: pd.DataFrame, text: str) -> pd.Series:
+def columns_in(condition: str) -> list[str]:
+    """The columns that a condition names."""
+    return list(dict.fromkeys(match["column"] for joined in _parse(condition) for match in joined))
+
+
+def _parse(condition: str) -> list[list[re.Match[str]]]:
+    return [
+        [_comparison(text) for text in re.split(rf"(?i)(?:\sand\s|&+){_UNQUOTED}", joined)]
+        for joined in re.split(rf"(?i)(?:\sor\s|\|+){_UNQUOTED}", condition)
+    ]
+
+
+def _comparison(text: str) -> re.Match[str]:
     if "(" in text.lstrip()[:1] or not (match := _COMPARISON.fullmatch(text)):
         raise CardioformError(f"Expected a comparison such as group==NOR or age>60, got {text.strip()!r}.")
+    return match
+
+
+def _compare(table: pd.DataFrame, match: re.Match[str]) -> pd.Series:
     cells, sign, value = column_of(table, match["column"]), match["sign"], pd.Series([match["value"].strip("\"'")])
     if sign not in _ORDERS:
         labels = categories(cells)

@@ -13,6 +13,7 @@ from cardioform.formats.tables.write import write_table
 from cardioform.models.loader import ShapeModel, model_for, shared_network
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, record_derived
+from cardioform.runner.selection import with_other_rows
 from cardioform.runner.stage import cached_stage, open_cohort
 from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.study.carried import warnings_of, with_warnings
@@ -74,7 +75,8 @@ def encode_cohort(
     table = cohort_codes(cohort, model, refine, execution)
     if len(done := usable(table)):
         notes = done[["status", "message"]] if (done["status"] == "warning").any() else None
-        write_table(pd.concat([done.drop(columns=["status", "message"]), notes], axis=1), out)
+        rows = pd.concat([done.drop(columns=["status", "message"]), notes], axis=1)
+        write_table(with_other_rows(rows, out, cohort.table["subject"], execution, same=["model"]), out)
         record_derived(cohort, out)
     return table
 

@@ -55,7 +55,8 @@ def export_cohort(
     if only is not None:
         check_choice("only", only, ("clouds", "surfaces"))
     work = partial(_work, file_format=file_format, frame=frame, only=only, cohort=cohort.folder)
-    return run_stage(work, heart_tasks(cohort), Path(out), "export", settings | provenance(cohort.settings), execution)
+    settings |= provenance(cohort.settings)
+    return run_stage(work, heart_tasks(cohort), Path(out), "export", settings, execution, rejected=cohort.rejected)
 
 
 def _work(task: Task[Path], folder: Path, file_format: str, frame: str, only: str | None, cohort: Path) -> Result:

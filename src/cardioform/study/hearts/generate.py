@@ -99,6 +99,7 @@ def generate_cohort(
     where: Sequence[str] = (),
     seed: int = 0,
     execution: Execution | None = None,
+    like_where: str | None = None,
 ) -> Cohort:
     """Write exactly `count` valid virtual hearts into the folder `out`.
 
@@ -108,6 +109,7 @@ def generate_cohort(
         where: Conditions on the measures, which every heart meets.
         seed: Of all random numbers.
         execution: Workers, device, withdrawals and overwriting.
+        like_where: A condition such as `group==HCM`, which chooses whom to imitate.
 
     >>> cohort = cf.generate_cohort(2, "failing", where=["lv_ef_pct<40"])
     >>> bool((cohort.table["lv_ef_pct"] < 40).all())
@@ -116,7 +118,9 @@ def generate_cohort(
     execution, out = execution or Execution(), Path(out)
     if not 1 <= count <= MOST_HEARTS:
         raise CardioformError(f"Expected 1 to {MOST_HEARTS:,} hearts, got {count:,}.")
-    like = open_cohort(like, execution) if like else None
+    if like_where and not like:
+        raise CardioformError("--like-where chooses among a cohort's subjects. Give that cohort as --like.")
+    like = open_cohort(like, replace(execution, where=like_where or execution.where)) if like else None
     claim(out, "cohort", inputs=[like and like.folder])
     stored = model_for(like, model) if like else stored_vae(model)
     conditions = parse_conditions([where] if isinstance(where, str) else where)

@@ -20,6 +20,7 @@ from cardioform.formats.tables.body import read_body
 from cardioform.formats.tables.write import write_table
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, record_derived, require_overwrite
+from cardioform.runner.selection import chosen, listed_in
 from cardioform.runner.stage import cached_stage, open_cohort
 from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.study.carried import with_warnings
@@ -83,19 +84,24 @@ def measure_cohort(
     True
     """
     execution = execution or Execution()
-    cohort = open_cohort(cohort, execution)
-    out = cohort.folder if out is None else Path(out)
+    everyone = replace(execution, where=None)
+    whole = open_cohort(cohort, everyone)
+    out = whole.folder if out is None else Path(out)
     covariates = listed(covariates) if isinstance(covariates, str | None) else list(covariates)
     if covariates and not reference:
         raise CardioformError('--covariates adjust z-scores, so they need a --reference, such as "group==NOR".')
     if out.is_file() or out.suffix.lower() == ".csv":
         raise CardioformError(f"Expected a folder for measures.csv and curves.csv as --out, got {out}.")
     for name in _FILES:
-        _added(out / name, cohort, execution)
+        _added(out / name, whole, execution)
 
+    # Those whom the file already has stay in it, and the reference need not be among those chosen.
+    wanted = set(chosen(whole, execution))
+    written = wanted | listed_in(out / "measures.csv", whole) if execution.where else wanted
+    cohort = whole if reference else whole.only(written)
     # Given no hashes, a roster reads every heart, and one that is damaged would stop the rest.
     hashed = cohort.table.assign(content_hash=cohort.table.get("content_hash", ""))
-    roster = open_roster(replace(cohort, table=hashed), None, execution)
+    roster = open_roster(replace(cohort, table=hashed), None, everyone)
     cohort = cohort.only(roster.table.index)
     seen = acquisitions(cohort.usable)
     tasks = [
@@ -116,8 +122,14 @@ def measure_cohort(
     table = with_warnings(table.reset_index(), (roster.messages[rows.index] + " " + doubts).str.strip())
     measures = Measures(table.round(_DECIMALS), _curves(stage).round(_DECIMALS))
     if stage.subjects:
-        _write(measures, out, cohort, execution)
-    return measures
+        _write(_only(measures, written), out, cohort.only(written), execution)
+    return _only(measures, wanted)
+
+
+def _only(measures: Measures, subjects: set[str]) -> Measures:
+    return Measures(
+        *(part[part["subject"].isin(subjects)].reset_index(drop=True) for part in (measures.table, measures.curves))
+    )
 
 
 def _work(task: Task[tuple[Path, Acquisition]], folder: Path) -> Result:
