@@ -16,6 +16,9 @@ Prevalence = Annotated[
     float | None,
     Option(help="How common the outcome is in the population, such as 0.03.", show_default="as in training"),
 ]
+Covariates = option(
+    str | None, "Outcome", "Adjust for these, such as age,sex. sex=F names the reference level.", metavar="COLUMNS"
+)
 
 
 def _outcome(metavar: str, text: str) -> Any:
@@ -28,13 +31,15 @@ def _file(text: str) -> Any:
 
 OPTIONS = {
     "outcomes": _file("A CSV, TSV, Parquet or Excel table with a subject column, or a UK Biobank export."),
-    "target": _outcome("COLUMN", "A binary outcome."),
+    "target": _outcome("COLUMN", "The outcome: yes or no, one of several classes, or a number."),
+    "kind": option(Literal["classes", "number"] | None, "Outcome", "What --target is, where it could be either."),
     "positive": _outcome("VALUES", "What counts as the outcome. By default 1, yes or true."),
     "negative": _outcome("VALUES", "What counts as its absence. By default the other answers, unless any is in doubt."),
     "time": _outcome("COLUMN", "For survival: the time to the event or to censoring."),
     "event": _outcome("COLUMN", "For survival: whether the event happened."),
     "time_unit": _outcome("UNIT", "days, weeks, months or years, where the name of --time does not say."),
     "person": _outcome("COLUMN", "What is equal for one person's scans."),
+    "visit": _outcome("COLUMN", "For follow-up scans: each row's date or visit, where the column's name does not say."),
     "key": _file("The file that links DICOM pseudonyms to PatientID, to join outcomes by."),
     "study_end": _outcome("YYYY-MM-DD", "For UK Biobank: the end of follow-up."),
     "controls": option(Literal["all", "paper"], "Outcome", "For UK Biobank: everyone at risk, or only the healthy."),
@@ -48,7 +53,7 @@ OPTIONS = {
     "features": option(
         list[str] | None, "Comparison", "Also regress on these columns: a,b or NAME=s*. Repeatable.", metavar="COLUMNS"
     ),
-    "covariates": option(str | None, "Comparison", "Add these to every method, such as age,sex.", metavar="COLUMNS"),
+    "covariates": Covariates,
     "folds": option(int, "Comparison", "Folds of cross-validation.", min=2),
     "repeats": option(int | None, "Comparison", "By default 10, or 1 with a network or over 5,000 subjects.", min=1),
     "balance": option(bool, "Comparison", "Keep equally many with and without the outcome, as the papers do."),

@@ -19,7 +19,7 @@ from cardioform.cli.options import (
     Out,
     PhaseNames,
     Seed,
-    SerialExecution,
+    SerialScanExecution,
     Steps,
     SurfaceNames,
     Validate,
@@ -91,7 +91,7 @@ def completion(
 def segmenter(
     data: Annotated[Path, Argument(metavar="DATA", exists=True, help="NIfTI images with masks, or a manifest CSV.")],
     out: Out,
-    execution: SerialExecution,
+    execution: SerialScanExecution,
     training: Training,
     view: Annotated[Literal["sa", "2ch", "4ch", "la"], Option(help="la is both long-axis views.")] = "sa",
     preset: Annotated[

@@ -11,6 +11,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.tables.cells import dates, squeeze, texts
 from cardioform.formats.tables.read import UserTable
 from cardioform.formats.tables.subject_ids import IMAGING_VISIT, visit
+from cardioform.formats.tables.visits import NEAR_DAYS
 from cardioform.outcomes.biobank import HEART_ATTACK, ILLNESSES
 
 VISIT_DATE, MI_DATE, MI_SOURCE, ILLNESS, ILLNESS_COUNT, DEATH, LOST = 53, 42000, 42001, 20002, 135, 40000, 191
@@ -33,8 +34,6 @@ _SPECIAL = pd.to_datetime(["1900-01-01", "1901-01-01", "1902-02-02", "1903-03-03
 _ORIGINS = (pd.Timestamp("1899-12-30"), pd.Timestamp("1970-01-01"))  # of a spreadsheet's day counts, and of R's
 _FIRST_BIRTH, _FIRST_EVENT, _FIRST_VISIT = (pd.Timestamp(year, 1, 1) for year in (1930, 1960, 2006))
 _COUNT = re.compile(r"-?\d{3,5}(?:\.\d*)?")
-_VISIT_DAYS = 31
-"""A scan this near the day of a visit is of that visit. Visits are years apart."""
 _UNKNOWN = -1
 
 
@@ -128,7 +127,7 @@ def _visits(scans: pd.DataFrame, days: pd.DataFrame, columns: dict[str, int]) ->
     only_visit = (days[list(imaging)].notna().sum(axis=1) == 1) & (len(set(imaging.values())) > 1)
     visits = pd.Series(_UNKNOWN, scans.index)
     for name, instance in imaging.items():
-        near = (days[name] - scanned).abs() <= pd.Timedelta(days=_VISIT_DAYS)
+        near = (days[name] - scanned).abs() <= pd.Timedelta(days=NEAR_DAYS)
         visits = visits.mask(near | (scanned.isna() & only_visit & days[name].notna()), instance)
     visits = visits.where(scans["keyed"], IMAGING_VISIT)
     return np.array([own or found for own, found in zip(named, visits, strict=True)])

@@ -38,6 +38,10 @@ _POINTED = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 """Such as 1.200, whose point may be a decimal mark or part thousands."""
 _IN_DAYS = re.compile("days|(?<![a-z])tage|jours|d[ií]as\\b|giorni|dagen", re.I)
 _SLASHED = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b"
+_DATE = (
+    r"\d{1,4}([/-]\d{1,2}[/-]|\.\d{1,2}\.)\d{2,4}|(19|20)\d\d[01]\d[0-3]\d(\.0)?$"
+    r"|\d{1,2}\W+[A-Za-z]{3,9}\W+\d{2,4}$|[A-Za-z]{3,9} \d{1,2},? \d{4}"
+)
 
 
 def squeeze(name: str) -> str:
@@ -135,6 +139,12 @@ def numbers_or_none(cells: pd.Series) -> pd.Series | None:
         return numbers(cells)
     given = texts(cells).dropna().astype(str)
     return numbers(cells) if given.str.fullmatch(r"[+\u2212-]?[\d\s.,'%]+(?:[eE][+-]?\d+)?").mean() > 0.5 else None
+
+
+def holds_dates(cells: pd.Series) -> bool:
+    """Whether most cells are written as dates."""
+    given = texts(cells.dropna().drop_duplicates()).dropna().astype(str)
+    return bool(len(given) and given.str.match(_DATE).mean() > 0.5)
 
 
 def dates(table: pd.DataFrame) -> pd.DataFrame:

@@ -25,9 +25,11 @@ def write_key(table: pd.DataFrame, path: Path, out: Path) -> None:
         raise CardioformError("The key names patients, so it may not lie in the output folder. Put --key elsewhere.")
     if path.exists() and path.stat().st_size:
         earlier = open_table(path) if path.is_file() else None
-        if earlier is None or earlier.header != KEY_COLUMNS:
+        if earlier is None or earlier.header[: len(KEY_COLUMNS)] != KEY_COLUMNS:
             raise CardioformError(f"{path} holds something other than a key. Give --key the name of a new file.")
-        # A row that the user has corrected stays corrected.
-        table = pd.concat([earlier.read(KEY_COLUMNS).astype(object), table]).drop_duplicates("subject")
+        # A row that the user has corrected stays corrected, and a column that they added, such as `visit`, stays.
+        table = pd.concat([earlier.read([*filter(None, earlier.header)]).astype(object), table]).drop_duplicates(
+            "subject"
+        )
     write_table(table, path)
     path.chmod(0o600)

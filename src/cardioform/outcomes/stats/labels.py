@@ -2,28 +2,57 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+Kind = Literal["binary", "survival", "classes", "number"]
 Scorer = Callable[[pd.DataFrame], np.ndarray]
-"""From features to a log odds or log hazard ratio, where 0 is the risk of the training subjects as a whole."""
+"""From features to a log odds or log hazard ratio, where 0 is the risk of the training subjects as a whole.
+
+For several classes it gives probabilities (subject, class), and for a number that number.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Who had the outcome and, for survival, the time to it or to censoring."""
+    """Who had the outcome and, for survival, the time to it or to censoring. Or else each one's class, or number."""
 
     event: np.ndarray
     person: np.ndarray
     """Scans of one person, and copies of one scan, share a number."""
     time: np.ndarray | None = None
+    value: np.ndarray | None = None
+    """The number, or the place in `classes`. There is then no event."""
+    classes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_values(cls, value: np.ndarray, person: np.ndarray, classes: tuple[str, ...] = ()) -> "Labels":
+        return cls(np.zeros(len(value), bool), person, None, value, classes)
 
     def __len__(self) -> int:
         return len(self.event)
 
     def __getitem__(self, rows: np.ndarray) -> "Labels":
-        return Labels(self.event[rows], self.person[rows], None if self.time is None else self.time[rows])
+        time, value = (None if part is None else part[rows] for part in (self.time, self.value))
+        return Labels(self.event[rows], self.person[rows], time, value, self.classes)
+
+    @property
+    def kind(self) -> Kind:
+        if self.value is None:
+            return "binary" if self.time is None else "survival"
+        return "classes" if self.classes else "number"
+
+    @property
+    def values(self) -> np.ndarray:
+        """`value`, or 1 for an event and 0 for none."""
+        return self.event.astype(int) if self.value is None else self.value
+
+    @property
+    def people_by_class(self) -> np.ndarray:
+        """How many people are in each of the `classes`."""
+        return np.array([len(np.unique(self.person[self.values == place])) for place in range(len(self.classes))])
 
     @property
     def log_odds(self) -> float:

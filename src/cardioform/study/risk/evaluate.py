@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.evaluation import evaluation_files, write_evaluation
 from cardioform.formats.folders.model import StoredModel
@@ -26,10 +27,10 @@ from cardioform.runner.execution import Execution, one_thread
 from cardioform.runner.outputs import check_output, record_derived
 from cardioform.runner.stage import open_cohort
 from cardioform.study.risk.features import named_methods, select, with_codes, with_surfaces
-from cardioform.study.risk.labels import Labelled, in_years, label
+from cardioform.study.risk.labels import Labelled, in_years, open_labelled
 from cardioform.study.risk.options import EvaluationOptions, listed
 from cardioform.study.risk.scoring import scored
-from cardioform.study.risk.subjects import CohortOrTable, open_roster
+from cardioform.study.risk.subjects import CohortOrTable
 
 _REPEATED_UP_TO = 5000
 """With more subjects, the luck of the folds is too small to be worth repeats."""
@@ -50,12 +51,13 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
     [1.0]
     """
     execution, rng = execution or Execution(), np.random.default_rng(options.seed)
-    wanted, roster = set(named_methods(options) or QUICK), open_roster(source, options.key, execution)
-    roster.require(listed(options.show))
-    labelled = label(roster, options, options.covariates)
+    wanted = set(named_methods(options) or QUICK)
+    labelled = open_labelled(source, options, execution, options.covariates)
+    labelled.require(listed(options.show))
+    if labelled.kind in ("classes", "number"):
+        raise CardioformError(f"{options.target} is not binary. Say which is the outcome with --positive.")
     if options.time and options.time_unit:
         labelled = in_years(labelled, options)
-    labelled.labels()  # Too few subjects are refused before any heart is read.
     labelled, hearts, model, start = _describe(labelled, wanted, options, execution)
     labelled, methods, features = _features(labelled, options)
     if options.balance:

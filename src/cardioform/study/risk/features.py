@@ -1,9 +1,9 @@
 """What the methods read of each subject, and which methods an evaluation runs."""
 
 import re
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,8 @@ from cardioform.shape.beat import needs_beat
 from cardioform.study.hearts.encode import cohort_codes
 from cardioform.study.hearts.surfaces import fit_cohort, read_at
 from cardioform.study.risk.options import EvaluationOptions, listed
-from cardioform.study.risk.subjects import Roster
+from cardioform.study.risk.subjects import AnyRoster, Roster
 
-AnyRoster = TypeVar("AnyRoster", bound=Roster)
 _OUTCOME_WORDS = re.compile(
     r"(?<![a-z])(event|outcome|follow|surviv|censor|death|died|date|time.?to|time$|label)", re.I
 )
@@ -59,8 +58,8 @@ def with_surfaces(roster: AnyRoster, model: ShapeModel, execution: Execution) ->
 
 
 def with_codes(roster: AnyRoster, model: StoredModel, execution: Execution, refine: bool = True) -> AnyRoster:
-    cohort = roster.hearts.without(roster.lost)
-    return roster.with_values(cohort_codes(cohort, model, refine, execution), "could not be encoded")
+    codes = cohort_codes(roster.hearts.without(roster.lost), model, refine, replace(execution, where=None))
+    return roster.with_values(codes, "could not be encoded")
 
 
 def pipeline(roster: Roster) -> dict[str, pd.Series]:

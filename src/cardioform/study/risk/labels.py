@@ -1,23 +1,21 @@
-"""Who had the outcome, by an outcomes table, a UK Biobank export or the cohort's own columns."""
+"""Each subject's outcome and covariates, and whether they can be analysed."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.formats.tables import biobank
-from cardioform.formats.tables.cells import categories, numbers, numbers_or_none, squeeze, texts
-from cardioform.formats.tables.codes import outside_code
-from cardioform.formats.tables.read import UserTable, open_table
-from cardioform.formats.tables.subject_ids import identity, join
-from cardioform.outcomes.biobank import DERIVED, derive
-from cardioform.outcomes.stats.labels import Labels
-from cardioform.study.risk.classes import MOST_LEVELS, events
-from cardioform.study.risk.options import PER_YEAR, Outcome, listed
-from cardioform.study.risk.subjects import Roster
+from cardioform.formats.tables.cells import categories, numbers, squeeze, texts
+from cardioform.outcomes.stats.labels import Kind, Labels
+from cardioform.runner.execution import Execution
+from cardioform.study.risk.classes import amounts, class_names, events, kind_of
+from cardioform.study.risk.covariates import Covariate, asked_covariates, check_covariates
+from cardioform.study.risk.joining import choose, gather
+from cardioform.study.risk.options import PER_YEAR, Outcome
+from cardioform.study.risk.subjects import REJECTED, CohortOrTable, Roster, open_roster
 
 FEWEST_PEOPLE = 4
 _LARGEST_IMBALANCE = 0.1  # between the classes' shares of one way of making hearts
@@ -27,9 +25,7 @@ _SPELLED = {
     "months": r".*months|month|mos?|mths?",
     "years": r".*years|year|yrs?",
 }
-_EIDS = ("eid", "feid", "participanteid")
 _LONGEST_YEARS = 40  # of any follow-up
-_NO_ROW = "no row in the outcomes table"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,24 +33,59 @@ class Labelled(Roster):
     """A roster with its outcomes."""
 
     title: str
+    kind: Kind
     known: pd.DataFrame
-    """`event` (1, 0 or NaN) and for survival `time`, for every subject."""
-    covariates: pd.DataFrame
+    """For every subject: `event` (1, 0 or NaN) and for survival `time`; or `class`; or `value`."""
+    classes: tuple[str, ...]
+    """Their names, with the reference first. For an event, the values of the controls and of the cases."""
+    adjusted_for: tuple[Covariate, ...]
+    cells: pd.DataFrame
+    """Every column that was asked for, as its table has it. It reaches no output."""
+
+    @cached_property
+    def covariates(self) -> pd.DataFrame:
+        """As numbers, for every subject."""
+        return pd.concat([self.known[[]], *(each.encode(self.cells[each.name]) for each in self.adjusted_for)], axis=1)
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What one unit of each column of `covariates` is, such as `1` or `M against F`."""
+        return {column: unit for each in self.adjusted_for for column, unit in each.terms.items()}
 
     def labels(self, fewest: int = FEWEST_PEOPLE) -> Labels:
-        """Of the subjects kept, in the roster's order."""
-        kept, survival = self.kept.to_numpy(), "time" in self.known
-        known = self.known[kept]
-        labels = Labels(
-            known["event"].to_numpy() == 1, self.people.to_numpy()[kept], known["time"].to_numpy() if survival else None
-        )
-        cases, others = labels.people
-        if cases < fewest or (others < fewest and not survival):
-            raise CardioformError(
-                f"Expected at least {fewest} people with the outcome and {fewest} without, got {cases} and {others}."
-                + _left_out(self)
-            )
+        """Of the subjects kept, in the roster's order. Each class needs at least `fewest` people."""
+        kept = self.kept.to_numpy()
+        known, people = self.known[kept], self.people.to_numpy()[kept]
+        if self.kind == "number":
+            labels = Labels.of_values(known["value"].to_numpy(float), people)
+            enough = labels.people[1] >= 2 * fewest
+            needed = f"at least {2 * fewest} people with a value, got {labels.people[1]}"
+            if enough and not np.ptp(labels.values):
+                enough, needed = False, f"numbers that differ, got {labels.values[0]:g} for all"
+        elif self.kind == "classes":
+            labels = Labels.of_values(pd.Index(self.classes).get_indexer(known["class"]), people, self.classes)
+            counts = labels.people_by_class
+            enough = len(counts) > 1 and counts.min() >= fewest
+            found = ", ".join(f"{count} in {name}" for name, count in zip(self.classes, counts, strict=True))
+            needed = f"two or more classes of at least {fewest} people, got {found}. --where can leave a class out"
+        else:
+            time = known["time"].to_numpy() if self.kind == "survival" else None
+            labels = Labels(known["event"].to_numpy() == 1, people, time)
+            cases, others = labels.people[0], len(np.unique(people[~labels.event]))
+            enough = cases >= fewest and (others >= fewest or time is not None)
+            needed = f"at least {fewest} people with the outcome and {fewest} without, got {cases} and {others}"
+            needed += "" if cases and others else ", which is one class"
+        if not enough:
+            raise CardioformError(f"For {self.title}, expected {needed}.{_left_out(self)}")
         return labels
+
+    def checked(self) -> "Labelled":
+        """Without the levels that no one kept has. Too few subjects, or an unusable covariate, are refused."""
+        labels, cells = self.labels(), self.cells[self.kept]
+        covariates = tuple(each.among(cells[each.name]) for each in self.adjusted_for)
+        outcome = pd.get_dummies(labels.values) if self.kind == "classes" else pd.DataFrame(labels.values)
+        check_covariates(covariates, cells, outcome)
+        return replace(self, adjusted_for=covariates)
 
     def ledger(self) -> pd.DataFrame:
         """Every subject, why it was left out, its outcome, and its warning."""
@@ -63,28 +94,48 @@ class Labelled(Roster):
 
     def with_accounts(self) -> "Labelled":
         """With notes on who was left out, and warnings where the classes differ in anything but their hearts."""
-        table, event, kept = self.table, self.known["event"], self.kept
+        table, kept = self.table, self.kept
         notes = [f"Left out, {why}: {count}." for why, count in self.excluded[~kept].value_counts().items()]
-        status = table.get("status", pd.Series("", table.index))
+        status, rejected = table.get("status", pd.Series("", table.index)), self.excluded == REJECTED
         groups = {
-            "Failed, and left out": status == "failed",
+            "Rejected in review": rejected,
+            "Failed, and left out": (status == "failed") & ~rejected & self.chosen,
             "Used in spite of a warning": (status == "warning") & kept,
         }
-        for words, who in groups.items():
-            if who.any():
-                notes.append(
-                    f"{words}: {(event[who] == 1).sum()} with the outcome and {(event[who] == 0).sum()} without."
-                )
-        labelled = self.with_notes(*notes)
+        notes += [f"{words}: {self.counted(who)}." for words, who in groups.items() if who.any()]
+        labelled, sides = self.with_notes(*notes), self._sides()[kept]
         for column in table.columns.intersection(["views", "base"]):
-            shares = pd.crosstab(table[column][kept], event[kept], normalize="columns")
-            if shares.shape[1] == 2 and (gap := shares[1] - shares[0]).abs().max() > _LARGEST_IMBALANCE:
-                value = gap.abs().idxmax()
+            shares = pd.crosstab(table[column][kept], sides, normalize="columns")
+            if shares.size and (gap := shares.max(axis=1) - shares.min(axis=1)).max() > _LARGEST_IMBALANCE:
+                own = shares.loc[gap.idxmax()]
                 labelled = labelled.with_warning(
-                    f"The classes differ in {column}: it is {value} for {shares[1][value]:.0%} of those with the "
-                    f"outcome and {shares[0][value]:.0%} of the others. A method may learn that, and not the disease."
+                    f"The classes differ in {column}: it is {own.name} for {own.max():.0%} of those {own.idxmax()} and "
+                    f"{(table[column][kept][sides != own.idxmax()] == own.name).mean():.0%} of the others. "
+                    "A method may learn that, and not the disease."
                 )
         return labelled
+
+    def counted(self, who: pd.Series) -> str:
+        """These subjects by their outcome, in words."""
+        known = self.known.iloc[:, 0]
+        own = known[who].dropna()
+        if self.kind == "number":
+            means = f", whose mean is {own.mean():.3g} against {known[self.kept].mean():.3g} in the analysis"
+            text = f"{len(own)} with a value{means if len(own) else ''}"
+        elif self.kind == "classes":
+            text = ", ".join(f"{(own == name).sum()} {name}" for name in dict.fromkeys([*self.classes, *own]))
+        else:
+            text = f"{(own == 1).sum()} with the outcome and {(own == 0).sum()} without"
+        return text + (f", and {unknown} with no outcome" if (unknown := who.sum() - len(own)) else "")
+
+    def _sides(self) -> pd.Series:
+        """Each subject's class in words. A number is parted at its median."""
+        known = self.known.iloc[:, 0]
+        if self.kind == "classes":
+            return "in " + known.astype(str)
+        if self.kind == "number":
+            return (known > known[self.kept].median()).map({True: "above the median", False: "below it"})
+        return known.map({1: "with the outcome", 0: "without it"})
 
 
 def _left_out(roster: Roster) -> str:
@@ -92,39 +143,71 @@ def _left_out(roster: Roster) -> str:
     return reasons and f" Left out:{reasons}"
 
 
-def label(roster: Roster, outcome: Outcome, covariates: str | None = None) -> Labelled:
-    """Read the outcome, and exclude the subjects for whom it, or a covariate, is not known."""
-    column = outcome.target or outcome.event
+def open_labelled(
+    source: CohortOrTable,
+    outcome: Outcome,
+    execution: Execution,
+    covariates: str | None = None,
+    also: str | None = None,
+) -> Labelled:
+    """The subjects that `execution.where` chooses, with an outcome and covariates that are fit to analyse."""
+    roster = choose(open_roster(source, outcome.key, execution), outcome, execution)
+    return label(roster, outcome, covariates, execution, also).checked()
+
+
+def label(
+    roster: Roster,
+    outcome: Outcome,
+    covariates: str | None = None,
+    execution: Execution | None = None,
+    also: str | None = None,
+) -> Labelled:
+    """Read the outcome, and exclude the subjects for whom it, a covariate or the column `also` is not known."""
+    column, references = outcome.target or outcome.event, asked_covariates(covariates)
     if not column:
-        raise CardioformError("Say which outcome: --target COLUMN --positive VALUE, or --time COLUMN --event COLUMN.")
+        raise CardioformError("Say which outcome: --target COLUMN, or --time COLUMN --event COLUMN.")
     healthy = "healthy_control" if outcome.controls == "paper" else None
-    names = [name for name in (column, outcome.time, outcome.person, healthy) if name]
-    if set(listed(covariates)) & {column, outcome.time}:
+    needed = [*references, *filter(None, [also])]
+    if set(map(squeeze, references)) & {squeeze(name) for name in (column, outcome.time) if name}:
         raise CardioformError("The outcome cannot be one of its own covariates.")
-    roster, cells = gather(roster, [*names, *listed(covariates)], outcome)
+    names = [name for name in (column, outcome.time, outcome.person, healthy) if name]
+    roster, cells = gather(roster, [*names, *needed], outcome, execution)
+    if outcome.person:
+        roster = roster.linked_by(categories(cells[outcome.person]))
+    cells = cells.where(roster.chosen, axis=0)
     if len(roster.excluded) and not roster.kept.any():
         raise CardioformError(f"No subject has an outcome.{_left_out(roster)}")
-    event, unanswered, title = events(cells[column], outcome)
-    roster = roster.excluding(unanswered, "outcome missing")
-    roster = roster.excluding(event.isna(), "in neither class")
-    known = pd.DataFrame({"event": event})
+    kind, classes = kind_of(cells[column][roster.kept], outcome), tuple[str, ...]()
+    if kind == "number":
+        known, title = pd.DataFrame({"value": amounts(cells[column])}), column
+    elif kind == "classes":
+        own, classes = class_names(cells[column], roster.kept)
+        known, title = pd.DataFrame({"class": own}), f"{', '.join(classes)} ({column})"
+    else:
+        event, unanswered, classes = events(cells[column], outcome)
+        roster = roster.excluding(event.isna() & ~unanswered, "in neither class")
+        plain = list(categories(pd.Series(classes)).fillna("0")) == ["0", "1"]
+        known, title = (
+            pd.DataFrame({"event": event}),
+            column if plain else f"{classes[1]} against {classes[0]} ({column})",
+        )
+    roster = roster.excluding(known.iloc[:, 0].isna(), "outcome missing")
     if outcome.time:
         known["time"], title = numbers(cells[outcome.time]), f"time ({outcome.time}) to {title}"
         roster = roster.excluding(known["time"].isna(), "time missing")
         roster = roster.excluding(known["time"] <= 0, "time not after the scan")
     if healthy:
-        roster = roster.excluding((event == 0) & (categories(cells[healthy]) != "1"), "not a healthy control")
-        roster = roster.with_warning(
+        ill = (known["event"] == 0) & (categories(cells[healthy]) != "1")
+        roster = roster.excluding(ill, "not a healthy control").with_warning(
             "Only healthy controls are kept, as in the paper. This flatters the scores: real populations hold people "
             "with other diseases."
         )
-    for name in listed(covariates):
+    for name in needed:
         roster = roster.excluding(texts(cells[name]).isna(), f"{name} missing")
-    if outcome.person:
-        roster = roster.linked_by(categories(cells[outcome.person]))
-    encoded = [covariate_columns(cells[name], roster.kept) for name in listed(covariates)]
-    columns = pd.concat([known[[]], *encoded], axis=1).rename(columns=outside_code)
-    return Labelled(**vars(roster), title=title, known=known, covariates=columns)
+    adjusted = tuple(Covariate.of(cells[name], roster.kept, level) for name, level in references.items())
+    return Labelled(
+        **vars(roster), title=title, kind=kind, known=known, classes=classes, adjusted_for=adjusted, cells=cells
+    )
 
 
 def with_people(roster: Roster, outcome: Outcome) -> Roster:
@@ -152,85 +235,5 @@ def in_years(labelled: Labelled, outcome: Outcome) -> Labelled:
 
 
 def covariate_columns(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:
-    """A column of numbers, or one column for each label but the first."""
-    if (values := numbers_or_none(cells)) is not None:
-        return values.to_frame()
-    levels = categories(cells).where(kept)
-    if levels.nunique() > MOST_LEVELS:
-        raise CardioformError(
-            f"The covariate {cells.name} has {levels.nunique()} labels, and at most {MOST_LEVELS} fit."
-        )
-    return pd.get_dummies(levels, prefix=str(cells.name), drop_first=True, dtype=np.float64)
-
-
-def gather(roster: Roster, names: Sequence[str], outcome: Outcome) -> tuple[Roster, pd.DataFrame]:
-    """These columns for every subject, from the outcomes table where it has them, else from the roster's own."""
-    own, columns = open_table(roster.table), pd.DataFrame(index=roster.table.index)
-    table = None if outcome.outcomes is None else open_table(outcome.outcomes)
-    if table:
-        roster, columns = _joined(roster, table, names, outcome)
-    elif outcome.controls == "paper" and not own.find("healthy_control"):
-        raise CardioformError("--controls paper needs a UK Biobank export as --outcomes.")
-    for name in (name for name in names if name not in columns):
-        if not (found := own.find(name)):
-            header = [*(table.header if table else ()), *own.header]
-            raise CardioformError(f"There is no column {name!r}. The columns are {', '.join(header[:40])}.")
-        columns[name] = roster.table.iloc[:, own.header.index(found)]
-    return roster, columns
-
-
-def _joined(roster: Roster, table: UserTable, names: Sequence[str], outcome: Outcome) -> tuple[Roster, pd.DataFrame]:
-    column = (outcome.key and table.find("patient_id")) or table.subject_column
-    if not column:
-        raise CardioformError(f"{table.name} has no subject column. Name one `subject`, `id` or `eid`.")
-    direct = {name: found for name in names if (found := table.find(name))}
-    derived = {name: own for name in names for own in DERIVED if name not in direct and squeeze(name) == squeeze(own)}
-    fields = biobank.fields(table) if derived else {}
-    from_biobank = biobank.VISIT_DATE in fields or biobank.MI_DATE in fields
-    extra = [name for columns in fields.values() for name in columns] if from_biobank else []
-    # A scan's eid is in its folder's name. Its PatientID may be any other participant's eid.
-    spellings = [roster.scans["name"], roster.table["subject"]]
-    if squeeze(column) == "patientid" or not (from_biobank or squeeze(column) in _EIDS):
-        spellings.insert(0, roster.scans["person"])
-    wanted, everyone = {identity(name) for spelling in spellings for name in set(spelling)}, set()
-
-    def keep(name: str) -> bool:
-        everyone.add(name := identity(name))
-        return name in wanted
-
-    whole = table.read([column, *direct.values(), *extra], keep)
-    rows = next(filter(len, (join(spelling, whole, column) for spelling in spellings)), None)
-    if rows is None:
-        raise CardioformError(
-            f"No subject, such as {next(iter(roster.table.index), 'none')}, is in the column {column} of {table.name}. "
-            "Use the same names in both, or for DICOM give --key."
-        )
-    spare = len(everyone - wanted - {"", identity(column)})
-    missing = ~roster.table["subject"].isin(rows.index)
-    roster = roster.excluding(missing, _NO_ROW)
-    roster = roster.with_notes(f"Not matched: {missing.sum()} subjects with no row, and {spare} rows with no subject.")
-    columns = pd.DataFrame({name: rows[found] for name, found in direct.items()}, roster.table.index)
-    if from_biobank:
-        roster, outcomes = _derived(roster, rows, fields, outcome)
-        columns = columns.assign(**{name: outcomes[own] for name, own in derived.items()})
-    return roster, columns
-
-
-def _derived(
-    roster: Roster, rows: pd.DataFrame, fields: dict[int, dict[str, int]], outcome: Outcome
-) -> tuple[Roster, pd.DataFrame]:
-    end = pd.to_datetime(outcome.study_end or "", format="%Y-%m-%d", errors="coerce")
-    if pd.isna(end):
-        raise CardioformError(
-            "A UK Biobank export needs --study-end YYYY-MM-DD, the day to which its records are complete."
-        )
-    outcomes = derive(biobank.histories(rows, fields, roster.scans.loc[rows.index]), end)
-    asked = squeeze(outcome.target or outcome.event or "")
-    if asked in map(squeeze, DERIVED):
-        reason = outcomes["no_incident" if asked == squeeze("incident_mi") else "no_prevalent"]
-        roster = roster.excluding(reason != "", reason)
-    roster = roster.with_notes(f"Outcomes are derived from UK Biobank's fields, up to {end:%Y-%m-%d}.")
-    for number, name in ((biobank.DEATH, "death"), (biobank.LOST, "loss to follow-up")):
-        if not fields[number] and asked == squeeze("incident_mi"):
-            roster = roster.with_warning(f"The export lacks field {number}, so no one is censored at {name}.")
-    return roster, outcomes
+    """A column of numbers, or one column for each label but the reference."""
+    return Covariate.of(cells, kept).encode(cells)

@@ -14,17 +14,19 @@ PER_YEAR = {"days": 365.25, "weeks": 365.25 / 7, "months": 12, "years": 1}
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outcome:
-    """A binary outcome (`target`), or a time to an event (`time` and `event`), and where to find it.
+    """An outcome of two classes, several, or a number (`target`), or a time to an event (`time` and `event`).
 
     Attributes:
         outcomes: A table with a subject column. Columns that it lacks are looked for in the cohort or the features.
-        target: The column of a binary outcome.
+        target: The outcome's column.
+        kind: `classes` or `number`, where the values of `target` could be either, such as 0, 1 and 2.
         positive: The values of `target` or `event` that count as the outcome, parted by commas. By default 1, yes
             or true.
         negative: The values that count as its absence. By default the other answers, unless any is in doubt.
         time, event: For survival, the columns of the time and of whether the event happened.
         time_unit: `days`, `weeks`, `months` or `years`, where the name of `time` does not say.
         person: A column that is equal for one person's scans.
+        visit: The column of `outcomes` that holds each row's date or visit, where its name does not say.
         key: The file that links DICOM pseudonyms to PatientID, by which `outcomes` is then joined.
         study_end: For UK Biobank, the last day of follow-up, as YYYY-MM-DD.
         controls: For UK Biobank, `all` who are at risk, or the `paper`'s healthy controls.
@@ -32,12 +34,14 @@ class Outcome:
 
     outcomes: "Path | str | pd.DataFrame | None" = None
     target: str | None = None
+    kind: Literal["classes", "number"] | None = None
     positive: str | None = None
     negative: str | None = None
     time: str | None = None
     event: str | None = None
     time_unit: str | None = None
     person: str | None = None
+    visit: str | None = None
     key: Path | None = None
     study_end: str | None = None
     controls: Literal["all", "paper"] = "all"
@@ -49,6 +53,13 @@ class Outcome:
                 object.__setattr__(self, name, text)
         if (self.time is None) != (self.event is None) or (self.target and self.time):
             raise CardioformError("Give either --target COLUMN, or both --time COLUMN and --event COLUMN.")
+        if self.kind is not None:
+            check_choice("--kind", self.kind, ("classes", "number"))
+            if self.time or self.positive or self.negative or self.controls != "all":
+                raise CardioformError(
+                    "--kind goes with --target alone, and not with --positive, --negative, --controls or --time. "
+                    "To leave out a class, use --where."
+                )
         check_choice("--controls", self.controls, ("all", "paper"))
         if self.time_unit is not None:
             check_choice("--time-unit", self.time_unit, PER_YEAR)
@@ -65,7 +76,7 @@ class EvaluationOptions(Outcome):
     Attributes:
         methods: By default, those that the input allows and that need no network trained.
         features: More methods, each a regression on some columns: `a,b`, or with a name and wildcards `scores=s*`.
-        covariates: Columns that every method also reads.
+        covariates: Columns that every method also reads. `sex=F` names the reference level of a category.
         folds, seed: Of the cross-validation.
         repeats: By default 10, or 1 with a network or over 5,000 subjects.
         balance: Keep equally many with and without the outcome.

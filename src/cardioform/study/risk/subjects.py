@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -14,7 +14,9 @@ from cardioform.formats.folders.stage import usable
 from cardioform.formats.tables.cells import squeeze, texts, typed
 from cardioform.formats.tables.codes import outside_code, with_usual_names
 from cardioform.formats.tables.read import open_table
+from cardioform.formats.tables.review import are_rejected
 from cardioform.formats.tables.subject_ids import Withdrawn, join, participant, scan_name, visit
+from cardioform.formats.tables.totals import are_totals
 from cardioform.outcomes.stats.folds import link
 from cardioform.runner.execution import Execution
 from cardioform.study.carried import warnings_of
@@ -24,7 +26,8 @@ log = logging.getLogger(__name__)
 
 
 CohortOrTable: TypeAlias = Cohort | Path | str | pd.DataFrame
-_LINKING = ("eid", "participantid", "patientid", "contenthash")
+NOT_CHOSEN, REJECTED = "not chosen by --where", "rejected in review"
+LINKING = ("eid", "participantid", "patientid", "contenthash")
 """Columns that are equal for one person's scans, once squeezed."""
 
 
@@ -52,6 +55,11 @@ class Roster:
     @property
     def kept(self) -> pd.Series:
         return self.excluded == ""
+
+    @property
+    def chosen(self) -> pd.Series:
+        """Those who meet --where, whether or not they are kept."""
+        return self.excluded != NOT_CHOSEN
 
     @property
     def hearts(self) -> Cohort:
@@ -123,14 +131,18 @@ class Roster:
         return roster.excluding(~table["subject"].isin(values.index), reason)
 
 
+AnyRoster = TypeVar("AnyRoster", bound=Roster)
+
+
 def open_roster(source: CohortOrTable, key: Path | None, execution: Execution) -> Roster:
+    """Everyone but the withdrawn. `joining.choose` applies `execution.where`."""
     execution = with_other_names(execution, key)
     if isinstance(source, Path | str) and Path(source).is_dir():
         source = Cohort.read(Path(source).absolute(), "cohort", execution.exclude)
     if isinstance(source, Cohort):
-        table = source.table.rename(columns=outside_code)
+        table, notes = source.table.rename(columns=outside_code), list[str]()
     else:
-        table = _features(source, bool(execution.exclude))
+        table, notes = _features(source, bool(execution.exclude))
     scans = _scans(pd.Series(table["subject"].to_numpy(), table["subject"].to_numpy(), object), key)
     names = execution.report_withdrawn([*scans.index, *scans["person"], *scans["name"]])
     withdrawn = scans.index[scans.index.isin(names) | scans["person"].isin(names) | scans["name"].isin(names)]
@@ -139,21 +151,25 @@ def open_roster(source: CohortOrTable, key: Path | None, execution: Execution) -
     if cohort and "content_hash" not in table:
         table["content_hash"] = cohort.content_hashes()
     links = [scans["person"].map(participant), scans["name"].map(participant)]
-    links += [texts(cells) for name, cells in table.items() if squeeze(str(name)) in _LINKING]
+    links += [texts(cells) for name, cells in table.items() if squeeze(str(name)) in LINKING]
     messages = warnings_of(table, Withdrawn([*execution.exclude, *withdrawn]))
-    roster = Roster(cohort, table, scans, tuple(links), pd.Series("", scans.index), messages)
+    roster = Roster(cohort, table, scans, tuple(links), pd.Series("", scans.index), messages, notes=tuple(notes))
     if len(withdrawn):
         roster = roster.with_notes(f"Listed in --exclude, and left out: {len(withdrawn)}.")
-    return roster.excluding(table["status"].isin(["failed"]), "no usable heart") if "status" in table else roster
+    if "status" not in table:
+        return roster
+    return roster.excluding(are_rejected(table), REJECTED).excluding(
+        table["status"].isin(["failed"]), "no usable heart"
+    )
 
 
 def _scans(subjects: pd.Series, key: Path | None) -> pd.DataFrame:
     """What a key says of each subject.
 
-    `person` is its PatientID, else the subject. `name` is its name in UK Biobank, else `person`. It has a `study_date`,
-    or empty text, and is `keyed` if the key gives it a date or another name.
+    `person` is its PatientID, else the subject. `name` is its name in UK Biobank, else `person`. It has a `study_date`
+    and a `visit`, or empty text, and is `keyed` if the key gives it a date or another name.
     """
-    columns = ["patient_id", "study_date", "folder"]
+    columns = ["patient_id", "study_date", "folder", "visit"]
     rows = pd.DataFrame(columns=columns)
     if key:
         table = open_table(key)
@@ -166,14 +182,20 @@ def _scans(subjects: pd.Series, key: Path | None) -> pd.DataFrame:
         subject if visit(subject) else scan_name(folder) or patient
         for subject, folder, patient in zip(subjects, known["folder"], person, strict=True)
     ]
-    return known[["study_date"]].assign(
+    return known[["study_date", "visit"]].assign(
         person=person, name=name, keyed=(person != subjects) | (known["study_date"] != "")
     )
 
 
-def _features(source: Path | str | pd.DataFrame, need_names: bool) -> pd.DataFrame:
+def _features(source: Path | str | pd.DataFrame, need_names: bool) -> tuple[pd.DataFrame, list[str]]:
+    """The table's subjects, and notes on its other rows."""
     table = open_table(source)
     rows, column = table.read([name for name in table.header if name]), table.subject_column
+    totals = are_totals(rows, column)
+    unnamed = ~totals & (rows[column] == "").astype(bool) if column else totals & False
+    counts = {"totals or means": totals.sum(), "no subject's name": unnamed.sum()}
+    notes = [f"Rows with {what}, which were not read: {count}." for what, count in counts.items() if count]
+    rows = rows[~(totals | unnamed)]
     rows = pd.DataFrame(
         {name: cells.astype(object) if name == column else typed(cells) for name, cells in rows.items()}
     )
@@ -181,11 +203,11 @@ def _features(source: Path | str | pd.DataFrame, need_names: bool) -> pd.DataFra
     if column is None:
         if need_names:
             raise CardioformError(f"{table.name} has no subject column, so no one can be excluded from it. Add one.")
-        return rows.assign(subject=[f"row {number}" for number in range(1, len(rows) + 1)])
-    rows = rows[rows[column] != ""].drop_duplicates().rename(columns={column: "subject"})
+        return rows.assign(subject=[f"row {number}" for number in range(1, len(rows) + 1)]), notes
+    rows = rows.drop_duplicates().rename(columns={column: "subject"})
     if (twice := rows["subject"].duplicated()).any():
         raise CardioformError(
             f"{table.name} has rows that disagree for {rows['subject'][twice].iloc[0]}. Give each scan its own name, "
             "and link one person's scans with --person."
         )
-    return rows
+    return rows, notes

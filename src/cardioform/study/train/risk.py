@@ -27,9 +27,9 @@ from cardioform.outcomes.stats.folds import folds
 from cardioform.outcomes.stats.survival import hazard_ratios
 from cardioform.runner.execution import Execution
 from cardioform.study.risk.features import pipeline, with_codes, with_surfaces
-from cardioform.study.risk.labels import Labelled, in_years, label
+from cardioform.study.risk.labels import Labelled, in_years, open_labelled
 from cardioform.study.risk.options import Outcome
-from cardioform.study.risk.subjects import CohortOrTable, open_roster
+from cardioform.study.risk.subjects import CohortOrTable
 from cardioform.study.train.common import train_into
 
 log = logging.getLogger(__name__)
@@ -147,7 +147,9 @@ def train_survival(
 
 
 def _labelled(source: CohortOrTable, outcome: Outcome, execution: Execution) -> Labelled:
-    labelled = label(open_roster(source, outcome.key, execution), outcome)
+    labelled = open_labelled(source, outcome, execution)
+    if labelled.kind in ("classes", "number"):
+        raise CardioformError(f"{outcome.target} is not binary. Say which is the outcome with --positive.")
     labels = labelled.labels()
     labelled = labelled.with_accounts()
     log.info("Outcome: %s. %d subjects, %d with the outcome.", labelled.title, len(labels), labels.event.sum())

@@ -1,0 +1,56 @@
+"""Rows that sum up a table, as people add them in a spreadsheet, and that are no subjects."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cardioform.formats.tables.cells import squeeze
+
+_WORDS = re.compile(
+    "((grand|sub|column|overall)?(totals?|sum|means?|averages?|avg|median)(all|sd|values?|of.*)?|overall|all"
+    "|summary|sd|sem|iqr|std|stde?v|standarddeviation|min|max|minimum|maximum|count"
+    "|gesamt(summe|ergebnis)?|summe|mittelwert|somme|moyenne|totale|totaal|gemiddelde|suma|promedio|media)"
+)
+_LAST_ROWS = 6  # among which one that has no label is looked for
+_FEWEST_ROWS, _COLUMNS = 5, 8  # that show it
+_GROUP_TOTAL = r"(?i).*\S[\s_-]+(sub)?total\W*|(sub)?total\W.*"
+
+
+def are_totals(rows: pd.DataFrame, subject: str | None) -> pd.Series:
+    """Which rows of text are named like a total or a mean, or lie at the end and hold the sums or means of the others.
+
+    `subject` is the column of names, if there is one.
+    """
+    found = pd.Series(False, rows.index)
+    if rows.empty:
+        return found
+    for name in dict.fromkeys([subject or rows.columns[0], rows.columns[0]]):
+        cells = rows[name].astype(object)
+        counts = cells[cells.str.contains(r"[^\W\d_]{2}")].value_counts()
+        # A group may be called ALL, but a group has several rows.
+        words = [cell for cell in counts.index[counts == 1] if _is_label(cell)]
+        unnamed = subject is None or name == subject or (rows[subject] == "").astype(bool)
+        found |= cells.isin(words) & unnamed
+    if subject is None:
+        numeric = rows.columns[rows.iloc[0].astype(str).str.fullmatch(r"-?[\d.,]+")][:_COLUMNS]
+        values = pd.DataFrame(
+            {name: pd.to_numeric(rows[name].str.replace(",", ".").astype(object), errors="coerce") for name in numeric}
+        ).reindex(rows.index[~found])
+        for end in range(max(_FEWEST_ROWS, len(values) - _LAST_ROWS), len(values)):
+            if _sums_up(values.iloc[end], values.iloc[:end]):
+                found[values.index[end:]] = True  # What follows it is more of the same, such as the SD.
+                break
+    return found
+
+
+def _is_label(cell: str) -> bool:
+    word = squeeze(re.sub(r"\(.*\)", "", cell))
+    return bool(_WORDS.fullmatch(word) or re.fullmatch(_GROUP_TOTAL, cell))
+
+
+def _sums_up(row: pd.Series, above: pd.DataFrame) -> bool:
+    above = above.loc[:, row.notna() & (above.std() > 0)]
+    own, margin = row[above.columns], 0.01 * above.std()
+    near = [((own - figure).abs() <= margin) for figure in (above.sum(), above.mean())]
+    return above.shape[1] >= 2 and bool(np.logical_or(*near).all())

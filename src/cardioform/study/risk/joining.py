@@ -1,0 +1,189 @@
+"""Any column for every subject: from an outcomes table, a UK Biobank export, the cohort's own table or its measures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from cardioform.errors import CardioformError
+from cardioform.formats.tables import biobank
+from cardioform.formats.tables.cells import categories, squeeze, texts
+from cardioform.formats.tables.read import UserTable, open_table
+from cardioform.formats.tables.subject_ids import identity, join, visit
+from cardioform.formats.tables.visits import VisitColumns, match_visits, scan_days, split_names, visit_numbers
+from cardioform.formats.tables.where import columns_in, meets
+from cardioform.outcomes.biobank import DERIVED, derive
+from cardioform.runner.execution import Execution
+from cardioform.study.risk.options import Outcome
+from cardioform.study.risk.subjects import LINKING, NOT_CHOSEN, Roster
+
+_EIDS = ("eid", "feid", "participanteid")
+_NO_ROW, _NO_VISIT = "no row in the outcomes table", "no row for its visit"
+
+
+def choose(roster: Roster, outcome: Outcome, execution: Execution) -> Roster:
+    """Without those who do not meet `execution.where`. They stay in its table, where they link a person's scans."""
+    if execution.where is None:
+        return roster
+    met = meets(gather(roster, columns_in(execution.where), outcome, execution)[1], execution.where)
+    if not met.any():
+        raise CardioformError(f"None of the {len(met)} subjects meets {execution.where!r}. Check it against the table.")
+    cohort = roster.cohort and roster.cohort.only(met.index[met])
+    return replace(roster, cohort=cohort, excluded=roster.excluded.mask(~met, NOT_CHOSEN))
+
+
+def gather(
+    roster: Roster, names: Sequence[str], outcome: Outcome, execution: Execution | None = None
+) -> tuple[Roster, pd.DataFrame]:
+    """These columns for every subject, from the outcomes table where it has them, else from the roster's own."""
+    own, columns = open_table(roster.table), pd.DataFrame(index=roster.table.index)
+    table = None if outcome.outcomes is None else open_table(outcome.outcomes)
+    if table:
+        roster, columns = _joined(roster, table, names, outcome)
+    elif outcome.controls == "paper" and not own.find("healthy_control"):
+        raise CardioformError("--controls paper needs a UK Biobank export as --outcomes.")
+    for name in (name for name in names if name not in columns):
+        if found := own.find(name):
+            columns[name] = roster.table.iloc[:, own.header.index(found)]
+        elif (cells := _implied(roster, name, execution or Execution())) is not None:
+            columns[name] = cells
+        else:
+            header = [*(table.header if table else ()), *own.header]
+            raise CardioformError(f"There is no column {name!r}. The columns are {', '.join(header[:40])}.")
+    return roster, columns
+
+
+def _implied(roster: Roster, name: str, execution: Execution) -> pd.Series | None:
+    """A column that no table holds: each scan's visit, or one of `measure`'s."""
+    from cardioform.study.risk.measured import measure_named, measures_of
+
+    if squeeze(name) == "visit":
+        times = _scan_times(roster, VisitColumns())
+        visits = times["visit"] if times["visit"].notna().any() else visit_numbers(roster.people, times["order"])
+        return visits if visits.notna().any() else None
+    if roster.cohort and (measure := measure_named(name)):
+        return measures_of(roster, execution).set_index("subject")[measure].reindex(roster.table.index)
+    return None
+
+
+def _joined(roster: Roster, table: UserTable, names: Sequence[str], outcome: Outcome) -> tuple[Roster, pd.DataFrame]:
+    column = (outcome.key and table.find("patient_id")) or table.subject_column
+    if not (column := column or (outcome.person and table.find(outcome.person))):
+        raise CardioformError(f"{table.name} has no subject column. Name one `subject`, `id` or `eid`.")
+    direct = {name: found for name in names if (found := table.find(name))}
+    derived = {name: own for name in names for own in DERIVED if name not in direct and squeeze(name) == squeeze(own)}
+    fields = biobank.fields(table) if derived else {}
+    from_biobank = biobank.VISIT_DATE in fields or biobank.MI_DATE in fields
+    extra = [name for columns in fields.values() for name in columns] if from_biobank else []
+    linking = [name for name in table.header if squeeze(name) in LINKING and name != column]
+    when = VisitColumns.of(table, outcome.visit)
+    spellings = _spellings(roster, column, from_biobank, when, outcome.person)
+    wanted, everyone = {identity(name) for spelling in spellings for name in set(spelling.dropna())}, set()
+
+    def keep(name: str) -> bool:
+        everyone.add(name := identity(name))
+        return name in wanted
+
+    read = list(dict.fromkeys([column, *direct.values(), *extra, *linking]))
+    whole = table.read([*read, *when.names], keep)
+    matches = (join(spelling, whole[[column]], column)[column] for spelling in spellings)
+    if (people := next(filter(len, matches), None)) is None:
+        raise CardioformError(
+            f"No subject, such as {next(iter(roster.table.index), 'none')}, is in the column {column} of {table.name}. "
+            "Use the same names in both, or for DICOM give --key."
+        )
+    spare = len(everyone - wanted - {"", identity(column)})
+    missing = ~roster.table["subject"].isin(people.index)
+    roster = roster.excluding(missing, _NO_ROW).linked_by(people.reindex(roster.table.index))
+    roster = roster.with_notes(f"Not matched: {missing.sum()} subjects with no row, and {spare} rows with no subject.")
+    roster, rows = _rows(roster, people, whole, read, when, bool(outcome.visit))
+    for name in linking:
+        roster = roster.linked_by(texts(rows[name].reindex(roster.table.index)))
+    columns = pd.DataFrame({name: rows[found] for name, found in direct.items()}, roster.table.index)
+    if from_biobank:
+        roster, outcomes = _derived(roster, rows, fields, outcome)
+        columns = columns.assign(**{name: outcomes[own] for name, own in derived.items()})
+    return roster, columns
+
+
+def _spellings(
+    roster: Roster, column: str, from_biobank: bool, when: VisitColumns, person: str | None
+) -> list[pd.Series]:
+    """What each subject may be called in this `column` of a table, likeliest first."""
+    own, spellings = open_table(roster.table), [roster.scans["name"], roster.table["subject"]]
+    # A scan's eid is in its folder's name. Its PatientID may be any other participant's eid.
+    if squeeze(column) == "patientid" or not (from_biobank or squeeze(column) in _EIDS):
+        spellings.insert(0, roster.scans["person"])
+    for name in filter(None, (own.find(column), person and own.find(person))):
+        spellings.append(texts(roster.table.iloc[:, own.header.index(name)]).astype(object))
+    return [*spellings, split_names(roster.table["subject"])["person"]] if when.visit else spellings
+
+
+def _rows(
+    roster: Roster, people: pd.Series, whole: pd.DataFrame, read: list[str], when: VisitColumns, asked: bool
+) -> tuple[Roster, pd.DataFrame]:
+    """Each subject's row of the columns `read`, the first of which names its person as `people` do."""
+    column = read[0]
+    whole = whole[whole[column].isin(set(people))].drop_duplicates()
+    repeated = whole[column].duplicated().any() or (when.of_scan and people.duplicated().any())
+    matched = None
+    if when.names and (repeated or asked):
+        scans = _scan_times(roster, when).loc[people.index].assign(person=people)
+        if when.visit and scans["visit"].isna().all():
+            named = split_names(scans.index.to_series())
+            own = named["person"].map(identity, na_action="ignore") == people.map(identity)
+            scans["visit"] = named["visit"].where(own)
+        matched = match_visits(scans, whole, whole[column].astype(object), when)
+    if matched is None:
+        rows = whole[read].drop_duplicates()
+        if when.names and (asked or rows[column].duplicated().any()):
+            raise CardioformError(
+                f"The table has a row for each {when.names[0]}, but nothing shows each scan's. Give --key, or add "
+                f"the column {when.names[0]} to subjects.csv."
+            )
+        return roster, join(people, rows, column)
+    rows = whole.loc[matched[0], read].astype(object).assign(**{column: matched[0].index})
+    rows = join(roster.table["subject"][roster.table.index.isin(matched[0].index)], rows.reset_index(drop=True), column)
+    lacking = roster.table["subject"].isin(people.index) & ~roster.table["subject"].isin(rows.index)
+    roster = roster.with_notes(
+        f"Scans are joined to rows by person and {matched[1]}. With no such row: {lacking.sum()}."
+    )
+    return roster.excluding(lacking, _NO_VISIT), rows
+
+
+def _scan_times(roster: Roster, when: VisitColumns) -> pd.DataFrame:
+    """Each scan's `visit`, `day` and `order` among its person's, where the key, its name or its table gives them."""
+    table, scans = roster.table, roster.scans
+    usual, own = VisitColumns.of(open_table(table)), open_table(table)
+
+    def cells(theirs: str | None, ours: str | None, keyed: str) -> pd.Series:
+        name = (theirs and own.find(theirs)) or ours
+        given = texts(scans[keyed]).astype(object)
+        return texts(table.iloc[:, own.header.index(name)]).astype(object).fillna(given) if name else given
+
+    days = scan_days(cells(when.date, usual.date, "study_date").rename("study_date"))
+    instances, visits = scans["name"].map(visit).astype(float), cells(when.visit, usual.visit, "visit")
+    # UK Biobank's first scan is instance 2, which a table may call visit 1.
+    if squeeze(when.visit or "") == "instance":
+        visits = visits.fillna(categories(instances))
+    return pd.DataFrame({"visit": visits, "day": days, "order": days if days.notna().any() else instances})
+
+
+def _derived(
+    roster: Roster, rows: pd.DataFrame, fields: dict[int, dict[str, int]], outcome: Outcome
+) -> tuple[Roster, pd.DataFrame]:
+    end = pd.to_datetime(outcome.study_end or "", format="%Y-%m-%d", errors="coerce")
+    if pd.isna(end):
+        raise CardioformError(
+            "A UK Biobank export needs --study-end YYYY-MM-DD, the day to which its records are complete."
+        )
+    outcomes = derive(biobank.histories(rows, fields, roster.scans.loc[rows.index]), end)
+    asked = squeeze(outcome.target or outcome.event or "")
+    if asked in map(squeeze, DERIVED):
+        reason = outcomes["no_incident" if asked == squeeze("incident_mi") else "no_prevalent"]
+        roster = roster.excluding(reason != "", reason)
+    roster = roster.with_notes(f"Outcomes are derived from UK Biobank's fields, up to {end:%Y-%m-%d}.")
+    for number, name in ((biobank.DEATH, "death"), (biobank.LOST, "loss to follow-up")):
+        if not fields[number] and asked == squeeze("incident_mi"):
+            roster = roster.with_warning(f"The export lacks field {number}, so no one is censored at {name}.")
+    return roster, outcomes

@@ -1,0 +1,28 @@
+"""The columns of `measure`, for an analysis to read."""
+
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from cardioform.formats.tables.cells import squeeze
+from cardioform.runner.execution import Execution
+from cardioform.study.hearts.measure import _VALUES as VALUES, measure_cohort
+from cardioform.study.risk.subjects import AnyRoster, Roster
+
+
+def measure_named(name: str) -> str | None:
+    return next((own for own in VALUES if squeeze(own) == squeeze(name)), None)
+
+
+def measures_of(roster: Roster, execution: Execution) -> pd.DataFrame:
+    """`subject`, `status` and `message`, and every measure. Each heart is measured once, and kept in the cohort."""
+    with TemporaryDirectory() as folder:
+        table = measure_cohort(roster.hearts, folder, execution=replace(execution, where=None)).table
+    return table[["subject", "status", "message", *VALUES]]
+
+
+def with_measures(roster: AnyRoster, execution: Execution) -> AnyRoster:
+    """With the measures that its table lacks."""
+    table = measures_of(replace(roster, cohort=roster.hearts.without(roster.lost)), execution)
+    return roster.with_values(table.drop(columns=roster.table.columns.intersection(VALUES)), "could not be measured")
