@@ -1,0 +1,111 @@
+"""A paper's first table: who the subjects are, with a column for each group."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cardioform.anatomy.body import surface_area_m2
+from cardioform.anatomy.function import FUNCTION
+from cardioform.anatomy.measures import MEASURES
+from cardioform.formats.tables.body import read_body
+from cardioform.report.disclosure import few
+from cardioform.report.distributions import _cells
+from cardioform.report.section import Table
+from cardioform.report.theme import SMALLEST_GROUP
+
+TITLES = (
+    {"age": "Age, years", "sex": "Sex", "height_cm": "Height, cm", "weight_kg": "Weight, kg"}
+    | {"bsa_m2": "Body surface area, m2", "heart_rate_bpm": "Heart rate, bpm"}
+    | {name: entry.title for name, entry in MEASURES.items()}
+    | FUNCTION
+)
+FIRST_COLUMN = "Characteristic"
+_OWN = (FIRST_COLUMN, "All", "Missing", "p")
+_MOST_SEXES = 4
+
+
+def usual_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """What rows of subjects.csv give of sex, age, body size, heart rate, volumes and mass."""
+    body = read_body(rows)[0]
+    if body["sex"].nunique() > _MOST_SEXES:  # It is free text, which may name someone.
+        body = body.drop(columns="sex")
+    body["bsa_m2"] = surface_area_m2(body["height_cm"], body["weight_kg"])
+    return body.join(rows.filter(list(MEASURES))).filter(list(TITLES)).dropna(axis=1, how="all")
+
+
+def by_group(values: pd.DataFrame, groups: pd.Series, shareable: bool = False, tests: bool = False) -> pd.DataFrame:
+    """Text: the mean and SD of each column of numbers, and the count of each label in the others.
+
+    Args:
+        values, groups: A row for each subject. One whose group is empty text counts only towards `All`.
+        shareable: Give nothing of under five subjects, nor anything from which that follows.
+        tests: Add `p`, which needs each row to be another person.
+    """
+    least = SMALLEST_GROUP if shareable else 1
+    lines = [_cells(pd.Series(0, values.index), groups, least, "{count:.0f}").to_dict() | {0: "Subjects, n"}]
+    names = [name for name in sorted(set(groups) - {""}) if name in lines[0]]
+    tests = tests and not shareable and len(names) > 1
+    for name, cells in values.items():
+        title, numeric = TITLES.get(str(name), name), pd.api.types.is_numeric_dtype(cells)
+        own = [_mean(title, cells, groups, least)] if numeric else _counts(title, cells, groups, least)
+        if own and not shareable:
+            own[0][1] = str(cells.isna().sum())
+        if own and tests:
+            known = cells.notna() & (groups != "")
+            p = (_welch if numeric else _counted)(cells[known], groups[known])
+            own[0][2] = "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+        lines += [line for line in own if "" in line]
+    # Whole numbers stand for the table's own columns, since a group may have any name.
+    columns = {0: FIRST_COLUMN, "": "All"} | {name: f"{name} (group)" if name in _OWN else name for name in names}
+    columns |= ({1: "Missing"} if not shareable and values.isna().any(axis=None) else {}) | ({2: "p"} if tests else {})
+    return pd.DataFrame([[line.get(key, "") for key in columns] for line in lines], columns=list(columns.values()))
+
+
+def cohort_table_block(rows: pd.DataFrame, groups: pd.Series, shareable: bool) -> Table:
+    """For a page, from the usable rows of subjects.csv."""
+    caption = "Percentages are of those for whom the value is known."
+    if shareable:
+        caption += f" Nothing is given of under {SMALLEST_GROUP} subjects, nor anything that would show it."
+    table = by_group(usual_columns(rows), groups, shareable)
+    return Table("cohort_table", "The cohort", caption, table, participant=not shareable)
+
+
+def _mean(title: object, cells: pd.Series, groups: pd.Series, least: int) -> dict[object, str]:
+    spread = cells.std()
+    decimals = int(np.clip(1 - np.floor(np.log10(spread)), 1, 6)) if 0 < spread < 1 else 1
+    shown = _cells(cells.astype(float), groups, least, f"{{mean:.{decimals}f}} ({{std:.{decimals}f}})")
+    return {group: text.removesuffix(" (nan)") for group, text in shown.items()} | {0: f"{title}, mean (SD)"}
+
+
+def _counts(title: object, cells: pd.Series, groups: pd.Series, least: int) -> list[dict[object, str]]:
+    counts = pd.crosstab(cells.astype(object).fillna("").astype(str).to_numpy(), groups.to_numpy())
+    total = counts.sum(axis=1)
+    if few(total, least):
+        return []
+    counts = (counts.iloc[:, :0] if few(counts, least) else counts).assign(**{"": total}).drop("", errors="ignore")
+    known = counts.sum()
+    return [
+        {group: f"{count} ({count / known[group]:.0%})" for group, count in row.items() if known[group]}
+        | {0: f"{title}: {label}, n (%)"}
+        for label, row in counts.iterrows()
+    ]
+
+
+def _welch(cells: pd.Series, groups: pd.Series) -> float:
+    """Welch's analysis of variance, which for two groups is his t-test."""
+    from statsmodels.stats.oneway import anova_generic
+
+    each = cells.groupby(groups).agg(["mean", "var", "count"])
+    if len(each) < 2 or not (each["var"] > 0).all():
+        return np.nan
+    return float(anova_generic(*each.to_numpy().T, use_var="unequal").pvalue)
+
+
+def _counted(cells: pd.Series, groups: pd.Series) -> float:
+    """Fisher's exact test, by 9,999 random tables where the table is larger than 2 by 2."""
+    counts = pd.crosstab(cells.to_numpy(), groups.to_numpy()).to_numpy()
+    if min(counts.shape) < 2:
+        return np.nan
+    if counts.shape == (2, 2):
+        return float(stats.fisher_exact(counts).pvalue)
+    return float(stats.fisher_exact(counts, method=stats.MonteCarloMethod(rng=np.random.default_rng(0))).pvalue)
