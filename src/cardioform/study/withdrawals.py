@@ -46,7 +46,9 @@ def withdraw(folder: Path | str, execution: Execution, key: Path | None = None) 
         gone = {subject for subject in subjects if subject in execution.exclude}
         repack_without(folder, gone)
     else:
-        raise CardioformError(f"{folder} is no cohort, `segment`, `mesh`, `simulate` or `export` folder, or pack.")
+        raise CardioformError(
+            f"{folder} is no cohort, `segment`, `mesh`, `simulate`, `fit`, `associate` or `export` folder, or pack."
+        )
     execution.report_deleted(gone)
     return sorted(gone)
 

@@ -31,7 +31,7 @@ SAME_SCAN = "the same scan as "
 _STATUSES = ("ok", "warning", "failed")
 _SUBJECTS_IN = {"cohort": ("hearts", "slices"), "export": ("clouds", "surfaces", "beats")}
 """Where each kind of folder keeps the subjects' files, if not at its top."""
-_KINDS = (*_SUBJECTS_IN, "segmentation", "meshes", "simulation")
+_KINDS = (*_SUBJECTS_IN, "segmentation", "meshes", "simulation", "fit", "association")
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
@@ -131,6 +131,8 @@ def subject_files(
             continue
         parts = path.name.split(".")
         names = [path.name] if path.is_dir() else [".".join(parts[:end]) for end in range(len(parts) - 1, 0, -1)]
+        if kind == "fit" and path.name.endswith("_recorded.csv"):
+            names = [path.name.removesuffix("_recorded.csv"), *names]
         owners = [name for name in names if name in subjects] or [name for name in names if name in also]
         if owners:
             found[owners[0]].append(path)

@@ -33,16 +33,16 @@ log = logging.getLogger(__name__)
 
 
 _INDEXED = ("lv_edv_ml", "lv_esv_ml", "lv_sv_ml", "rv_edv_ml", "rv_esv_ml", "rv_sv_ml", "lv_mass_g", "lv_co_l_min")
-_VALUES = [
+VALUES = [
     *(*MEASURES, "lv_sv_ml", "rv_sv_ml", "lv_co_l_min", "bsa_m2"),
     *(f"{name}_m2" for name in _INDEXED),
     *("lv_mass_volume_g_ml", *FUNCTION, *WALL, *SEGMENT_STRAINS),
 ]
-_SCORED = [name for name in _VALUES if name != "bsa_m2"]
+_SCORED = [name for name in VALUES if name != "bsa_m2"]
 _REMARKS = ["status", "message", "not_measured"]
 _FILES = {
     "measures.csv": Layout(
-        ["subject"], ["lv_sv_ml", "lv_gcs_pct"], ["subject", *_VALUES, *(f"{name}_z" for name in _SCORED), *_REMARKS]
+        ["subject"], ["lv_sv_ml", "lv_gcs_pct"], ["subject", *VALUES, *(f"{name}_z" for name in _SCORED), *_REMARKS]
     ),
     "curves.csv": Layout(["subject", "frame"], ["lv_ml", "lv_gcs_pct"], ["subject", *CURVES]),
 }
@@ -103,17 +103,12 @@ def measure_cohort(
     hashed = cohort.table.assign(content_hash=cohort.table.get("content_hash", ""))
     roster = open_roster(replace(cohort, table=hashed), None, everyone)
     cohort = cohort.only(roster.table.index)
-    seen = acquisitions(cohort.usable)
-    tasks = [
-        Task(task.subject, f"{task.fingerprint} {seen[task.subject]}", (task.payload, seen[task.subject]))
-        for task in heart_tasks(cohort)
-    ]
-    stage = cached_stage(_work, tasks, cohort.folder, "measures", (), execution)
+    stage = _measured(cohort, execution)
     rows = cohort.usable.set_index("subject", drop=False)
     body, doubts = read_body(rows)
     table = _table(stage, rows, body)
     if reference:
-        known = pd.concat([table[_VALUES], body.dropna(axis=1, how="all"), rows], axis=1)
+        known = pd.concat([table[VALUES], body.dropna(axis=1, how="all"), rows], axis=1)
         known = known.loc[:, ~known.columns.duplicated()]
         scores, why_not = reference_scores(table[_SCORED], known, roster.people[rows.index], reference, covariates)
         table["not_measured"] += " " + why_not
@@ -124,6 +119,22 @@ def measure_cohort(
     if stage.subjects:
         _write(_only(measures, written), out, cohort.only(written), execution)
     return _only(measures, wanted)
+
+
+def cohort_measures(cohort: Cohort, execution: Execution) -> pd.DataFrame:
+    """`subject`, the `VALUES`, `status` and `message`, with no file written but the cache."""
+    rows = cohort.usable.set_index("subject", drop=False)
+    table = _table(_measured(cohort, execution), rows, read_body(rows)[0])
+    return table.drop(columns="not_measured").reset_index().round(_DECIMALS)
+
+
+def _measured(cohort: Cohort, execution: Execution) -> Stage:
+    seen = acquisitions(cohort.usable)
+    tasks = [
+        Task(task.subject, f"{task.fingerprint} {seen[task.subject]}", (task.payload, seen[task.subject]))
+        for task in heart_tasks(cohort)
+    ]
+    return cached_stage(_work, tasks, cohort.folder, "measures", (), execution)
 
 
 def _only(measures: Measures, subjects: set[str]) -> Measures:
@@ -143,7 +154,7 @@ def _work(task: Task[tuple[Path, Acquisition]], folder: Path) -> Result:
 
 def _table(stage: Stage, rows: pd.DataFrame, body: pd.DataFrame) -> pd.DataFrame:
     """By subject, with what follows from the volumes, the body's size and the heart rate."""
-    table = stage.table.set_index("subject").reindex(columns=[*_VALUES, *_REMARKS]).copy()
+    table = stage.table.set_index("subject").reindex(columns=[*VALUES, *_REMARKS]).copy()
     measured = table["status"] != "failed"
     # Where a person corrected a volume in subjects.csv, all that follows from it follows the correction.
     given = rows.columns.intersection(list(MEASURES))

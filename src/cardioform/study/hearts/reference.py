@@ -9,7 +9,7 @@ import pandas as pd
 from cardioform.errors import CardioformError
 from cardioform.formats.tables.cells import numbers_or_none, texts
 from cardioform.formats.tables.where import column_of, meets
-from cardioform.study.risk.labels import covariate_columns
+from cardioform.study.risk.covariates import Covariate
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def reference_scores(
     design, why_not = pd.DataFrame({"": 1.0}, table.index), pd.Series("", table.index, object)
     for cells in (column_of(table, name) for name in covariates):
         known = (texts(cells) if (numeric := numbers_or_none(cells)) is None else numeric).notna()
-        design = pd.concat([design, covariate_columns(cells, known).where(known, axis=0)], axis=1)
+        design = pd.concat([design, Covariate.of(cells, known).encode(cells).where(known, axis=0)], axis=1)
         why_not[~known] = f"z-scores: {cells.name} is missing."
     chosen &= why_not == ""
     count, needed = people[chosen].nunique(), design.shape[1] + _FEWEST_SPARE + 1

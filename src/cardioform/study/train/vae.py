@@ -31,6 +31,7 @@ from cardioform.shape.fit import Split, fit_vae, objective_for
 from cardioform.shape.point_vae import VAEConfig
 from cardioform.shape.presets import PRESETS, Preset
 from cardioform.study.hearts.surfaces import fit_for_training
+from cardioform.study.risk.joining import choose
 from cardioform.study.risk.labels import with_people
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.subjects import open_roster
@@ -162,6 +163,7 @@ def _packed(
     """
     if isinstance(data, Cohort) or Path(data).is_dir():
         roster = with_people(open_roster(data, options.key, execution), Outcome(person=options.person))
+        roster = choose(roster, Outcome(key=options.key), execution)
         fitted = fit_for_training(roster.hearts, phases, surfaces, execution)
         subjects, hashes = fitted.subjects, list(roster.hashes[fitted.subjects])
         phases, surfaces, shells = fitted.phases, fitted.surfaces, lambda row: fitted.shells(subjects[row]).vertices
@@ -173,6 +175,8 @@ def _packed(
             raise CardioformError(f"The packed hearts have no {', '.join(sorted(missing))}.{remedy}")
         part = np.ix_([every.phases.index(p) for p in phases], [every.surfaces.index(s) for s in surfaces])
         subjects, hashes, shells = every.subjects, every.content_hashes, lambda row: every.shells[row][part]
+        if execution.where:
+            raise CardioformError("A packed file has no columns to choose by. Give --where to `pack`.")
         if options.person:
             raise CardioformError(f"A packed file has no column {options.person}. Give the cohort, or --key.")
         roster = open_roster(pd.DataFrame({"subject": subjects, "content_hash": hashes}), options.key, execution)
