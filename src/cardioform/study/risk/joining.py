@@ -14,6 +14,7 @@ from cardioform.formats.tables.visits import VisitColumns, match_visits, scan_da
 from cardioform.formats.tables.where import columns_in, meets
 from cardioform.outcomes.biobank import DERIVED, derive
 from cardioform.runner.execution import Execution
+from cardioform.study.risk.measured import measure_named, measures_of
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.subjects import LINKING, NOT_CHOSEN, Roster
 
@@ -55,8 +56,6 @@ def gather(
 
 def _implied(roster: Roster, name: str, execution: Execution) -> pd.Series | None:
     """A column that no table holds: each scan's visit, or one of `measure`'s."""
-    from cardioform.study.risk.measured import measure_named, measures_of
-
     if squeeze(name) == "visit":
         times = _scan_times(roster, VisitColumns())
         visits = times["visit"] if times["visit"].notna().any() else visit_numbers(roster.people, times["order"])

@@ -232,8 +232,3 @@ def in_years(labelled: Labelled, outcome: Outcome) -> Labelled:
             f"As {unit}, the times in {outcome.time} reach {longest:.0f} years. Give their true unit with --time-unit."
         )
     return replace(labelled, known=labelled.known.assign(time=years))
-
-
-def covariate_columns(cells: pd.Series, kept: pd.Series) -> pd.DataFrame:
-    """A column of numbers, or one column for each label but the reference."""
-    return Covariate.of(cells, kept).encode(cells)

@@ -1,13 +1,12 @@
 """The columns of `measure`, for an analysis to read."""
 
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from cardioform.formats.tables.cells import squeeze
 from cardioform.runner.execution import Execution
-from cardioform.study.hearts.measure import _VALUES as VALUES, measure_cohort
+from cardioform.study.hearts.measure import VALUES, cohort_measures
 from cardioform.study.risk.subjects import AnyRoster, Roster
 
 
@@ -17,9 +16,7 @@ def measure_named(name: str) -> str | None:
 
 def measures_of(roster: Roster, execution: Execution) -> pd.DataFrame:
     """`subject`, `status` and `message`, and every measure. Each heart is measured once, and kept in the cohort."""
-    with TemporaryDirectory() as folder:
-        table = measure_cohort(roster.hearts, folder, execution=replace(execution, where=None)).table
-    return table[["subject", "status", "message", *VALUES]]
+    return cohort_measures(roster.hearts, replace(execution, where=None))
 
 
 def with_measures(roster: AnyRoster, execution: Execution) -> AnyRoster:
