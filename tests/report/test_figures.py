@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from cardioform.report import theme
+from cardioform.report import section, theme
 from cardioform.report.distributions import histograms, means
 from cardioform.report.static import save_chart
 
@@ -15,7 +15,7 @@ def drawn(monkeypatch, tmp_path):
     def draw(chart):
         figures = []
         monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
-        save_chart(chart, "Title", 5, tmp_path / "chart.svg")
+        save_chart(section.Figure("chart", "Title", "", chart, pd.DataFrame()), tmp_path / "chart.svg")
         return figures[0].axes
 
     return draw

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardioform.anatomy.phases import Phase
+from cardioform.anatomy.plottable import Plottable
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 
@@ -15,7 +16,7 @@ Clouds = dict[tuple[str, str], np.ndarray]
 """Points (n, 3) on whole surfaces, in millimetres, by phase and surface."""
 
 
-class PhasesAndSurfaces:
+class PhasesAndSurfaces(Plottable):
     """What has an array whose first two axes are named."""
 
     phases: tuple[str, ...]

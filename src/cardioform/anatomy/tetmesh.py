@@ -5,6 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from cardioform.anatomy.plottable import Plottable
+
 
 class Surface(IntEnum):
     """The parts of the boundary, numbered as in Cobiveco. Nodes inside the wall have 0."""
@@ -44,7 +46,7 @@ class Solid:
 
 
 @dataclass(frozen=True, eq=False)
-class TetMesh(Solid):
+class TetMesh(Solid, Plottable):
     """The wall as positively oriented tetrahedra `tets` (m, 4) over `nodes` (n, 3) in millimetres.
 
     `surface` is each node's `Surface`, `faces` (k, 3) the boundary, and `face_tets` the tetrahedron behind each face.

@@ -15,13 +15,26 @@ from cardioform.report.section import Block, Figure, Section, Table
 
 TITLES = {name: entry.title for name, entry in MEASURES.items()}
 _STATUSES = ("failed", "warning", "ok")
+_NOTED = ("lv_edv_ml", "lv_ef_pct", "rv_edv_ml", "rv_ef_pct", "lv_mass_g")
 _MOST_DOTS = 3000
 
 
+def status_counts(cohort: Cohort) -> dict[str, int]:
+    """How many subjects there are, and how many of each status. Those rejected in review are not counted as failed."""
+    failed, warning, ok = (int((cohort.table["status"] == status).sum()) for status in _STATUSES)
+    rejected = len(cohort.rejected)
+    counts = {"subjects": len(cohort.table), "ok": ok, "with a warning": warning, "failed": failed - rejected}
+    return counts | ({"rejected in review": rejected} if rejected else {})
+
+
+def measures_in_words(row: pd.Series) -> str:
+    """Such as `LV EDV 150 mL · LV EF 60%`."""
+    measures = [TITLES[name].replace(",", f" {row[name]:.0f}") for name in _NOTED if pd.notna(row.get(name))]
+    return " · ".join(measures).replace(" %", "%")
+
+
 def overview_section(cohort: Cohort, notices: list[str]) -> Section:
-    table, settings = cohort.table, cohort.settings
-    failed, warning, ok = (int((table["status"] == status).sum()) for status in _STATUSES)
-    counts = {"subjects": len(table), "ok": ok, "with a warning": warning, "failed": failed}
+    table, settings, counts = cohort.table, cohort.settings, status_counts(cohort)
     text = [f"Settings: {described}."] if (described := _describe(settings)) else []
     if "licence" in settings:
         text.append(f"Licence of these hearts: {settings['licence']}.")
@@ -30,7 +43,7 @@ def overview_section(cohort: Cohort, notices: list[str]) -> Section:
     elif settings.get("method") == "decoded":
         notices = ["These hearts were decoded from codes. They are a shape model's drawings, not scans.", *notices]
     headline = [(f"{n:,}", label) for label, n in counts.items()]
-    shown = 0 if few(len(table)) else 1 if few([ok, warning, failed]) else len(headline)
+    shown = 0 if few(len(table)) else 1 if few(list(counts.values())) else len(headline)
     shared = Section("Cohort", text, notices=notices, headline=headline[:shown])
     return replace(shared, headline=headline, shared=shared)
 
@@ -49,7 +62,7 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
     values = usable.filter(list(MEASURES)).rename(columns=TITLES).dropna(axis=1, how="all")
     if values.empty:
         return []
-    groups = _groups(usable)
+    groups = groups_of(usable)
     blocks: list[Block] = [
         means("measure_means", "Means", values, groups, shareable),
         histograms("measure_distributions", "Distributions", values, shareable),
@@ -59,7 +72,7 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
         ("size_and_mass", "LV size and mass", "lv_edv_ml", "lv_mass_g"),
     ):
         if {TITLES[x], TITLES[y]} <= set(values):
-            blocks.append(_dots(name, title, usable[["subject", x, y]].assign(group=groups), x, y))
+            blocks.append(dots(name, title, usable, x, y, groups))
     text = (
         "From each heart's surfaces, closed at their rims. EDV and ESV are the volumes at end diastole (ED) and end "
         "systole (ES), and EF is the ejection fraction."
@@ -75,16 +88,19 @@ def _describe(settings: dict[str, Any]) -> str:
     return "; ".join(f"{name} = {value}" for name, value in words.items())
 
 
-def _groups(table: pd.DataFrame) -> pd.Series:
-    """The `group` column as text, or empty text where there are too many groups to tell apart."""
-    if "group" not in table or not 0 < table["group"].nunique() < len(theme.COLOURS):
+def groups_of(table: pd.DataFrame, column: str = "group") -> pd.Series:
+    """That column as text, or empty text where there are too many groups to tell apart."""
+    if column not in table or not 0 < table[column].nunique() < len(theme.COLOURS):
         return pd.Series("", table.index)
-    return table["group"].convert_dtypes().astype("string").fillna("No group").astype(str)
+    return table[column].convert_dtypes().astype("string").fillna("No group").astype(str)
 
 
-def _dots(name: str, title: str, table: pd.DataFrame, x: str, y: str) -> Figure:
-    chart = theme.chart(TITLES[x], TITLES[y])
-    shown = table.sample(min(len(table), _MOST_DOTS), random_state=0).sort_index().round(1)
+def dots(
+    name: str, title: str, table: pd.DataFrame, x: str, y: str, groups: pd.Series, most: int = _MOST_DOTS
+) -> Figure:
+    chart = theme.chart(theme.plain(TITLES.get(x, x)), theme.plain(TITLES.get(y, y)))
+    table = table[list(dict.fromkeys(["subject", x, y]))].assign(group=groups)
+    shown = table.sample(min(len(table), most), random_state=0).sort_index().round(dict.fromkeys(TITLES, 1))
     for colour, (group, rows) in zip(theme.COLOURS, shown.groupby("group"), strict=False):
         marker = {"color": colour, "size": 8 if len(shown) < 500 else 4, "opacity": 0.8}
         names = [theme.plain(subject) for subject in rows["subject"]]

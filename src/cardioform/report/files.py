@@ -44,7 +44,7 @@ def _save(block: Block, path: Path) -> None:
         return
     with atomic(path) as partial:
         if isinstance(block, Figure):
-            save_chart(block.chart, block.title, 9 if block.wide else 5, partial)
+            save_chart(block, partial)
         elif isinstance(block, Viewer):
             save_still(block, partial)
         elif isinstance(block, Picture):

@@ -9,11 +9,10 @@ import pandas as pd
 from cardioform.anatomy.contours import Contour
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.shell import Shells
-from cardioform.report.cohort import TITLES
+from cardioform.report.cohort import TITLES, measures_in_words
 from cardioform.report.section import Panel, Scene, Section, Viewer
 
 HANDLING = "Drag to turn, Ctrl and scroll to zoom, and double-click to go back."
-_NOTED = ("lv_edv_ml", "lv_ef_pct", "rv_edv_ml", "rv_ef_pct", "lv_mass_g")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +51,7 @@ def _scene(subject: Drawn) -> Scene:
         panels.append(
             Panel(phase, np.stack([*shells.values()]), tuple(shells), dots=np.concatenate(curves) if curves else None)
         )
-    measures = [TITLES[name].replace(",", f" {row[name]:.0f}") for name in _NOTED if pd.notna(row.get(name))]
     group = f" ({row['group']})" if pd.notna(row.get("group")) else ""
-    note = " · ".join(filter(None, [*measures, row.get("message")])).replace(" %", "%")
+    note = " · ".join(filter(None, [measures_in_words(row), row.get("message")]))
     mark = " ⚠" if row["status"] == "warning" else ""
     return Scene(row["subject"] + group + mark, panels, note)

@@ -55,7 +55,7 @@ def prediction_sections(path: Path) -> list[Section]:
 
 
 def _scores_section(title: str, evaluation: Evaluation, name: str, predictions: pd.DataFrame | None = None) -> Section:
-    blocks = _scores_blocks(evaluation)
+    blocks = scores_blocks(evaluation)
     left_out = evaluation.subjects.loc[evaluation.subjects["excluded"] != "", ["subject", "excluded"]]
     if len(left_out):
         blocks.append(Table("excluded", "Who was left out", "", left_out.set_axis(["Subject", "Why"], axis=1)))
@@ -68,7 +68,7 @@ def _named(blocks: list[Block], name: str, participant: bool = True) -> list[Blo
     return [replace(block, name=f"{name}_{block.name}", participant=participant) for block in blocks]
 
 
-def _scores_blocks(evaluation: Evaluation, shape: str = "hv") -> list[Block]:
+def scores_blocks(evaluation: Evaluation, shape: str = "hv") -> list[Block]:
     scores, best = evaluation.scores, evaluation.best
     methods = " ".join(f"{m}: {DESCRIPTIONS[m]}." for m in scores["method"] if m in DESCRIPTIONS)
     rule = " A subject is called positive when its risk is above that of the training subjects as a whole."
@@ -110,7 +110,7 @@ def _shared_section(title: str, evaluation: Evaluation, name: str, predictions: 
     text += f" {evaluation.protocol} Scored: {subjects} subjects, {events} with the outcome."
     if "covariates" in set(evaluation.scores["method"]):
         text += " Every method also reads the covariates."
-    blocks = _scores_blocks(coarse_evaluation(evaluation, predictions), "linear")
+    blocks = scores_blocks(coarse_evaluation(evaluation, predictions), "linear")
     coarse = f"Curves and groups are merged until each step is of at least {SMALLEST_GROUP} people, or left out."
     return Section(title, [text, coarse], _named(blocks, name, participant=False), notices=warnings)
 

@@ -12,13 +12,14 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_rgb
 from matplotlib.image import imsave
 from plotly.offline import get_plotlyjs
 
 from cardioform import __version__
 from cardioform.anatomy.shell import FACES
 from cardioform.formats.atomic import atomic
-from cardioform.report import scenery, theme
+from cardioform.report import raster, scenery, theme
 from cardioform.report.files import figures_folder, save_blocks
 from cardioform.report.section import BEGINS, Block, Figure, Panel, Picture, Section, Table, Viewer, aggregates
 
@@ -54,8 +55,8 @@ def write_page(
             "template": theme.TEMPLATE,
             "faces": pack_array(FACES, 1),
             "view": scenery.VIEW.tolist(),
-            "light": scenery.LIGHT.tolist(),
-            "liftMm": scenery.LIFT_MM,
+            "light": raster.LIGHT.tolist(),
+            "liftMm": raster.LIFT_MM,
         },
     )
     with atomic(out) as partial:
@@ -137,7 +138,7 @@ def _pack_panel(panel: Panel, viewer: Viewer, centre: np.ndarray) -> dict[str, A
     return {
         "label": panel.label,
         "surfaces": [
-            {"name": name, "colour": scenery.colour(name).tolist(), "ghost": ghost}
+            {"name": name, "colour": np.round(to_rgb(scenery.colour(panel, name)), 3).tolist(), "ghost": ghost}
             for name, ghost in zip(panel.surfaces, scenery.ghosts(panel), strict=True)
         ],
         "shells": pack_array(np.moveaxis(scenery.stops(panel) - centre, -1, 2), STEP_MM),

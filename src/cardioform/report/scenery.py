@@ -4,24 +4,25 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgb
-from matplotlib.figure import Figure
-from matplotlib.tri import Triangulation
 
-from cardioform.anatomy.shell import FACES, RINGS, SPOKES, normals
-from cardioform.report import scenery
+from cardioform.anatomy.shell import FACES, RINGS, SPOKES
+from cardioform.report.layers import (
+    Model,
+    draw_model,
+    painted_layer,
+    plain_layer,
+    shell_model,
+    shell_triangles,
+    windows,
+)
+from cardioform.report.paper import NO_VALUE, add_colour_bar, add_title, panels, scale_colours
 from cardioform.report.section import Panel, Scale, Viewer
 from cardioform.report.theme import MUTED, SURFACE_COLOURS
+from cardioform.report.views import view_matrix
 
 LEVELS = 256
-_TILT = np.radians(28)
-VIEW = np.array([[-1, 0, 0], [0, -np.sin(_TILT), np.cos(_TILT)], [0, np.cos(_TILT), np.sin(_TILT)]])
-"""Rows: right, up and towards the eye. The heart is seen from the front and a little above its base."""
-LIGHT = np.array([-0.35, 0.5, 0.79])
-LIFT_MM = 0.7
-"""Each surface is drawn this much nearer the eye than the one before, since the RV and LV share the septum."""
+VIEW = view_matrix("anterior")
 
 
 def stops(panel: Panel) -> np.ndarray:
@@ -38,8 +39,9 @@ def bounds(viewer: Viewer) -> tuple[np.ndarray, float]:
     return (low + high) / 2 @ VIEW, float((high - low)[:2].max() * 0.54)
 
 
-def colour(surface: str) -> np.ndarray:
-    return np.round(to_rgb(SURFACE_COLOURS.get(surface, MUTED)), 3)
+def colour(panel: Panel, surface: str) -> str:
+    """Where there is no value. Beside values it is grey, since any hue would be read off the colour bar."""
+    return SURFACE_COLOURS.get(surface, MUTED) if panel.values is None else NO_VALUE
 
 
 def ghosts(panel: Panel) -> list[bool]:
@@ -63,40 +65,27 @@ def levels(panel: Panel, scale: Scale | None) -> np.ndarray | None:
 
 def save_still(viewer: Viewer, path: Path) -> None:
     """A shape that follows a slider is drawn at its first and last stops."""
-    scene, slider = viewer.scenes[0], viewer.slider
-    morphs = slider is not None and len(scenery.stops(scene.panels[0])) > 1
+    scene, slider, scale = viewer.scenes[0], viewer.slider, viewer.scale
+    morphs = slider is not None and len(stops(scene.panels[0])) > 1
     ends = [(f" at {slider.low:g}", 0), (f" at {slider.high:g}", -1)] if slider and morphs else [("", 0)]
-    shown = [(panel, suffix, stop) for panel in scene.panels for suffix, stop in ends]
-    figure = Figure((3.2 * len(shown), 4), layout="constrained")
-    figure.suptitle(scene.label + (f" ({slider.label})" if slider and morphs else ""), parse_math=False)
-    centre, radius_mm = scenery.bounds(viewer)
-    for axes, (panel, suffix, stop) in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-        _draw(axes, panel, viewer, stop, centre)
-        axes.set(xlim=(-radius_mm, radius_mm), ylim=(-radius_mm, radius_mm), aspect="equal")
-        axes.set_title(panel.label + suffix, fontsize=10, parse_math=False)
-        axes.set_axis_off()
-    if scale := viewer.scale:
-        colours = ScalarMappable(Normalize(scale.low, scale.high), scale.colours)
-        figure.colorbar(colours, ax=figure.axes, label=scale.label, orientation="horizontal", shrink=0.4, aspect=30)
+    colours = scale_colours(scale) if scale else None
+    shown = [(_model(panel, stop, colours), panel.label + suffix) for panel in scene.panels for suffix, stop in ends]
+    figure, axes = panels(1, len(shown), 3.2, None)
+    (window,) = windows([model for model, _ in shown], [VIEW])
+    for own, (model, title) in zip(axes, shown, strict=True):
+        draw_model(own, model, VIEW, window, title)
+    if scale and colours:
+        add_colour_bar(axes, colours, scale.label)
+    add_title(axes, (scene.label + (f" ({slider.label})" if slider and morphs else "")).strip(), True)
     figure.savefig(path, dpi=130)
 
 
-def _draw(axes: Axes, panel: Panel, viewer: Viewer, stop: int, centre: np.ndarray) -> None:
-    shells, levels = scenery.stops(panel)[stop], scenery.levels(panel, viewer.scale)
-    points = (shells - centre).reshape(len(shells), -1, 3) @ scenery.VIEW.T
-    facing = normals(shells).reshape(points.shape) @ scenery.VIEW.T
-    colours = np.ones((*points.shape[:2], 4))
-    for surface, (name, ghost) in enumerate(zip(panel.surfaces, scenery.ghosts(panel), strict=True)):
-        colours[surface] = *scenery.colour(name), 0.22 if ghost else 1
-        if levels is not None and viewer.scale:
-            rows = levels[surface].ravel()
-            colours[surface, rows >= 0, :3] = scenery.palette(viewer.scale)[rows[rows >= 0]]
-    lit = np.clip(np.sign(facing[..., 2]) * (facing @ scenery.LIGHT), 0, 1)
-    colours[..., :3] *= ((0.6 + 0.4 * lit) * np.where(facing[..., 2] < 0, 0.85, 1))[..., None]
-    faces = np.concatenate([FACES + surface * points.shape[1] for surface in range(len(points))])
-    x, y, depth = points.reshape(-1, 3).T
-    depth = depth + scenery.LIFT_MM * np.repeat(np.arange(len(points)), points.shape[1])
-    far_first = faces[np.argsort(depth[faces].sum(axis=1))]
-    axes.tripcolor(Triangulation(x, y, far_first), depth, shading="gouraud").set(
-        array=None, alpha=None, facecolor=colours.reshape(-1, 4)
-    )
+def _model(panel: Panel, stop: int, colours: ScalarMappable | None) -> Model:
+    shells, layers = dict(zip(panel.surfaces, stops(panel)[stop], strict=True)), {}
+    for place, (name, ghost) in enumerate(zip(panel.surfaces, ghosts(panel), strict=True)):
+        triangles = shell_triangles(shells[name])
+        if colours is None or panel.values is None or np.isnan(panel.values[place]).all():
+            layers[name] = plain_layer(*triangles, colour(panel, name), ghost)
+        else:
+            layers[name] = painted_layer(*triangles, panel.values[place].ravel()[FACES], colours, ghost)
+    return shell_model(shells, layers, "rv_endo" in shells)

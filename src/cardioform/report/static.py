@@ -1,10 +1,11 @@
-"""A Plotly chart redrawn by Matplotlib as SVG, since Plotly's own export needs a browser.
+"""A Plotly chart redrawn by Matplotlib, since Plotly's own export needs a browser.
 
 It knows scatter traces, upright bars, vertical guides, annotations, and grids of linear axes.
 """
 
 import html
 import re
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from plotly.graph_objects import Figure as Chart
 
+from cardioform.report import section
+from cardioform.report.paper import Plot
 from cardioform.report.theme import COLOURS, GRID, INK, MUTED
 
 _STYLE: dict[Any, Any] = {
@@ -28,28 +31,45 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "cardioform",
 }
+_GAP_INCHES = 1.2
 _DASHES = {None: "-", "solid": "-", "dot": ":", "dashdot": "-."}
 
 
-def save_chart(chart: Chart, title: str, width_inches: float, path: Path) -> None:
+def charts_figure(blocks: Sequence[section.Figure]) -> Plot:
+    """The charts side by side, each under its title."""
+    widths = [9 if block.wide else 4.6 for block in blocks]
+    height = max(block.chart.layout.height for block in blocks) / 96
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((width_inches, chart.layout.height / 96))
-        panels: dict[tuple[str, str], list[Any]] = {}
-        for trace, colour in zip(chart.data, cycle(COLOURS), strict=False):
-            panels.setdefault((trace.xaxis or "x", trace.yaxis or "y"), []).append((trace, colour))
-        for (x, y), traces in panels.items():
-            _panel(figure, chart.layout, x, y, traces)
-        entries = {n: h for axes in figure.axes for h, n in zip(*axes.get_legend_handles_labels(), strict=True)}
-        if len(entries) > 1 and chart.layout.showlegend is not False:
-            figure.legend(entries.values(), entries, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
-        figure.text(0, 1.07, title, weight="bold", size=11)
-        figure.savefig(path, bbox_inches="tight", metadata={"Date": None})
+        figure = Plot((sum(widths) + _GAP_INCHES * (len(blocks) - 1), height))
+        for place, block in enumerate(blocks):
+            start = sum(widths[:place]) + _GAP_INCHES * place
+            _chart(figure, block.chart, block.title, np.array([start, widths[place]]) / figure.get_figwidth())
+    return figure
 
 
-def _panel(figure: Figure, layout: Any, x: str, y: str, traces: list[Any]) -> None:
+def save_chart(block: section.Figure, path: Path) -> None:
+    with matplotlib.rc_context(_STYLE):
+        charts_figure([block]).savefig(path, metadata={"Date": None})
+
+
+def _chart(figure: Figure, chart: Chart, title: str, span: np.ndarray) -> None:
+    """`span` is where the chart starts in the figure's width, and its share of that."""
+    panels: dict[tuple[str, str], list[Any]] = {}
+    for trace, colour in zip(chart.data, cycle(COLOURS), strict=False):
+        panels.setdefault((trace.xaxis or "x", trace.yaxis or "y"), []).append((trace, colour))
+    drawn = [_panel(figure, chart.layout, x, y, traces, span) for (x, y), traces in panels.items()]
+    entries = {n: h for axes in drawn for h, n in zip(*axes.get_legend_handles_labels(), strict=True)}
+    if len(entries) > 1 and chart.layout.showlegend is not False:
+        below = (span[0] + span[1] / 2, -0.5 / figure.get_figheight())
+        figure.legend(entries.values(), entries, loc="upper center", bbox_to_anchor=below, frameon=False, ncols=3)
+    if title:
+        figure.text(span[0], 1 + 0.15 / figure.get_figheight(), title, weight="bold", size=11)
+
+
+def _panel(figure: Figure, layout: Any, x: str, y: str, traces: list[Any], span: np.ndarray) -> Axes:
     across, up = layout[f"xaxis{x[1:]}"], layout[f"yaxis{y[1:]}"]
     (left, right), (bottom, top) = across.domain or (0, 1), up.domain or (0, 1)
-    axes = figure.add_axes((left, bottom, right - left, top - bottom))
+    axes = figure.add_axes((span[0] + span[1] * left, bottom, span[1] * (right - left), top - bottom))
     bars = [trace for trace, _ in traces if trace.type == "bar"]
     before = None
     for trace, colour in traces:
@@ -70,6 +90,7 @@ def _panel(figure: Figure, layout: Any, x: str, y: str, traces: list[Any]) -> No
     _axis(axes, "y", up)
     if across.scaleanchor or up.scaleanchor:
         axes.set_aspect(up.scaleratio or 1)
+    return axes
 
 
 def _scatter(axes: Axes, trace: Any, colour: Any, before: Any) -> None:
@@ -114,6 +135,7 @@ def _axis(axes: Axes, letter: str, spec: Any) -> None:
         axis.set_ticks(_values(spec.tickvals), None if spec.ticktext is None else [_text(t) for t in spec.ticktext])
     if spec.range:
         axes.set(**{f"{letter}lim": spec.range})
+    axis.set_tick_params(labelsize=_STYLE["font.size"], labelcolor=INK)  # Ticks are made when drawn, outside the style.
     axis.set_tick_params(gridOn=spec.showgrid is not False, grid_color=_colour(spec.gridcolor or GRID))
     axis.set_tick_params(label1On=spec.showticklabels is not False)
     if spec.visible is False:
