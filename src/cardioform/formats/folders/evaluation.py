@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
@@ -12,7 +13,9 @@ from cardioform.formats.folders.stage import read_manifest, write_manifest
 from cardioform.formats.tables.write import read_table, write_table
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 
-_TABLES = ("subjects", "differences", "unseen", "curves", "hazards", "calibration")
+_TABLES: tuple[str, ...] = ("subjects", "differences", "unseen", "curves", "hazards", "calibration")
+_TABLES += ("odds", "slopes", "confusion", "classes", "groups")
+_NAMES = ("class", "actual", "predicted", "group", "per")
 _TEXT = ("outcome", "protocol", "notes", "warnings", "settings")
 
 
@@ -47,12 +50,25 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
 def read_evaluation(path: Path) -> Evaluation:
     text = read_manifest(path.parent, path.stem)
     files = {name: beside(path, f"{name}.csv") for name in _TABLES}
-    parts: dict[str, Any] = {name: read_table(file) for name, file in files.items() if file.exists()}
+    parts: dict[str, Any] = {name: _read(file) for name, file in files.items() if file.exists()}
     if "subjects" not in parts or not text.keys() >= set(_TEXT):
         raise CardioformError(f"The evaluation {path.name} has lost some of its files. Evaluate again.")
     parts["subjects"] = parts["subjects"].fillna({"excluded": ""})
+    if "hazards" in parts and "per" not in parts["hazards"]:  # Releases up to 0.3.0 gave every ratio for one SD.
+        parts["hazards"] = parts["hazards"].assign(per="1 SD")
     parts |= {name: text[name] for name in _TEXT}
     return Evaluation(scores=read_table(path), explanation=read_explanation(path), **parts)
+
+
+def _read(path: Path) -> pd.DataFrame:
+    """With the names of classes and groups as text, though they may look like numbers."""
+    table = read_table(path)
+    names = [name for name in table if name in _NAMES or ("class" in table and name.startswith("predicted_"))]
+    if path.stem.endswith("_calibration") or not (
+        names := table[names].select_dtypes(["number", "bool"]).columns.tolist()
+    ):
+        return table
+    return table.assign(**pd.read_csv(path, usecols=names, dtype=str, keep_default_na=False, na_values=[""]))
 
 
 def write_explanation(explanation: Explanation, path: Path) -> None:
