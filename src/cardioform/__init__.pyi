@@ -19,6 +19,9 @@ from .formats.tables.subject_ids import read_exclusions as read_exclusions
 from .meshing.build import mesh_heart as mesh_heart
 from .models.loader import load_vae as load_vae, stored_vae as stored_vae
 from .outcomes.evaluation import Evaluation as Evaluation
+from .report.bullseye import plot_bullseye as plot_bullseye
+from .report.heart_plot import plot_heart as plot_heart, plot_mesh as plot_mesh
+from .report.plots import plot_cohort as plot_cohort, plot_ecg as plot_ecg, plot_evaluation as plot_evaluation
 from .runner.execution import Execution as Execution
 from .shape.codes import decode as decode, encode as encode, reconstruction_error_mm as reconstruction_error_mm
 from .shape.presets import PRESETS as PRESETS, Preset as Preset
