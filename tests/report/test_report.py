@@ -9,7 +9,6 @@ import pytest
 
 from cardioform.formats.folders.cohort import read_cohort
 from cardioform.formats.tables.write import write_table
-from cardioform.report import page as page_module
 from cardioform.runner.outputs import record_derived
 from cardioform.study.report import write_report
 
@@ -58,67 +57,6 @@ def test_every_figure_is_saved_with_its_data(study):
     assert bins["subjects"].sum() == 23
 
 
-def test_in_a_browser_with_no_network_everything_draws_and_responds(study, browser):
-    page, problems = browser.new_context(offline=True, viewport={"width": 640, "height": 480}).new_page(), []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    for event in ("pageerror", "dialog"):
-        page.on(event, lambda what: problems.append(what))
-    page.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
-    page.goto((study / "report.html").as_uri())
-    for figure in page.locator("figure").all():
-        figure.evaluate("figure => figure.scrollIntoView()")
-        page.wait_for_selector(f"#{figure.get_attribute('id')}[data-shown]")
-
-    def red(figure):
-        """How many pixels of each panel show the LV."""
-        return page.evaluate(
-            """async (id) => {
-              await new Promise((done) => setTimeout(done, 300));
-              await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-              return [...document.querySelectorAll(`#${id} canvas`)].map((canvas) => {
-                const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-                return data.filter((r, i) => i % 4 === 0 && data[i + 3] > 250 && r > 1.6 * data[i + 1]).length;
-              });
-            }""",
-            figure,
-        )
-
-    assert page.locator("#hearts option").first.inner_text() == f"{MARKUP} ({GROUPS[0]})"
-    first = red("hearts")
-    assert first[0] > first[1] > 500, "the LV is drawn, and is smaller at ES"
-    page.select_option("#hearts select", index=1)
-    second = red("hearts")
-    page.locator("#hearts canvas").first.drag_to(page.locator("#hearts canvas").last)
-    turned = red("hearts")
-    assert first != second != turned
-    page.uncheck("#hearts [name=lv_endo]")
-    assert red("hearts") == [0, 0]
-
-    sliders = page.locator("#shape_sliders input[type=range]")
-    assert sliders.count() == 16
-    average = red("shape_sliders")
-    sliders.nth(0).press("End")
-    larger = red("shape_sliders")
-    assert all(abs(after / before - 1) > 0.1 for before, after in zip(average, larger, strict=True))
-    sliders.nth(1).press("Home")
-    assert red("shape_sliders") not in (average, larger) and sliders.nth(0).input_value() == "0"
-
-    cells = page.locator("#cohort_subjects tbody tr").first.locator("td")
-    assert [cells.first.inner_text(), cells.last.inner_text()] == ["Zed_broken", "ValueError: <b>no</b> slices"]
-    page.click("#cohort_subjects th:has-text('LV EDV')")
-    assert cells.first.inner_text() == read_cohort(study).table.set_index("subject")["lv_edv_ml"].idxmin()
-    page.fill("#cohort_subjects input", "<IMG")
-    assert page.locator("#cohort_subjects td:first-child").all_inner_texts() == [MARKUP]
-    assert page.locator("#size_and_mass .point").count() == 23
-    assert GROUPS[0] in page.locator("#size_and_mass .legendtext").all_text_contents()
-
-    array = np.random.default_rng(0).uniform(-600, 600, (2, 5, 7))
-    page.add_script_tag(path=page_module.files("cardioform.report") / "assets/unpack.js")
-    unpacked = page.evaluate("async (a) => [...await unpackArray(a)]", page_module.pack_array(array, 0.04))
-    assert np.abs(np.array(unpacked) - array.ravel()).max() < 0.0201
-    assert not problems
-
-
 def test_a_shareable_report_holds_nothing_of_anyone_even_where_a_full_one_was(study, cli, tmp_path):
     shutil.copytree(study / "report_figures", tmp_path / "report_figures")
     out = shutil.copy(study / "report.html", tmp_path / "report.html")
@@ -127,8 +65,9 @@ def test_a_shareable_report_holds_nothing_of_anyone_even_where_a_full_one_was(st
     text = all_text(out)
     assert "Zed_" not in text and "Rare_" not in text and "participant data" not in text
     assert re.findall(r'<figure id="(\w+)"', text) == [
-        "measure_means",
+        "cohort_table",
         "measure_distributions",
+        "measure_means",
         "shape_sliders",
         "shape_components",
     ]

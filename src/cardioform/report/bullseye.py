@@ -1,24 +1,20 @@
 """The AHA's 17-segment plot, seen from the apex with the anterior wall at the top and the septum on the left."""
 
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, to_hex
 from matplotlib.figure import Figure
-from plotly.graph_objects import Figure as Chart, Scatter
 
 from cardioform.anatomy.aha import SEGMENT_NAMES, segment_centre
 from cardioform.report.paper import Limits, add_colour_bar, add_title, colouring, panels, scale_colours, segment_values
 from cardioform.report.section import Scale
-from cardioform.report.theme import INK, MUTED, chart, plain
+from cardioform.report.theme import INK, MUTED
 from cardioform.report.views import WALLS
-
-_ACROSS, _PITCH = 6, (2.3, 2.7)
 
 
 def outline(segment: int) -> np.ndarray:
@@ -109,31 +105,3 @@ def _walls() -> Iterator[tuple[str, complex, int]]:
     """Each wall's name, where it is written, and by how many degrees it is turned."""
     for wall, angle in WALLS.items():
         yield wall, 1.09 * np.exp(1j * np.radians(180 - angle)), {0: 90, 180: -90}.get(angle, 0)
-
-
-def bullseyes(values: Mapping[str, np.ndarray], scale: Scale) -> Chart:
-    """One plot of 17 values under each title."""
-    rows = -(-len(values) // _ACROSS)
-    figure, colours, traces = chart(height=40 + 200 * rows), matplotlib.colormaps[scale.colours], []
-    for index, (title, each) in enumerate(values.items()):
-        centre = complex(index % _ACROSS * _PITCH[0], -(index // _ACROSS) * _PITCH[1])
-        for (segment, name), value in zip(SEGMENT_NAMES.items(), each, strict=True):
-            edge = (centre + outline(segment)).round(3)
-            traces.append(
-                Scatter(
-                    x=edge.real,
-                    y=edge.imag,
-                    mode="lines",
-                    fill="toself",
-                    fillcolor=matplotlib.colors.to_hex(colours((value - scale.low) / (scale.high - scale.low))),
-                    line={"color": MUTED, "width": 0.5},
-                    name=f"{segment} {name}: {value:+.2f}",
-                    hoverlabel={"namelength": -1},
-                )
-            )
-        traces.append(
-            Scatter(x=[centre.real], y=[centre.imag + 1.2], mode="text", text=[plain(title)], hoverinfo="skip")
-        )
-    figure.add_traces(traces).update_layout(showlegend=False)
-    figure.update_xaxes(visible=False, showgrid=False)
-    return figure.update_yaxes(visible=False, showgrid=False, scaleanchor="x")

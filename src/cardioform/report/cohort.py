@@ -8,7 +8,9 @@ import pandas as pd
 
 from cardioform.anatomy.measures import MEASURES
 from cardioform.formats.folders.cohort import Cohort
+from cardioform.formats.tables.review import are_rejected
 from cardioform.report import theme
+from cardioform.report.cohort_table import cohort_table_block
 from cardioform.report.disclosure import few
 from cardioform.report.distributions import histograms, means
 from cardioform.report.section import Block, Figure, Section, Table
@@ -44,17 +46,43 @@ def overview_section(cohort: Cohort, notices: list[str]) -> Section:
         notices = ["These hearts were decoded from codes. They are a shape model's drawings, not scans.", *notices]
     headline = [(f"{n:,}", label) for label, n in counts.items()]
     shown = 0 if few(len(table)) else 1 if few(list(counts.values())) else len(headline)
-    shared = Section("Cohort", text, notices=notices, headline=headline[:shown])
-    return replace(shared, headline=headline, shared=shared)
+    finding = _counts_in_words(counts)
+    findings = [[], [f"There are {len(table):,} subjects."], [finding]][min(shown, 2)]
+    shared = Section("Cohort", text, notices=notices, headline=headline[:shown], findings=findings, folded=True)
+    if corrected := int((table.get("corrected", pd.Series()).fillna("") != "").sum()):
+        finding += f" {corrected:,} {'was' if corrected == 1 else 'were'} corrected in review."
+    return replace(shared, headline=headline, findings=[finding], shared=shared)
 
 
-def subjects_section(table: pd.DataFrame) -> Section:
-    urgent_first = table.iloc[np.argsort(pd.Categorical(table["status"], _STATUSES).codes, kind="stable")]
-    titles = {"subject": "Subject", "status": "Status", "group": "Group"} | TITLES | {"message": "Message"}
-    shown = urgent_first.filter(list(titles)).replace("", None).dropna(axis=1, how="all").round(1)
+def _counts_in_words(counts: dict[str, int]) -> str:
+    total, warned, failed = counts["subjects"], counts["with a warning"], counts["failed"]
+    usable, rejected = counts["ok"] + warned, counts.get("rejected in review", 0)
+    text = f"{usable:,} of {total:,} subjects {'has' if usable == 1 else 'have'} a usable heart"
+    if usable == total:
+        text = "The one subject has a usable heart" if total == 1 else f"All {total:,} subjects have a usable heart"
+    text += f", {warned:,} with a warning." if warned else "."
+    lost = [f"{failed:,} failed"] if failed else []
+    lost += [f"{rejected:,} {'was' if rejected == 1 else 'were'} rejected in review"] if rejected else []
+    return f"{text} {' and '.join(lost)}." if lost else text
+
+
+def subjects_section(cohort: Cohort, drawn: int) -> Section:
+    table = cohort.table.assign(status=cohort.table["status"].mask(are_rejected(cohort.table), "rejected"))
+    order = pd.Categorical(table["status"], ("failed", "rejected", "warning", "ok")).codes
+    titles = {"subject": "Subject", "status": "Status", "group": "Group"} | TITLES
+    titles |= {"corrected": "Corrected", "message": "Message"}
+    shown = (
+        table.iloc[np.argsort(order, kind="stable")].filter(list(titles)).replace("", None).dropna(axis=1, how="all")
+    )
     caption = "Failures come first, then warnings. A subject with a warning is used; one that failed is not."
-    blocks = [Table("cohort_subjects", "Status and measures", caption, shown.rename(columns=titles))]
-    return Section("Subjects", [], blocks, participant=True)
+    text = "Choose a row, and every section shows that subject."
+    if drawn < len(cohort.subjects):
+        text += (
+            f" {drawn} of the {len(cohort.subjects):,} hearts are drawn, and their names are blue. "
+            "The row of any other gives the command that draws it."
+        )
+    blocks = [Table("cohort_subjects", "Status and measures", caption, shown.round(1).rename(columns=titles))]
+    return Section("Subjects", [text], blocks, participant=True)
 
 
 def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
@@ -64,7 +92,8 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
         return []
     groups = groups_of(usable)
     blocks: list[Block] = [
-        means("measure_means", "Means", values, groups, shareable),
+        cohort_table_block(usable, groups, shareable),
+        replace(means("measure_means", "Means", values, groups, shareable), detail=True),
         histograms("measure_distributions", "Distributions", values, shareable),
     ]
     for name, title, x, y in (
@@ -79,7 +108,22 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
     )
     if shareable:
         text += " Of a person's several scans, only the first is described."
-    return [Section("Measures", [text], blocks)]
+    return [Section("Measures", [text], blocks, findings=_measure_findings(usable, groups, shareable), folded=True)]
+
+
+def _measure_findings(usable: pd.DataFrame, groups: pd.Series, shareable: bool) -> list[str]:
+    """The mean LV, and in a full report the groups of the lowest and highest EF."""
+    least, parts = theme.SMALLEST_GROUP if shareable else 1, []
+    for name, form in (("lv_ef_pct", "EF {}%"), ("lv_edv_ml", "EDV {} mL"), ("lv_mass_g", "mass {} g")):
+        if name in usable and (count := usable[name].count()) >= least:
+            spread = f" (SD {usable[name].std():.0f})" if count > 1 else ""
+            parts.append(form.format(f"{usable[name].mean():.0f}") + spread)
+    if not parts:
+        return []
+    text = f"{'On average, the' if len(usable) > 1 else 'The'} LV has {', '.join(parts)}."
+    if not shareable and "lv_ef_pct" in usable and len(ef := usable["lv_ef_pct"].groupby(groups).mean().dropna()) > 1:
+        text += f" EF is lowest in {ef.idxmin()}, at {ef.min():.0f}%, and highest in {ef.idxmax()}, at {ef.max():.0f}%."
+    return [text]
 
 
 def _describe(settings: dict[str, Any]) -> str:
@@ -103,7 +147,11 @@ def dots(
     shown = table.sample(min(len(table), most), random_state=0).sort_index().round(dict.fromkeys(TITLES, 1))
     for colour, (group, rows) in zip(theme.COLOURS, shown.groupby("group"), strict=False):
         marker = {"color": colour, "size": 8 if len(shown) < 500 else 4, "opacity": 0.8}
-        names = [theme.plain(subject) for subject in rows["subject"]]
-        chart.add_scatter(x=rows[x], y=rows[y], mode="markers", marker=marker, hovertext=names, name=theme.plain(group))
-    caption = "A dot for each subject." if len(shown) == len(table) else f"{len(shown):,} subjects, drawn at random."
+        style = {"mode": "markers", "marker": marker, "name": theme.plain(group)}
+        chart.add_scatter(x=list(rows[x]), y=list(rows[y]), **style, **theme.of_subjects(rows["subject"]))
+    caption = (
+        "A dot for each subject. Click one to choose it."
+        if len(shown) == len(table)
+        else f"{len(shown):,} subjects, drawn at random."
+    )
     return Figure(name, title, caption, chart, shown)

@@ -10,6 +10,7 @@ from cardioform.outcomes.evaluation import Evaluation
 from cardioform.outcomes.stats.curves import RISK_GROUPS, calibration_groups, calibration_table
 from cardioform.outcomes.stats.labels import Labels
 from cardioform.outcomes.stats.survival import kaplan_meier, risk_groups
+from cardioform.report.estimates import without_small_groups
 from cardioform.report.theme import SMALLEST_GROUP
 
 
@@ -80,7 +81,7 @@ def coarse_evaluation(evaluation: Evaluation, predictions: pd.DataFrame | None) 
     labels = Labels(
         rows["event"].to_numpy() == 1, np.arange(len(rows)), rows["time"].to_numpy() if "time" in rows else None
     )
-    curves, hazards, calibration = evaluation.curves, evaluation.hazards, None
+    curves, calibration = evaluation.curves, None
     if labels.time is not None:
         curves = coarse_survival(rows[f"score_{best}"].to_numpy(), labels, least)
         curves = None if curves is None else curves.assign(method=best)
@@ -89,20 +90,15 @@ def coarse_evaluation(evaluation: Evaluation, predictions: pd.DataFrame | None) 
     if predictions is not None:
         risk = predictions.set_index("subject")["probability"][rows["subject"]].to_numpy()
         calibration = coarse_calibration(risk, labels, predictions.iloc[0].get("horizon_years"), least)
-    if hazards is not None:
-        differing = evaluation.settings.get("differing")
-        rare = [name for name, count in (differing or {}).items() if count < least]
-        hazards = hazards[~hazards["feature"].isin(rare)] if differing else None
     if unseen is not None and few([class_sizes(unseen), class_sizes(scores) - class_sizes(unseen)], least):
         unseen = None
     # Accuracy, precision and recall would give the count of each kind of error.
     columns = f"^(method|subjects|events|{evaluation.metric}.*)$"
     unseen = None if unseen is None else unseen.filter(regex=columns)
     return replace(
-        evaluation,
+        without_small_groups(evaluation, least),
         scores=scores.filter(regex=columns),
         unseen=unseen,
         curves=curves,
-        hazards=hazards,
         calibration=calibration,
     )

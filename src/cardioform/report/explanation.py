@@ -1,6 +1,6 @@
 """Pictures of why a method scored the subjects as it did."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,56 +9,123 @@ from plotly.graph_objects import Scatter
 
 from cardioform.anatomy.aha import SEGMENT_NAMES
 from cardioform.anatomy.measures import measure_shells
+from cardioform.anatomy.phases import key_phases
 from cardioform.anatomy.shell import Shells
 from cardioform.outcomes.evaluation import Explanation
 from cardioform.outcomes.regions import REGIONS, vertex_regions
-from cardioform.report.bullseye import bullseyes
-from cardioform.report.section import Block, Figure, Panel, Scale, Scene, Slider, Table, Viewer
-from cardioform.report.theme import COLOURS, INK, MUTED, chart, plain
+from cardioform.report.bullseye import bullseye_svg
+from cardioform.report.section import Block, BySubject, Drawing, Figure, Panel, Scale, Scene, Slider, Table, Viewer
+from cardioform.report.theme import COLOURS, INK, MUTED, chart, of_subjects
 
 _MOST_DOTS = 4000
 
 
-def explanation_blocks(explanation: Explanation, name: str, least: int) -> list[Block]:
-    """`least` is the fewest subjects that may be described in a shareable report."""
-    table = explanation.table.fillna({"driver": ""}).set_index("subject")
-    shells = dict(zip(explanation.shown, explanation.shells.astype(np.float32), strict=True))
-    blocks: list[Block] = []
+def marked_subjects(explanation: Explanation) -> list[str]:
+    """Those that `evaluate` or `predict` was asked to show, or else that it scored highest."""
+    salient = set(explanation.table["subject"][explanation.table["salient"] > 0])
+    return [subject for subject in explanation.shown if subject not in salient]
+
+
+def strongest_regions(table: pd.DataFrame) -> pd.Series:
+    """None is named for a score that is no higher than usual, which has no lesion to explain."""
+    return table["driver"].astype(object).fillna("").where(table["score"] > 0, "")
+
+
+def subject_blocks(
+    explanation: Explanation, drawn: Mapping[str, Shells] | None, outside: Collection[str], what: str, missing: str
+) -> list[Block]:
+    """What drove each subject's score, which the titles call `what`. Those `outside` the question are not shown.
+
+    By default, the hearts are those that the explanation holds.
+    """
+    table = explanation.table.set_index("subject").dropna(subset=list(REGIONS))
+    hearts = _stored(explanation) if drawn is None else drawn
+    shown = table.loc[[s for s in hearts if s in table.index and s not in outside and "lv_endo" in hearts[s].surfaces]]
+    if shown.empty:
+        return []
+    added, strongest = shown[list(REGIONS)], strongest_regions(shown)
+    reach = max(float(added.abs().max().max()), 1e-3)
+    scale, scenes, bullseyes = Scale("Added to the score", -reach, reach, "RdBu_r"), [], {}
+    for subject in shown.index:
+        own, panels = added.loc[subject].to_numpy(), []
+        for panel in _phases(hearts[subject]):
+            values = own[vertex_regions(panel.shells, panel.surfaces)]
+            panels.append(replace(panel, values=values, see_through=("rv_endo",)))  # It would hide the septum.
+        rv = f"The RV adds {added['rv'][subject]:+z.2f}." * ("rv_endo" in hearts[subject].surfaces)
+        region = f"Strongest region: {strongest[subject]}." if strongest[subject] else "No region is singled out."
+        scenes.append(Scene(subject, panels, f"Score {shown['score'][subject]:+z.2f}. {region} {rv}".strip()))
+        svg = bullseye_svg(own[: len(SEGMENT_NAMES)], scale)
+        bullseyes[subject] = Drawing("", "", rv, svg, added.loc[[subject]].reset_index(drop=True))
+    meaning = "Red raised the score and blue lowered it, against that region being like the controls'."
+    return [
+        Viewer("regions", f"What drove {what}", f"{meaning} The RV is see-through.", scenes, scale, missing=missing),
+        BySubject("bullseyes", f"{what.capitalize()} by segment", "", bullseyes, missing),
+    ]
+
+
+def cohort_blocks(explanation: Explanation, least: int, what: str, new: str, own: Collection[str]) -> list[Block]:
+    """The map of the hearts, and the average heart by `what`. All are detail.
+
+    `least` is the fewest subjects that may be described in a shareable report. `new` names those who were placed on the
+    others' map, and `own` are the subjects of this cohort.
+    """
+    table, blocks = explanation.table.set_index("subject"), list[Block]()
     if "map_x" in table:
-        blocks += [_map(table), _salient(table, shells, explanation)]
+        blocks += [_map(table, what, new, set(own)), _salient(table, _stored(explanation), what)]
     if explanation.morph is not None:
-        panels = _phases(
-            explanation.morph.astype(np.float32).swapaxes(0, 1),
-            explanation.morph_phases or (),
-            explanation.morph_surfaces or (),
-        )
+        phases, surfaces = explanation.morph_phases or (), tuple(explanation.morph_surfaces or ())
+        stops = [Shells(stop.astype(np.float32), tuple(phases), surfaces) for stop in explanation.morph]
+        panels = [
+            Panel(phase, np.stack([stop.select([phase]).vertices[0] for stop in stops]), surfaces)
+            for phase in key_phases(phases)
+        ]
         caption = "The shape model's average heart at each score, from the cohort's 5th percentile to its 95th."
         slider = Slider("Risk, low to high", 0, 1, 0.5)
         small = (~table["new"]).sum() < 20 * least  # Each end stands for a twentieth of the subjects.
+        scenes = [Scene("", panels)]
         blocks.append(
-            Viewer("morph", "From low to high risk", caption, [Scene("", panels)], slider=slider, participant=small)
+            Viewer("morph", f"The average heart, by {what}", caption, scenes, slider=slider, participant=small)
         )
-    explained = table.dropna(subset=list(REGIONS)).sort_values(["new", "score"], ascending=[True, False])
-    if len(shown := explained[explained.index.isin(shells)]) and "lv_endo" in explanation.surfaces:
-        blocks += _regions(shown, shells, explanation)
-    outcome = explained["event"].map({1: "yes", 0: "no"}).fillna("")
-    rows = explained[["score", "driver"]].round(2).assign(outcome=outcome).reset_index()
-    rows = rows.set_axis(["Subject", "Score", "Strongest region", "Had the outcome"], axis=1)
-    caption = "A score is a log odds or log hazard ratio against the training subjects. "
-    caption += "To draw any subject, name it with --show when you evaluate or predict."
-    blocks.append(Table("drivers", "Every subject's strongest region", caption, rows))
-    return [replace(block, name=f"{name}_{block.name}") for block in blocks]
+    return [replace(block, detail=True) for block in blocks]
 
 
-def _phases(shells: np.ndarray, phases: Sequence[str], surfaces: Sequence[str]) -> list[Panel]:
-    return [Panel(phase, own, tuple(surfaces)) for phase, own in zip(phases, shells, strict=True)][:4]
+def score_table(explanation: Explanation, reasons: pd.Series) -> Table:
+    """Every subject's held-out score. `reasons` say, by subject, why any was outside the analysis."""
+    table = explanation.table.sort_values(["new", "score"], ascending=[True, False]).set_index("subject")
+    inside = ~table["new"]
+    rows = pd.DataFrame(
+        {
+            "Score": table["score"].where(inside).round(2),
+            "Had the outcome": table["event"].map({1: "yes", 0: "no"}).fillna(""),
+            "Strongest region": strongest_regions(table).where(inside, ""),
+            "Outside the analysis": reasons.reindex(table.index).replace("", None).fillna("yes").mask(inside, ""),
+        }
+    )
+    rows = pd.concat([rows[inside], rows[~inside].sort_index()]).iloc[:, : 3 if inside.all() else 4]
+    caption = (
+        "A score is a log odds or log hazard ratio against the training subjects. A region is named only for a score "
+        "above 0. A subject outside the analysis gets neither, since the method never learnt its kind of heart."
+    )
+    return Table("drivers", "Every subject's held-out score", caption, rows.reset_index(names="Subject"))
 
 
-def _map(table: pd.DataFrame) -> Figure:
-    figure, dots = chart("First eigenvector", "Second eigenvector", 480), table.iloc[:: -(-len(table) // _MOST_DOTS)]
+def _stored(explanation: Explanation) -> dict[str, Shells]:
+    names = tuple(explanation.phases), tuple(explanation.surfaces)
+    return {
+        s: Shells(own.astype(np.float32), *names) for s, own in zip(explanation.shown, explanation.shells, strict=True)
+    }
+
+
+def _phases(shells: Shells) -> list[Panel]:
+    each = {phase: shells.at(phase) for phase in key_phases(shells.phases)}
+    return [Panel(phase, np.stack([*own.values()]), tuple(own)) for phase, own in each.items()]
+
+
+def _map(table: pd.DataFrame, what: str, new: str, own: set[str]) -> Figure:
+    figure, dots = chart("First eigenvector", "Second eigenvector", 440), table.iloc[:: -(-len(table) // _MOST_DOTS)]
     old = ~dots["new"]
     groups = {
-        "Placed on the map": (dots[~old], COLOURS[2]),
+        new: (dots[~old], COLOURS[2]),
         "No outcome known": (dots[old & dots["event"].isna()], MUTED),
         "Without the outcome": (dots[old & (dots["event"] == 0)], COLOURS[1]),
         "With the outcome": (dots[old & (dots["event"] == 1)], COLOURS[0]),
@@ -66,10 +133,9 @@ def _map(table: pd.DataFrame) -> Figure:
     for label, (rows, colour) in groups.items():
         if len(rows):
             marker = {"color": colour, "size": 8 if len(dots) < 500 else 5, "opacity": 0.75}
-            names = [plain(subject) for subject in rows.index]
-            figure.add_trace(
-                Scatter(x=rows["map_x"], y=rows["map_y"], mode="markers", marker=marker, hovertext=names, name=label)
-            )
+            names = of_subjects(rows.index) | {"customdata": [name * (name in own) for name in rows.index]}
+            x, y = (list(rows[axis].round(4)) for axis in ("map_x", "map_y"))
+            figure.add_trace(Scatter(x=x, y=y, mode="markers", marker=marker, name=label, **names))
     marked = table[table["salient"] > 0]
     figure.add_trace(
         Scatter(
@@ -79,54 +145,24 @@ def _map(table: pd.DataFrame) -> Figure:
             text=marked["salient"].astype(str),
             textfont={"color": INK, "size": 16},
             showlegend=False,
+            hoverinfo="skip",
         )
     )
     caption = (
-        "A Laplacian eigenmap: hearts that are alike in shape and in score lie close. Subjects outside the analysis "
-        "are placed by their neighbours, and do not move the map. The numbered hearts are drawn below."
+        "A Laplacian eigenmap: hearts that are alike in shape and in score lie close. Numbered ones are drawn below."
     )
+    caption += " Those in yellow are placed by their neighbours, and do not move the map." * bool((~old).any())
     data = table[["map_x", "map_y", "event", "new"]].reset_index()
-    return Figure("map", "Map of the hearts", caption, figure, data, wide=True)
+    return Figure("map", f"Map of the hearts, by shape and {what}", caption, figure, data, wide=True)
 
 
-def _salient(table: pd.DataFrame, shells: dict[str, np.ndarray], explanation: Explanation) -> Viewer:
-    scenes, phases, surfaces = [], tuple(explanation.phases), tuple(explanation.surfaces)
+def _salient(table: pd.DataFrame, hearts: Mapping[str, Shells], what: str) -> Viewer:
+    panels, notes = [], []
     for subject, row in table[table["salient"] > 0].sort_values("salient").iterrows():
-        ef = measure_shells(Shells(shells[str(subject)], phases, surfaces))["lv_ef_pct"]
-        note = {1: "With the outcome. ", 0: "Without the outcome. "}.get(row["event"], "")
-        note += "" if np.isnan(ef) else f"LV EF {ef:.0f}%."
-        scenes.append(Scene(f"{row['salient']}: {subject}", _phases(shells[str(subject)], phases, surfaces), note))
-    return Viewer("salient", "Hearts at salient places", "Those furthest apart on the map.", scenes)
-
-
-def _regions(shown: pd.DataFrame, shells: dict[str, np.ndarray], explanation: Explanation) -> list[Block]:
-    added, surfaces = shown[list(REGIONS)], tuple(explanation.surfaces)
-    reach = max(float(added.abs().max().max()), 1e-3)
-    scale, scenes = Scale("Added to the score", -reach, reach, "RdBu_r"), []
-    for subject, row in shown.iterrows():
-        panels = []
-        for panel in _phases(shells[str(subject)], explanation.phases, surfaces):
-            values = added.loc[subject].to_numpy()[vertex_regions(panel.shells, surfaces)]
-            values[[surface == "rv_endo" for surface in surfaces]] = np.nan  # It would hide the septum.
-            panels.append(replace(panel, values=values))
-        note = f"Score {row['score']:+.2f}. The RV adds {row['rv']:+.2f}."
-        if row["driver"]:
-            note += f" Strongest region: {row['driver']}."
-        scenes.append(Scene(str(subject), panels, note))
-    meaning = "Red raised the score and blue lowered it, against that region being like the controls'."
-    titles = {f"{s} ({shown['score'][s]:+.1f})": added.loc[s].to_numpy()[: len(SEGMENT_NAMES)] for s in shown.index}
-    caption = (
-        f"{meaning} The deepest colour is {reach:.2f}. The apex is at the centre, the anterior wall at the top and the "
-        "septum on the left. Each subject's score follows its name."
-    )
-    return [
-        Viewer("regions", "Regions that drove the score", f"{meaning} The RV is only an outline.", scenes, scale),
-        Figure(
-            "bullseyes",
-            "The same on the AHA's 17 segments",
-            caption,
-            bullseyes(titles, scale),
-            added.reset_index(),
-            wide=True,
-        ),
-    ]
+        shells = hearts[str(subject)]
+        ef = measure_shells(shells)["lv_ef_pct"]
+        words = [str(subject), {1: "with the outcome", 0: "without it"}.get(row["event"]), f"LV EF {ef:.0f}%"]
+        notes.append(f"{row['salient']}: {', '.join(filter(None, words[: 2 if np.isnan(ef) else 3]))}.")
+        panels.append(replace(_phases(shells)[0], label=f"{row['salient']}: {subject}"))
+    scene = Scene("", panels, " ".join(notes))
+    return Viewer("salient", f"The extremes of the map by {what}", "Those furthest apart, at ED.", [scene])

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.contours import Contour
-from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.shell import Shells
 from cardioform.report.cohort import TITLES, measures_in_words
 from cardioform.report.section import Panel, Scene, Section, Viewer
 
-HANDLING = "Drag to turn, Ctrl and scroll to zoom, and double-click to go back."
+HANDLING = "Drag or use the arrow keys to turn, + and - to zoom, and Home or a double click to go back."
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,27 +19,27 @@ class Drawn:
     """One subject, ready to draw. `row` is its row of subjects.csv."""
 
     row: pd.Series
-    heart: Heart
     shells: Shells
     contours: Sequence[Contour]
-    beat: Shells | None = None
+    curves: pd.DataFrame | None = None
+    """Of its beat, if it has a cine."""
+
+    @property
+    def entry(self) -> str:
+        """How it is listed."""
+        group = f" ({self.row['group']})" if pd.notna(self.row.get("group")) else ""
+        return self.row["subject"] + group + " ⚠" * (self.row["status"] == "warning")
 
 
-def heart_sections(drawn: Sequence[Drawn], usable: int, unreadable: Sequence[str]) -> list[Section]:
+def heart_sections(drawn: Sequence[Drawn], unreadable: Sequence[str]) -> list[Section]:
     text = [f"These could not be drawn. {' '.join(unreadable)}"] if unreadable else []
-    if len(drawn) + len(unreadable) < usable:
-        text.append(
-            f"{len(drawn)} of the {usable:,} hearts are drawn: any that were asked for with --show, a few with "
-            "warnings, and the rest evenly spaced from the smallest LV to the largest."
-        )
     caption = f"Seen from the front, all at one scale. {HANDLING}"
     if any(subject.contours for subject in drawn):
         caption += " The dots are the input's contours, after their slices were aligned."
     data = pd.DataFrame([subject.row for subject in drawn]).filter(["subject", "status", *TITLES])
-    blocks = (
-        [Viewer("hearts", "Each heart's surfaces", caption, [_scene(s) for s in drawn], data=data)] if drawn else []
-    )
-    return [Section("Hearts", text, blocks, participant=True)] if text or blocks else []
+    scenes = [_scene(subject) for subject in drawn]
+    blocks = [Viewer("hearts", "Surfaces", caption, scenes, data=data, missing="It has no heart.")] if drawn else []
+    return [Section("Heart", text, blocks, participant=True)] if text or blocks else []
 
 
 def _scene(subject: Drawn) -> Scene:
@@ -51,7 +50,9 @@ def _scene(subject: Drawn) -> Scene:
         panels.append(
             Panel(phase, np.stack([*shells.values()]), tuple(shells), dots=np.concatenate(curves) if curves else None)
         )
-    group = f" ({row['group']})" if pd.notna(row.get("group")) else ""
-    note = " · ".join(filter(None, [measures_in_words(row), row.get("message")]))
-    mark = " ⚠" if row["status"] == "warning" else ""
-    return Scene(row["subject"] + group + mark, panels, note)
+    corrected = (
+        f"Corrected in review: {row['corrected']}." if pd.notna(row.get("corrected")) and row["corrected"] else ""
+    )
+    return Scene(
+        row["subject"], panels, " · ".join(filter(None, [measures_in_words(row), row.get("message"), corrected]))
+    )

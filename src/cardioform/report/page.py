@@ -5,6 +5,7 @@ import io
 import json
 import zlib
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,32 @@ from cardioform.anatomy.shell import FACES
 from cardioform.formats.atomic import atomic
 from cardioform.report import raster, scenery, theme
 from cardioform.report.files import figures_folder, save_blocks
-from cardioform.report.section import BEGINS, Block, Figure, Panel, Picture, Section, Table, Viewer, aggregates
+from cardioform.report.section import (
+    BEGINS,
+    Block,
+    BySubject,
+    Choice,
+    Drawing,
+    Figure,
+    Panel,
+    Picture,
+    Section,
+    Table,
+    Viewer,
+    aggregates,
+)
 
-ROWS_IN_FULL = 20
+ROWS_IN_FULL = 24
 """A longer table gets pages and a search box."""
-MOST_ROWS = 200_000
+_PAGE_ROWS, MOST_ROWS = 10, 200_000
 
 
 def write_page(
-    sections: Sequence[Section], out: Path, shareable: bool = False, title: str = "Cohort report"
+    sections: Sequence[Section],
+    out: Path,
+    shareable: bool = False,
+    title: str = "Cohort report",
+    choice: Choice | None = None,
 ) -> list[Path]:
     """Write the page and the folder of its figures, and return every file's path."""
     sections = aggregates(sections) if shareable else sections
@@ -38,55 +56,121 @@ def write_page(
     if len({block.name for block in blocks}) < len(blocks):
         raise ValueError(f"Expected distinct block names, got {[block.name for block in blocks]}.")
     saved = save_blocks(blocks, figures_folder(out))
-    assets = files(__package__) / "assets"
-    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(
-        (assets / "page.html").read_text("utf-8")
-    )
-    page = template.render(
+    content = {block.name: _content(block) for block in blocks}
+    page = _template("page.html").render(
         title=title,
         sections=sections,
         notices=notices,
         shareable=shareable,
         version=__version__,
-        content={block.name: _content(block) for block in blocks},
-        asset=lambda name: (assets / name).read_text("utf-8"),
-        plotly=deflate(get_plotlyjs().encode()) if any(isinstance(block, Figure) for block in blocks) else "",
-        shared={
-            "template": theme.TEMPLATE,
-            "faces": pack_array(FACES, 1),
-            "view": scenery.VIEW.tolist(),
-            "light": raster.LIGHT.tolist(),
-            "liftMm": raster.LIFT_MM,
-        },
+        content=content,
+        choice="" if shareable else _pack_choice(choice, blocks),
+        asset=_asset,
+        plotly=deflate(get_plotlyjs().encode()) if any(it["kind"] == "chart" for it in content.values()) else "",
+        template=theme.TEMPLATE,
+        viewer_script=viewer_script(),
+        viewer_style=viewer_style(),
     )
     with atomic(out) as partial:
         partial.write_text(BEGINS + page, encoding="utf-8")
     return [out, *saved]
 
 
+def viewer_html(viewer: Viewer) -> str:
+    """A `<figure>` for another page to hand to `showViewer`. That page needs `viewer_script` and `viewer_style`."""
+    return f'<figure data-kind="viewer">{_viewer_parts(viewer)}</figure>'
+
+
+def viewer_script() -> str:
+    shared = {
+        "faces": pack_array(FACES, 1),
+        "view": scenery.VIEW.tolist(),
+        "light": raster.LIGHT.tolist(),
+        "liftMm": raster.LIFT_MM,
+    }
+    return "\n".join([f"const SHARED = {json.dumps(shared)};", *map(_asset, ("unpack.js", "painter.js", "viewer.js"))])
+
+
+def viewer_style() -> str:
+    return _asset("viewer.css")
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    return jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(_asset(name))
+
+
+def _pack_choice(choice: Choice | None, blocks: Sequence[Block]) -> str:
+    """With no choice given, it is among the subjects that the blocks show."""
+    if choice is None:
+        subjects = [subject for block in blocks if isinstance(block, BySubject) for subject in block.blocks]
+        viewers = [block for block in blocks if isinstance(block, Viewer) and block.by_subject]
+        subjects += [scene.label for viewer in viewers for scene in viewer.scenes]
+        if not subjects:
+            return ""
+        choice = Choice({subject: subject for subject in subjects})
+    return pack_json({"drawn": [*choice.drawn.items()], "failed": [*choice.failed.items()], "command": choice.command})
+
+
 def _content(block: Block) -> dict[str, Any]:
-    if isinstance(block, Figure):
-        return {"kind": "chart", "packed": pack_json(json.loads(block.chart.to_json()))}
-    if isinstance(block, Picture):
-        jpeg = io.BytesIO()
-        imsave(jpeg, block.pixels, format="jpeg", pil_kwargs={"quality": 85, "subsampling": 0})
-        return {"kind": "picture", "jpeg": base64.b64encode(jpeg.getvalue()).decode()}
+    """`packed` lists each subject, caption and content. The subject is None for a block that is of no one."""
+    if isinstance(block, BySubject):
+        each = {subject: _content(own) for subject, own in block.blocks.items()}
+        packed = [(subject, block.blocks[subject].caption, it["packed"][0][2]) for subject, it in each.items()]
+        return next(iter(each.values())) | {"packed": packed, "missing": block.missing}
     if isinstance(block, Viewer):
-        surfaces = dict.fromkeys(name for scene in block.scenes for panel in scene.panels for name in panel.surfaces)
-        return {
-            "kind": "viewer",
-            "viewer": pack_viewer(block),
-            "surfaces": [
-                (n, theme.SURFACE_NAMES.get(n, n), theme.SURFACE_COLOURS.get(n, theme.MUTED)) for n in surfaces
-            ],
-            "dots": any(panel.dots is not None for scene in block.scenes for panel in scene.panels),
-        }
-    assert isinstance(block, Table)
-    columns = [_cells(column) for _, column in block.data.head(MOST_ROWS).items()]
-    numeric = [pd.api.types.is_numeric_dtype(kind) for kind in block.data.dtypes]
-    if len(block.data) > ROWS_IN_FULL:
-        return {"kind": "pages", "numeric": numeric, "packed": pack_json(columns)}
-    return {"kind": "table", "numeric": numeric, "rows": list(zip(*columns, strict=True))}
+        return {"kind": "viewer", "html": _viewer_parts(block), "missing": block.missing}
+    if isinstance(block, Table):
+        return _table(block.data.head(MOST_ROWS))
+    if isinstance(block, Figure):
+        chart = pack_json(json.loads(block.chart.to_json()))
+        return {"kind": "chart", "height": block.chart.layout.height, "packed": [(None, "", chart)]}
+    if isinstance(block, Picture):
+        imsave(jpeg := io.BytesIO(), block.pixels, format="jpeg", pil_kwargs={"quality": 78, "subsampling": 0})
+        kind, picture = "image/jpeg", jpeg.getvalue()
+    else:
+        assert isinstance(block, Drawing)
+        kind, picture = "image/svg+xml", block.svg.encode()
+    return {"kind": "picture", "type": kind, "packed": [(None, "", deflate(picture))]}
+
+
+def _viewer_parts(viewer: Viewer) -> str:
+    panels = [panel for scene in viewer.scenes for panel in scene.panels]
+    colours = {name: scenery.colour(panel, name) for panel in panels[::-1] for name in panel.surfaces}
+    surfaces = dict.fromkeys(name for panel in panels for name in panel.surfaces)
+    return _template("viewer.html").render(
+        block=viewer,
+        packed=pack_viewer(viewer),
+        surfaces=[
+            (name, theme.SURFACE_NAMES.get(name, name), theme.MUTED if viewer.scale else colours[name])
+            for name in surfaces
+        ],
+        dots=any(panel.dots is not None for panel in panels),
+    )
+
+
+def _table(data: pd.DataFrame) -> dict[str, Any]:
+    """A long table, or one of subjects, can be sorted. Its first rows are in the page as they are."""
+    columns = [_cells(column) for _, column in data.items()]
+    classes = [
+        "number" if pd.api.types.is_numeric_dtype(kind) else "prose" if max(map(len, cells), default=0) > 32 else ""
+        for kind, cells in zip(data.dtypes, columns, strict=True)
+    ]
+    paged, by_subject = len(data) > ROWS_IN_FULL, [str(name).lower() for name in data.columns[:1]] == ["subject"]
+    count = _PAGE_ROWS if paged else ROWS_IN_FULL
+    content: dict[str, Any] = {
+        "kind": "table",
+        "classes": classes,
+        "rows": list(zip(*(cells[:count] for cells in columns), strict=True)),
+    }
+    if paged or by_subject:
+        packed = pack_json({"columns": columns, "pageRows": count, "bySubject": by_subject})
+        content |= {"kind": "pages", "paged": paged, "packed": [(None, "", packed)]}
+    return content
 
 
 def _cells(column: pd.Series) -> list[str]:
@@ -127,7 +211,11 @@ def pack_viewer(viewer: Viewer) -> dict[str, Any]:
         "slider": viewer.slider and vars(viewer.slider),
         "scale": viewer.scale and vars(viewer.scale) | {"colours": scenery.palette(viewer.scale).tolist()},
         "scenes": [
-            {"note": scene.note, "panels": [_pack_panel(panel, viewer, centre) for panel in scene.panels]}
+            {
+                "label": scene.label,
+                "note": scene.note,
+                "panels": [_pack_panel(panel, viewer, centre) for panel in scene.panels],
+            }
             for scene in viewer.scenes
         ],
     }

@@ -48,7 +48,7 @@ def ghosts(panel: Panel) -> list[bool]:
     """Which surfaces are see-through."""
     if panel.values is None:
         return [name == "lv_epi" and len(panel.surfaces) > 1 for name in panel.surfaces]
-    return np.isnan(panel.values).all(axis=(1, 2)).tolist()
+    return (np.isnan(panel.values).all(axis=(1, 2)) | np.isin(panel.surfaces, panel.see_through)).tolist()
 
 
 def palette(scale: Scale) -> np.ndarray:

@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure as Chart, Scatter
 
-from cardioform.outcomes.evaluation import METRICS, Evaluation, with_interval
+from cardioform.outcomes.evaluation import METRICS, Evaluation
 from cardioform.outcomes.stats.curves import RISK_GROUPS
-from cardioform.report.section import Block, Figure, Table
+from cardioform.report.estimates import chance
+from cardioform.report.section import Figure
 from cardioform.report.theme import COLOURS, INK, MUTED, chart, plain, translucent
 
 _GUIDE = {"color": MUTED, "dash": "dot", "width": 1}
 
 
 def score_figure(evaluation: Evaluation) -> Figure:
-    scores, metric = evaluation.scores, evaluation.metric
-    figure = _forest(scores, "method", metric, METRICS[metric], 0.5)
-    figure.update_xaxes(range=[min(0.45, scores[f"{metric}_low"].min() - 0.02), 1.01])
-    return Figure("comparison", METRICS[metric], "With 95% intervals. Chance is 0.5.", figure, scores)
+    scores, metric, guess = evaluation.scores, evaluation.metric, chance(evaluation)
+    figure = _forest(scores, "method", metric, METRICS[metric], guess)
+    figure.update_xaxes(range=[min(guess - 0.05, scores[[metric, f"{metric}_low"]].min().min() - 0.02), 1.01])
+    return Figure("comparison", METRICS[metric], f"With 95% intervals. Chance is {guess:.2g}.", figure, scores)
 
 
 def roc_figure(curves: pd.DataFrame, scores: pd.DataFrame) -> Figure:
@@ -59,27 +60,6 @@ def survival_figure(curves: pd.DataFrame, method: str, shape: str = "hv") -> Fig
     )
 
 
-def hazard_blocks(hazards: pd.DataFrame, method: str, events: int) -> list[Block]:
-    rows = hazards[hazards["method"] == method]
-    table = pd.DataFrame(
-        {
-            "Feature": rows["feature"],
-            "Hazard ratio for one SD": with_interval(rows, "hazard_ratio", 2),
-            "p": rows["p"].round(4),
-            "Proportional hazards p": rows["proportional_p"].round(3),
-        }
-    )
-    doubtful = rows["feature"][rows["proportional_p"] < 0.05 / max(len(rows), 1)]
-    caption = "Cox regression on all subjects. " + (
-        f"The effect of {', '.join(doubtful)} changes with time, so its hazard ratio is only an average."
-        if len(doubtful)
-        else "No effect changes clearly with time (Schoenfeld residuals, allowing for the number of features)."
-    )
-    if events < 10 * len(rows):
-        caption += f" With {events} events for {len(rows)} features, the ratios are unsteady."
-    return [Table("hazards", f"Hazard ratios of {method}", caption, table)]
-
-
 def calibration_figure(calibration: pd.DataFrame) -> Figure:
     top = min(1, 1.1 * np.nanmax(calibration[["predicted", "observed_high"]].to_numpy()))
     figure = _with_diagonal("Predicted risk", "Observed risk", top)
@@ -90,7 +70,7 @@ def calibration_figure(calibration: pd.DataFrame) -> Figure:
 
 
 def _height(methods: pd.DataFrame) -> int:
-    return 380 + 14 * len(methods)
+    return 300 + 14 * len(methods)
 
 
 def _with_diagonal(x: str, y: str, top: float) -> Chart:

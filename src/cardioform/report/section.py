@@ -1,6 +1,6 @@
 """What a report is made of. All text is plain, except that a Plotly chart needs `theme.plain` around users' text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -25,6 +25,8 @@ class Block:
     """Whether the block or its data holds a name, point, value or shape of any one participant."""
     wide: bool = field(default=False, kw_only=True)
     """A figure or picture takes the page's whole width, as tables and viewers always do."""
+    detail: bool = field(default=False, kw_only=True)
+    """It is folded away at the end of its section."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,27 @@ class Picture(Block):
 
 
 @dataclass(frozen=True, eq=False)
+class Drawing(Block):
+    svg: str
+    data: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class BySubject(Block):
+    """Shows the block of the page's chosen subject, whose caption comes before this one's."""
+
+    blocks: Mapping[str, Figure | Picture | Drawing]
+    """All of one type."""
+    missing: str
+    """What is said of a subject that has none."""
+
+    @property
+    def data(self) -> pd.DataFrame:
+        tables = {subject: block.data for subject, block in self.blocks.items()}
+        return pd.concat(tables, names=["subject", None]).reset_index("subject").reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
     """One heart at one phase, in the heart frame."""
 
@@ -59,11 +82,13 @@ class Panel:
     """(surface, RINGS, SPOKES), coloured by the viewer's scale. A surface that is all NaN is drawn as a ghost."""
     dots: np.ndarray | None = None
     """(n, 3) points drawn with the shells, such as the input's contours."""
+    see_through: tuple[str, ...] = ()
+    """Surfaces to draw as ghosts though they have values."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Up to four panels, side by side, that turn together."""
+    """Panels, side by side, that turn together."""
 
     label: str
     panels: Sequence[Panel]
@@ -100,6 +125,12 @@ class Viewer(Block):
     slider: Slider | None = None
     data: pd.DataFrame | None = None
     """By default, the volume of each surface drawn."""
+    missing: str = ""
+    """If given, the scenes are labelled by subject and follow the page's choice. This is said of one with no scene."""
+
+    @property
+    def by_subject(self) -> bool:
+        return bool(self.missing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +147,22 @@ class Section:
     """Figures to show large, each with its label."""
     shared: "Section | None" = None
     """What a shareable report shows in its place."""
+    findings: Sequence[str] = ()
+    """Plain sentences, with which the page begins."""
+    folded: bool = False
+    """Only its heading shows at first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The subjects that a reader can choose among, in a table or in the page's one list."""
+
+    drawn: Mapping[str, str]
+    """Each one's entry in the list. The page starts with the first."""
+    failed: Mapping[str, str] = field(default_factory=dict)
+    """Why there is nothing to draw of each of these."""
+    command: str = ""
+    """What, with one more `--show`, would draw any other."""
 
 
 def aggregates(sections: Sequence[Section]) -> list[Section]:

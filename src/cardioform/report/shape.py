@@ -1,7 +1,7 @@
 """The section on the shape model: its reconstructions, and a slider for each component."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -45,8 +45,10 @@ def shape_section(
     if errors_mm is not None and len(errors_mm) >= SMALLEST_GROUP:
         caption = f"Each heart's distance from its reconstruction. The mean is {errors_mm.mean():.2f} mm."
         errors = errors_mm.to_frame("Chamfer distance, mm")
-        blocks.append(histograms("shape_errors", "Reconstruction error", errors, shareable, caption))
-    return Section("Shape code", text, [*blocks, *_components(model, sweeps)])
+        blocks.append(
+            replace(histograms("shape_errors", "Reconstruction error", errors, shareable, caption), detail=True)
+        )
+    return Section("Shape code", text, [*blocks, *_components(model, sweeps)], folded=True)
 
 
 def _reconstructions(model: StoredModel, reconstructions: Sequence[DecodedSubject]) -> Viewer:
@@ -61,9 +63,10 @@ def _reconstructions(model: StoredModel, reconstructions: Sequence[DecodedSubjec
     data = pd.DataFrame(
         [(each.subject, each.chamfer_mm) for each in reconstructions], columns=["subject", "chamfer_mm"]
     )
-    caption = "Each heart beside the one decoded from its code, worst first. Untick the epicardium to see inside."
+    caption = "The heart beside the one decoded from its code. Untick the epicardium to see inside."
     scale = Scale("Distance to the input, mm", 0, 5, "YlGnBu")
-    return Viewer("shape_reconstructions", "Input against reconstruction", caption, scenes, scale, data=data)
+    title, missing = "Input against reconstruction", "It lacks a phase or surface that the shape model reads."
+    return Viewer("shape_reconstructions", title, caption, scenes, scale, data=data, missing=missing)
 
 
 def _components(model: StoredModel, sweeps: dict[str, list[Shells]]) -> list[Block]:
@@ -88,7 +91,7 @@ def _components(model: StoredModel, sweeps: dict[str, list[Shells]]) -> list[Blo
     blocks: list[Block] = [Viewer("shape_sliders", "The components", caption, scenes, slider=slider, **few)]
     if described:
         caption = "The effect is how far one SD moves the surfaces."
-        blocks.append(Table("shape_components", "What each component does", caption, table, **few))
+        blocks.append(Table("shape_components", "What each component does", caption, table, detail=True, **few))
     return blocks
 
 

@@ -1,15 +1,15 @@
 """The report's section on simulated activation and ECGs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from plotly import graph_objects as go
 
 from cardioform.anatomy.ecg import ECG, LEADS
-from cardioform.anatomy.heart import SURFACES
 from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.shell import Shells
 from cardioform.anatomy.surface import fit_shells
 from cardioform.formats.ecg.records import ecg_table, read_ecg
 from cardioform.formats.folders.cohort import Cohort
@@ -18,22 +18,51 @@ from cardioform.formats.meshes.vtk import read_activation
 from cardioform.report import theme
 from cardioform.report.disclosure import few
 from cardioform.report.distributions import means
-from cardioform.report.ecg_sheet import BOLD_RULE, SCALES, lay_out
-from cardioform.report.section import Block, Figure, Panel, Scale, Scene, Section, Slider, Viewer, spaced
+from cardioform.report.ecg_sheet import sheet_svg
+from cardioform.report.section import (
+    Block,
+    BySubject,
+    Drawing,
+    Figure,
+    Panel,
+    Scale,
+    Scene,
+    Section,
+    Slider,
+    Viewer,
+    spaced,
+)
 
-_MAPS, _IN_BANDS = 4, 300
+_NOTABLE, _IN_BANDS = 3, 300
 _MEASURES = {
     "qrs_ms": "QRS duration, ms",
+    "qt_ms": "QT, ms",
+    "activation_ms": "Total activation, ms",
     "axis_deg": "Frontal axis, degrees",
+    "t_axis_deg": "T axis, degrees",
     "elements": "Elements, thousands",
     "min_dihedral_deg": "Smallest dihedral angle, degrees",
     "repair_added_ml": "Wall added by repair, mL",
     "cut_removed_ml": "Wall removed by the basal cut, mL",
 }
+_MAPS = {"Endocardium": ("lv_endo", "rv_endo"), "LV epicardium and septum": ("lv_epi",)}
 
 
-def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort, shareable: bool) -> list[Section]:
-    """The section for these subjects of a `mesh` or `simulate` folder that was made from `cohort`."""
+def notable_simulations(folder: Path, subjects: Sequence[str]) -> list[str]:
+    """Of these subjects, those of the median, the shortest and the longest QRS."""
+    if (stage := find_stage(folder, "simulation")) is None or "qrs_ms" not in stage.table:
+        return []
+    ranked = list(stage.usable[stage.usable["subject"].isin(subjects)].sort_values("qrs_ms")["subject"])
+    return list(dict.fromkeys(ranked[len(ranked) // 2 :][:1] + spaced(ranked, _NOTABLE - 1)))
+
+
+def simulation_sections(
+    folder: Path, subjects: Sequence[str], cohort: Cohort, shareable: bool, drawn: Mapping[str, Shells] | None = None
+) -> list[Section]:
+    """The section for these subjects of a `mesh` or `simulate` folder that was made from `cohort`.
+
+    Maps and ECGs are those of the `drawn` subjects, by default the `notable_simulations`.
+    """
     stage = find_stage(folder, "simulation", "meshes")
     if stage is None or not len(table := stage.usable[stage.usable["subject"].isin(subjects)]):
         return []
@@ -41,27 +70,36 @@ def simulation_sections(folder: Path, subjects: Sequence[str], cohort: Cohort, s
     everyone = pd.Series("", table.index)
     if "qrs_ms" not in table:
         text = f"{len(table)} hearts were meshed with tetrahedra of {stage.settings['size_mm']:g} mm."
-        return [
-            Section("Meshes", [text], [means("mesh_measures", "Meshes", values, everyone, shareable)], few(len(table)))
-        ]
+        meshes = means("mesh_measures", "Meshes", values, everyone, shareable)
+        return [Section("Meshes", [text], [meshes], few(len(table)), folded=True)]
     healthy = int((table["conduction"] == "healthy default").sum())
-    paragraphs = [
-        f"Activation and the QRS complex were simulated in {len(table)} hearts. These are not recorded ECGs.",
-        f"{healthy} have the healthy default conduction, whatever the diagnosis, so their ECGs differ by anatomy alone."
-        + (f" The other {len(table) - healthy} follow the settings file." if healthy < len(table) else ""),
-    ]
+    conduction = (
+        f"{healthy} have the healthy default conduction, whatever the diagnosis, so they differ by anatomy alone."
+    )
+    if healthy < len(table):
+        conduction = f"{conduction} The other {len(table) - healthy} have" if healthy else "They have"
+        conduction += " the conduction that the command asked for."
     if shareable and few([healthy, len(table) - healthy]):
-        paragraphs[1] = "Some have the healthy default conduction, and the others follow the settings file."
-    ranked = table.sort_values("qrs_ms").reset_index(drop=True)
-    ecgs = [read_ecg(folder / f"{subject}.csv") for subject in spaced(list(ranked["subject"]), _IN_BANDS)]
-    middle = ranked.iloc[len(ranked) // 2]
+        conduction = "Some have the healthy default conduction, and the others what the command asked for."
+    if drawn is None:
+        drawn = {s: fit_shells(cohort.heart(s).select(["ED"])) for s in notable_simulations(folder, subjects)}
+    ranked, rows = list(table.sort_values("qrs_ms")["subject"]), table.set_index("subject", drop=False)
+    ecgs = [read_ecg(folder / f"{subject}.csv") for subject in spaced(ranked, _IN_BANDS)]
     blocks: list[Block] = [
-        *_maps(folder, ranked.iloc[spaced(range(len(ranked)), _MAPS)], cohort),
-        _sheet(read_ecg(folder / f"{middle['subject']}.csv"), middle),
-        lead_bands("ecg_population", {"Simulated": ecgs}),
-        means("ecg_measures", "QRS complexes and meshes", values, everyone, shareable),
+        *_own_blocks(folder, rows.loc[[subject for subject in drawn if subject in rows.index]], drawn),
+        replace(lead_bands("ecg_population", {"Simulated": ecgs}), detail=True),
+        replace(means("ecg_measures", "Intervals and meshes", values, everyone, shareable), detail=True),
     ]
-    return [Section("Simulated activation and ECGs", paragraphs, blocks, participant=few(len(table)))]
+    hearts = f"{len(table):,} heart{'s' * (len(table) > 1)}"
+    finding = f"In {hearts}, the simulated QRS lasts {table['qrs_ms'].mean():.0f} ms{' on average' * (len(table) > 1)}."
+    finding += " Conduction is set to be healthy in all." * (healthy == len(table))
+    text = f"Activation and the ECG were simulated in {hearts}. These are not recorded ECGs. {conduction}"
+    return [Section("Simulation", [text], blocks, few(len(table)), findings=[finding], folded=True)]
+
+
+def activation_viewer(mesh: Path, shells: Shells) -> Viewer:
+    """The activation times in a simulated mesh's file, on the `shells` of its heart."""
+    return _maps([_map(mesh, shells, "", "")], "")
 
 
 def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
@@ -88,45 +126,39 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
         chart.add_annotation(x=0, y=top, text=lead, showarrow=False, xanchor="left", **_cell(index))
     small = min(map(len, populations.values())) < 4 * theme.SMALLEST_GROUP  # A quartile stands for a quarter of them.
     caption = "The median of each lead, within its quartiles."
-    return Figure(name, "QRS complexes", caption, chart, data, participant=small, wide=True)
+    return Figure(name, "Each lead in all hearts", caption, chart, data, participant=small, wide=True)
 
 
 def _cell(lead: int) -> dict[str, int]:
     return {"row": lead % 3 + 1, "col": lead // 3 + 1}
 
 
-def _maps(folder: Path, rows: pd.DataFrame, cohort: Cohort) -> list[Viewer]:
-    scenes, latest = [], 0.0
-    for row in rows.itertuples():
-        if not (path := folder / f"{row.subject}.vtu").is_file():
-            continue
-        nodes, activation_ms = read_activation(path)
-        shells = fit_shells(cohort.heart(row.subject).select(["ED"], SURFACES))
-        latest, panels = max(latest, float(np.nanmax(activation_ms))), []
-        for title, surfaces in (("Endocardium", ("lv_endo", "rv_endo")), ("LV epicardium and septum", ("lv_epi",))):
-            (part,) = shells.select(surfaces=surfaces).vertices
-            values = activation_ms[nearest(nodes, part.reshape(-1, 3))[1]].reshape(part.shape[:-1])
-            panels.append(Panel(title, part, surfaces, values))
-        scenes.append(Scene(row.subject, panels, f"QRS {row.qrs_ms:.0f} ms. Conduction: {row.conduction}."))
-    if not scenes:
-        return []
+def _own_blocks(folder: Path, rows: pd.DataFrame, drawn: Mapping[str, Shells]) -> list[Block]:
+    scenes, sheets = [], {}
+    for subject, row in zip(rows["subject"], rows.to_dict("records"), strict=True):
+        note = f"QRS {row['qrs_ms']:.0f} ms, axis {row['axis_deg']:+.0f}°. Conduction: {row['conduction']}."
+        ecg = read_ecg(folder / f"{subject}.csv")
+        sheets[subject] = Drawing("", "", row["message"], sheet_svg(ecg, f"{subject}. {note}"), ecg_table(ecg))
+        if (path := folder / f"{subject}.vtu").is_file():
+            scenes.append(_map(path, drawn[subject], subject, note))
+    missing = "It was not simulated, or its heart has changed since."
+    maps: list[Block] = [_maps(scenes, missing)] if scenes else []
+    return maps + ([BySubject("ecg_sheet", "12-lead ECG", "", sheets, missing, wide=True)] if sheets else [])
+
+
+def _map(mesh: Path, shells: Shells, label: str, note: str) -> Scene:
+    (nodes, activation_ms), panels = read_activation(mesh), []
+    for title, surfaces in _MAPS.items():
+        (part,) = shells.select(["ED"], surfaces).vertices
+        values = activation_ms[nearest(nodes, part.reshape(-1, 3))[1]].reshape(part.shape[:-1])
+        panels.append(Panel(title, part, surfaces, values))
+    return Scene(label, panels, note)
+
+
+def _maps(scenes: Sequence[Scene], missing: str) -> Viewer:
+    latest = np.nanmax(np.concatenate([panel.values for scene in scenes for panel in scene.panels], axis=None))
     end = 10 * float(np.ceil(latest / 10))
-    caption = "Hearts from the shortest QRS to the longest. The slider sweeps the wave front."
     scale, slider = Scale("Activation, ms", 0, end, "turbo"), Slider("Time, ms", 0, end, end)
-    return [Viewer("activation", "Activation maps", caption, scenes, scale, slider)]
-
-
-def _sheet(ecg: ECG, row: pd.Series) -> Figure:
-    sheet = lay_out(ecg)
-    chart = theme.chart(height=int(np.clip(860 * sheet.height / sheet.width, 400, 900)))
-    for x, y in sheet.rows:
-        chart.add_trace(go.Scatter(x=x, y=y, mode="lines", line={"color": theme.INK, "width": 1.3}, hoverinfo="skip"))
-    x, y = np.transpose(list(sheet.labels.values()))
-    chart.add_scatter(x=x + 2, y=y, text=list(sheet.labels), mode="text", hoverinfo="skip")
-    paper = {"showticklabels": False, "gridcolor": BOLD_RULE, "constrain": "domain"}
-    chart.update_xaxes(range=[0, sheet.width], tickvals=np.arange(0, sheet.width + 1, 5), **paper)
-    chart.update_yaxes(range=[0, sheet.height], tickvals=np.arange(0, sheet.height + 1, 5), scaleanchor="x", **paper)
-    caption = f"{row['subject']}, whose QRS of {row['qrs_ms']:.0f} ms is the median. {SCALES}; a square is 5 mm."
-    return Figure(
-        "ecg_sheet", "12-lead sheet", caption, chart.update_traces(showlegend=False), ecg_table(ecg), wide=True
+    return Viewer(
+        "activation", "Activation", "The slider sweeps the wave front.", scenes, scale, slider, missing=missing
     )

@@ -1,6 +1,7 @@
 """The look that all figures share."""
 
 import html
+from collections.abc import Iterable
 
 from plotly.graph_objects import Figure as Chart
 from plotly.subplots import make_subplots
@@ -47,6 +48,12 @@ def chart(x: str = "", y: str = "", height: int = 380, rows: int = 1, columns: i
 def plain(text: object) -> str:
     """A user's text, which Plotly would otherwise read as markup."""
     return html.escape(str(text), quote=False)
+
+
+def of_subjects(subjects: Iterable[str]) -> dict[str, list[str]]:
+    """For a trace whose dots name, choose and ring these subjects. Its x and y must be lists, which a page can read."""
+    names = list(subjects)
+    return {"customdata": names, "hovertext": [plain(name) for name in names]}
 
 
 def translucent(colour: str, opacity: float = 0.2) -> str:

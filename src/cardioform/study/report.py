@@ -1,8 +1,10 @@
 """The report on whatever a cohort's folder holds."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+import os
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,36 +14,41 @@ import pandas as pd
 
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.phases import key_phases
+from cardioform.anatomy.shell import Shells
 from cardioform.anatomy.surface import fit_shells
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import (
     Cohort,
     heart_path,
-    read_beat,
     read_cohort,
     read_heart,
     read_slices,
     slices_path,
 )
+from cardioform.formats.folders.evaluation import read_explanation
 from cardioform.formats.folders.model import StoredModel
+from cardioform.formats.folders.stage import stage_kind
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.write import read_table
 from cardioform.models.loader import ShapeModel, load_vae, suited_model
 from cardioform.reconstruction.outlines import trace
-from cardioform.report.beat import MOST_BEATS, beat_sections
+from cardioform.report.beat import beat_curves, beat_sections
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
+from cardioform.report.explanation import marked_subjects
 from cardioform.report.files import figures_folder
 from cardioform.report.hearts import Drawn, heart_sections
 from cardioform.report.page import write_page
-from cardioform.report.section import BEGINS, Section, spaced
+from cardioform.report.section import BEGINS, Choice, Section, spaced
 from cardioform.report.segmentation import segmentation_sections
 from cardioform.report.shape import STOPS, DecodedSubject, shape_section
+from cardioform.report.simulation import notable_simulations, simulation_sections
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import check_output, claim, current_subjects, is_current, locked, record_derived
 from cardioform.runner.stage import open_cohort
 from cardioform.study.carried import without_names
 from cardioform.study.hearts.beats import acquisitions, beat_of
 from cardioform.study.hearts.surfaces import read_at
+from cardioform.study.risk.options import listed
 from cardioform.study.risk.subjects import open_roster
 
 if TYPE_CHECKING:
@@ -51,21 +58,20 @@ log = logging.getLogger(__name__)
 
 
 HEARTS, MOST_HEARTS = 16, 500
-_RECONSTRUCTIONS, _WORST = 8, 2
-"""How many hearts are drawn beside their decoded ones, and how many of those are the worst."""
-_WARNINGS = 3
-"""The most hearts that are drawn for their warnings."""
+_WARNINGS, _WORST = 3, 2
+"""The most hearts that are drawn for their warnings, and for how badly the shape model fits them."""
 _MOST_SLIDERS = 32
+_MODEL = "bundled:vae"
 
 
 def write_report(
     cohort: Cohort | Path | str,
     out: Path | str,
     shareable: bool = False,
-    model: ShapeModel = "bundled:vae",
+    model: ShapeModel = _MODEL,
     execution: Execution | None = None,
     hearts: int = HEARTS,
-    show: Sequence[str] = (),
+    show: str | Sequence[str] = (),
 ) -> Path:
     """Write a page on all that a cohort's folder holds, with its figures beside it, and return its path.
 
@@ -74,50 +80,102 @@ def write_report(
         shareable: Aggregates only, with nothing of any one participant.
         model: A shape model, as for `stored_vae`.
         execution: Workers, device, withdrawals and overwriting.
-        hearts, show: About how many subjects are drawn in 3D, and which others are too.
+        hearts, show: About how many subjects are drawn, and which others are too. Commas may part their names.
     """
     execution, out = execution or Execution(), Path(out)
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
     whole, cohort = cohort, _without_withdrawn(cohort, execution)
     if out.suffix.lower() not in (".html", ".htm"):
         raise CardioformError(f"Expected the name of a page for --out, such as report.html, got {out}.")
+    show = _names(show, set(whole.table["subject"]))
     if not 0 <= hearts + len(show) <= MOST_HEARTS:
         raise CardioformError(f"Expected at most {MOST_HEARTS} hearts to draw, got {hearts + len(show)}.")
     if unknown := sorted(set(show) - set(cohort.subjects)):
         raise CardioformError(f"The cohort has no usable subject {unknown[0]!r} to show. See its subjects.csv.")
     check_output(out, BEGINS, [cohort.folder, *execution.inputs], execution.overwrite)
     claim(figures_folder(out), "figures")
-    notices: list[str] = []
+    notices = [] if execution.where is None else [_chosen_by(execution.where, cohort, whole, shareable)]
     stored = suited_model(cohort, model)
-    codes = None if stored is None else _codes(cohort, whole, stored, notices)
+    codes = None if stored is None else _codes(cohort, whole, stored, execution, notices)
+    results = {
+        name: path
+        for name, command in (("evaluation", "evaluate"), ("predictions", "predict"))
+        if _current(cohort, path := cohort.folder / f"{name}.csv", command, execution, notices)
+    }
+    simulated, notable = _simulated(cohort, notices)
 
-    chosen = [] if shareable else choose_hearts(cohort.usable, hearts, show)
-    worst = [] if codes is None or not chosen else list(codes["chamfer_mm"].nlargest(_WORST).index)
-    compared = list(dict.fromkeys([*show, *worst, *spaced(chosen, _RECONSTRUCTIONS - len(worst))])) if chosen else []
-    drawn, unreadable = drawn_hearts(cohort, list(dict.fromkeys(chosen + compared)), execution)
-    chosen = [subject for subject in chosen if subject in drawn]
-    sections = heart_sections([drawn[subject] for subject in chosen], len(cohort.subjects), unreadable)
+    notable += _marked(results.values()) + ([] if codes is None else list(codes["chamfer_mm"].nlargest(_WORST).index))
+    chosen = [] if shareable else choose_hearts(cohort.usable, hearts, show, notable)
+    drawn, unreadable = drawn_hearts(cohort, chosen, execution)
+    own, shells = list(drawn.values()), {subject: each.shells for subject, each in drawn.items()}
     described = _one_scan_each(cohort) if shareable else cohort
-    sections += [subjects_section(cohort.table), *measure_sections(described, shareable)]
-    sections += beat_sections([drawn[subject] for subject in chosen], acquisitions(cohort.only(chosen).table))
+    outcomes = _outcomes(results, cohort, shells)
+    sections = [section for section in outcomes if not section.folded]
+    sections += [subjects_section(cohort, len(drawn)), *heart_sections(own, _in_words(unreadable))]
+    sections += segmentation_sections(cohort, list(drawn)) + beat_sections(own)
+    sections += [section for section in outcomes if section.folded]
+    sections += _simulations(simulated, described, shells, shareable, notices) + measure_sections(described, shareable)
     if stored is not None:
-        pairs = [drawn[subject] for subject in compared if subject in drawn]
-        sections.append(model_section(described, stored, codes, pairs, shareable, execution.device))
-    sections += (
-        _outcomes(cohort, notices) + _simulations(described, shareable, notices) + segmentation_sections(cohort, chosen)
-    )
+        sections.append(model_section(described, stored, codes, own, shareable, execution.device))
     for notice in notices:
         log.warning("%s", notice)
+    failed = cohort.table[cohort.table["status"] == "failed"].set_index("subject")["message"].to_dict() | unreadable
+    choice = Choice(
+        {subject: each.entry for subject, each in drawn.items()},
+        {subject: f"There is no heart to draw. {message}" for subject, message in failed.items()},
+        _command(cohort.folder, out, model, hearts, show, execution),
+    )
     with locked(figures_folder(out)):
-        record_derived(cohort, *write_page([overview_section(cohort, notices), *sections], out, shareable))
+        sections.insert(0, overview_section(cohort, notices))
+        record_derived(cohort, *write_page(sections, out, shareable, "Cohort report", choice))
     return out
+
+
+def _names(show: str | Sequence[str], subjects: Collection[str]) -> list[str]:
+    """A subject's own name may hold a comma."""
+    given = [show] if isinstance(show, str) else show
+    return list(dict.fromkeys(name for text in given for name in ([text] if text in subjects else listed(text))))
+
+
+def _in_words(unreadable: Mapping[str, str]) -> list[str]:
+    return [f"{subject}: {message}" for subject, message in unreadable.items()]
+
+
+def _command(folder: Path, out: Path, model: ShapeModel, hearts: int, show: Sequence[str], execution: Execution) -> str:
+    """What makes this page again, from within the cohort's folder.
+
+    No output holds a path of the user's. So one that is not in or beside that folder stands as a word in capitals.
+    """
+
+    def near(path: Path, otherwise: str) -> str:
+        inside = path.resolve().is_relative_to(folder.resolve().parent)
+        return os.path.relpath(path.resolve(), folder.resolve()) if inside else otherwise
+
+    options = {"out": near(out, out.name), "hearts": str(hearts), "where": execution.where}
+    if not isinstance(model, str | Path):
+        options["model"] = "MODEL"
+    else:
+        options["model"] = near(Path(model), "MODEL") if Path(model).is_dir() else str(model)
+    if execution.exclude:
+        lists = [near(path, word) for path, word in zip(execution.inputs, ("WITHDRAWN", "KEY"), strict=False)]
+        options |= dict(zip(("exclude", "key"), lists or ["WITHDRAWN"], strict=False))
+    defaults = {"out": "report.html", "hearts": str(HEARTS), "where": None, "model": _MODEL}
+    given = [(name, value) for name, value in options.items() if value != defaults.get(name)]
+    words = [f"--{name}={shlex.quote(str(value))}" for name, value in [*given, *(("show", name) for name in show)]]
+    return " ".join(["cardioform report .", *words])
+
+
+def _chosen_by(where: str, cohort: Cohort, whole: Cohort, shareable: bool) -> str:
+    if shareable:  # A condition may name someone, and the counts could give away a few.
+        return "This page covers only a part of the cohort, chosen with --where."
+    return f"This page covers only the {len(cohort.table):,} of {len(whole.table):,} subjects that meet: {where}"
 
 
 def _without_withdrawn(cohort: Cohort, execution: Execution) -> Cohort:
     """They also leave the messages of the others, which name a subject that is the same scan."""
     table = open_cohort(cohort, execution).table
-    if "message" in table and (names := set(cohort.table["subject"]) - set(table["subject"])):
-        table["message"] = without_names(table["message"], names)
+    if "message" in table and execution.exclude:
+        table["message"] = without_names(table["message"], execution.exclude)
     return replace(cohort, table=table)
 
 
@@ -127,10 +185,12 @@ def _one_scan_each(cohort: Cohort) -> Cohort:
     return cohort.only(people.index[~people.duplicated()])
 
 
-def _codes(cohort: Cohort, whole: Cohort, model: StoredModel, notices: list[str]) -> pd.DataFrame | None:
+def _codes(
+    cohort: Cohort, whole: Cohort, model: StoredModel, execution: Execution, notices: list[str]
+) -> pd.DataFrame | None:
     path = cohort.folder / "latents.csv"
     # Each row is one subject's alone, so a withdrawal leaves the others true.
-    if not (is_current(whole, path) or _current(cohort, path, "encode", notices)):
+    if not (is_current(whole, path) or _current(cohort, path, "encode", execution, notices)):
         return None
     codes = read_table(path).set_index("subject")
     if set(codes["model"].str.removesuffix(UNREFINED)) != {model.hash}:
@@ -139,65 +199,87 @@ def _codes(cohort: Cohort, whole: Cohort, model: StoredModel, notices: list[str]
     return codes[codes.index.isin(cohort.subjects)]
 
 
-def _current(cohort: Cohort, path: Path, command: str, notices: list[str]) -> bool:
+def _current(cohort: Cohort, path: Path, command: str, execution: Execution, notices: list[str]) -> bool:
     current = is_current(cohort, path)
     if path.exists() and not current:
-        notices.append(f"{path.name} is left out: it or the cohort has changed since it was made. Run {command} again.")
+        why = f"it or the cohort has changed since it was made. Run {command} again"
+        if execution.where is not None:
+            why = f"it was not made from just these subjects as they are. Run {command} with the same --where"
+        notices.append(f"{path.name} is left out: {why}.")
     return current
 
 
-def _outcomes(cohort: Cohort, notices: list[str]) -> list[Section]:
-    sections = []
-    if _current(cohort, path := cohort.folder / "evaluation.csv", "evaluate", notices):
-        from cardioform.report.outcomes import evaluation_sections
+def _marked(results: Iterable[Path]) -> list[str]:
+    """The subjects that `evaluate` and `predict` were asked to show, or else scored highest."""
+    explanations = [found for path in results if (found := read_explanation(path))]
+    return [subject for explanation in explanations for subject in marked_subjects(explanation)]
 
-        sections += evaluation_sections(path)
-    if _current(cohort, path := cohort.folder / "predictions.csv", "predict", notices):
-        from cardioform.report.outcomes import prediction_sections
 
-        sections += prediction_sections(path)
+def _outcomes(results: Mapping[str, Path], cohort: Cohort, shells: Mapping[str, Shells]) -> list[Section]:
+    if not results:
+        return []
+    from cardioform.report.outcomes import evaluation_sections, prediction_sections
+
+    sections = evaluation_sections(results["evaluation"], shells) if "evaluation" in results else []
+    if "predictions" in results:
+        sections += prediction_sections(results["predictions"], shells, cohort.table, mapped=len(sections) > 1)
     return sections
 
 
-def _simulations(cohort: Cohort, shareable: bool, notices: list[str]) -> list[Section]:
-    """The section for the first `simulate` folder inside the cohort's, or else the first `mesh` folder."""
+def _simulated(cohort: Cohort, notices: list[str]) -> tuple[Path | None, list[str]]:
+    """The first `simulate` folder inside the cohort's, or else the first `mesh` folder, and its notable subjects."""
     for kind in ("simulation", "meshes"):
         for manifest in sorted(cohort.folder.glob(f"[!.]*/{kind}.json")):
-            from cardioform.report.simulation import simulation_sections
+            with _leaving_out(kind, notices):
+                return manifest.parent, notable_simulations(manifest.parent, current_subjects(manifest.parent, cohort))
+    return None, []
 
-            try:
-                return simulation_sections(
-                    manifest.parent, current_subjects(manifest.parent, cohort), cohort, shareable
-                )
-            except CardioformError as error:
-                log.warning("%s", error)
-                notices.append(f"The {kind} folder is left out: it is unfinished or damaged. Make it again.")
+
+def _simulations(
+    folder: Path | None, cohort: Cohort, shells: Mapping[str, Shells], shareable: bool, notices: list[str]
+) -> list[Section]:
+    if folder is not None:
+        with _leaving_out(stage_kind(folder) or "simulation", notices):
+            return simulation_sections(folder, current_subjects(folder, cohort), cohort, shareable, shells)
     return []
 
 
-def choose_hearts(usable: pd.DataFrame, count: int, show: Sequence[str]) -> list[str]:
+@contextmanager
+def _leaving_out(kind: str, notices: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except CardioformError as error:
+        log.warning("%s", error)
+        notices.append(f"The {kind} folder is left out: it is unfinished or damaged. Make it again.")
+
+
+def choose_hearts(usable: pd.DataFrame, count: int, show: Sequence[str], notable: Sequence[str]) -> list[str]:
+    """Those to `show`, and the `notable`. Then, up to `count` or for at least half of it, warnings and every size."""
     by_size = usable.sort_values("lv_edv_ml", kind="stable") if "lv_edv_ml" in usable else usable
-    warned = spaced(list(by_size["subject"][by_size["status"] == "warning"]), min(_WARNINGS, count // 4))
-    rest = spaced([subject for subject in by_size["subject"] if subject not in warned], count - len(warned))
-    return list(dict.fromkeys([*show, *sorted(warned + rest)]))
+    known = set(usable["subject"])
+    notable = [subject for subject in dict.fromkeys(notable) if count and subject in known]
+    rest, room = by_size[~by_size["subject"].isin(notable)], max(count - len(notable), count // 2)
+    warned = spaced(list(rest["subject"][rest["status"] == "warning"]), min(_WARNINGS, count // 4))
+    others = spaced([subject for subject in rest["subject"] if subject not in warned], room - len(warned))
+    return list(dict.fromkeys([*show, *notable, *sorted(warned + others)]))
 
 
-def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> tuple[dict[str, Drawn], list[str]]:
-    drawn: dict[str, Drawn] = {}
-    unreadable, rows = [], cohort.table.set_index("subject", drop=False)
+def drawn_hearts(cohort: Cohort, subjects: list[str], execution: Execution) -> tuple[dict[str, Drawn], dict[str, str]]:
+    """Those that can be read, and why any cannot."""
+    drawn, unreadable, table = {}, {}, cohort.only(subjects).table
+    rows, seen = table.set_index("subject", drop=False), acquisitions(table)
     for done, subject in enumerate(subjects, 1):
         try:
             heart = _whole_phases(read_heart(heart_path(cohort.folder, subject)))
             path = slices_path(cohort.folder, subject)
             slices = [piece for piece in read_slices(path) if piece.phase in heart.phases] if path.exists() else []
-            # A beat takes megabytes, so only those whose curves are drawn are kept.
-            wanted = sum(each.beat is not None for each in drawn.values()) < MOST_BEATS
-            beat = (beat_of if wanted else read_beat)(heart_path(cohort.folder, subject))
+            beat = beat_of(heart_path(cohort.folder, subject))
             shells = fit_shells(heart) if beat is None else beat.select(heart.phases)
             contours = trace(slices).curves if slices else ()
-            drawn[subject] = Drawn(rows.loc[subject], heart, shells, contours, beat if wanted else None)
+            curves = None if beat is None else beat_curves(beat, seen[subject])
+            drawn[subject] = Drawn(rows.loc[subject], shells, contours, curves)
         except CardioformError as error:
-            unreadable.append(f"{subject}: {error}")
+            unreadable[subject] = str(error)
             execution.report_failure(subject, error)
         execution.progress("Drawing hearts", done, len(subjects), "")
     return drawn, unreadable
@@ -233,7 +315,6 @@ def model_section(
     for subject in drawn:
         with suppress(CardioformError):
             reconstructions.append(_reconstruct(network, subject, cohort, codes))
-    reconstructions.sort(key=lambda each: -each.chamfer_mm)
     seen = cohort.usable.get("content_hash", pd.Series()).isin(model.seen).sum()
     count = "some" if shareable else f"{seen:,}"
     remarks = [f"It was trained on {count} of these hearts, and will fit those better than new ones."] if seen else []

@@ -17,7 +17,7 @@ void main() {
   if (dots) { pixel = vec4(0.11, 0.14, 0.19, 1); return; }
   vec3 n = normalize(gl_FrontFacing ? facing : -facing);
   float shine = pow(max(dot(n, normalize(light + vec3(0, 0, 1))), 0.0), 40.0);
-  vec3 lit = tint * (0.6 + 0.45 * max(dot(n, light), 0.0)) * (gl_FrontFacing ? 1.0 : 0.85) + 0.14 * shine;
+  vec3 lit = tint * (0.7 + 0.32 * max(dot(n, light), 0.0)) * (gl_FrontFacing ? 1.0 : 0.85) + 0.1 * shine;
   float opacity = ghost ? 0.14 + 0.55 * pow(1.0 - min(abs(n.z), 1.0), 1.5) : 1.0;
   pixel = vec4(min(lit, 1.0) * opacity, opacity);
 }`;

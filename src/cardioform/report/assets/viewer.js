@@ -1,7 +1,17 @@
 // Hearts that turn, with their picker, sliders and switches.
 
 const UNREACHED = [0.82, 0.84, 0.87];
+const COMPASS = [["Sep", 1, 0], ["Ant", 0, 1], ["Lat", -1, 0], ["Inf", 0, -1]];
+// Each key's spin, tip and factor of zoom.
+const VIEW_KEYS = {
+  ArrowLeft: [-0.26, 0, 1], ArrowRight: [0.26, 0, 1], ArrowUp: [0, -0.26, 1], ArrowDown: [0, 0.26, 1],
+  "+": [0, 0, 1.2], "=": [0, 0, 1.2], "-": [0, 0, 1 / 1.2],
+};
 let painter;
+
+function onStep(holder, move) {
+  for (const button of holder.querySelectorAll("[data-step]")) button.onclick = () => move(Number(button.dataset.step));
+}
 
 async function unpackPanel(panel) {
   const [shells, levels, dots] = await Promise.all([panel.shells, panel.levels, panel.dots].map((a) => a && unpackArray(a)));
@@ -43,6 +53,21 @@ function annotate(canvas, label, pixelsPerMm) {
   pen.fillText("20 mm", 12 * unit, canvas.height - 18 * unit);
 }
 
+// Names the walls that are in sight, in the bottom right corner.
+function compass(canvas, view) {
+  const pen = canvas.getContext("2d"), unit = devicePixelRatio, [x, y] = [canvas.width - 36 * unit, canvas.height - 26 * unit];
+  Object.assign(pen, { font: `${10 * unit}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", strokeStyle: "#aab2bf" });
+  for (const [name, ...outward] of COMPASS) {
+    const [right, up, eye] = view.map((row) => row[0] * outward[0] + row[1] * outward[1]);
+    if (eye < -0.35) continue;
+    pen.beginPath();
+    pen.moveTo(x, y);
+    pen.lineTo(x + 12 * unit * right, y - 10 * unit * up);
+    pen.stroke();
+    pen.fillText(name, x + 23 * unit * right, y - (18 * up - 5 * eye ** 2) * unit);
+  }
+}
+
 async function showViewer(figure) {
   const { scenes, radius, scale, slider } = JSON.parse(figure.querySelector("script").textContent);
   const paint = await (painter ??= makePainter());
@@ -52,6 +77,7 @@ async function showViewer(figure) {
 
   function draw() {
     waiting = false;
+    if (!holder.checkVisibility()) return;
     const hidden = [...figure.querySelectorAll("[type=checkbox]:not(:checked)")].map((box) => box.name);
     const value = sliders[slider?.each_scene ? chosen : 0]?.valueAsNumber;
     const share = slider ? Math.min((value - slider.low) / (slider.high - slider.low), 1) : 0;
@@ -66,11 +92,12 @@ async function showViewer(figure) {
         hidden.includes(name) ? [] : [shellAt(panel, surface, share, front, scale?.colours)]);
       paint(canvas, shells, hidden.includes("dots") ? null : panel.dots, view, pixelsPerMm);
       annotate(canvas, panel.label, pixelsPerMm);
+      if (panels.some(({ surfaces }) => surfaces.some(({ name }) => name === "rv_endo"))) compass(canvas, view);
     });
   }
 
   function redraw() {
-    if (!waiting) requestAnimationFrame(draw);
+    if (!waiting) requestAnimationFrame(() => waiting && draw());
     waiting = true;
   }
 
@@ -91,23 +118,35 @@ async function showViewer(figure) {
   }));
   figure.addEventListener("change", () => choose(picker ? picker.selectedIndex : chosen));
   onStep(figure, (step) => choose((picker.selectedIndex = (chosen + step + scenes.length) % scenes.length)));
+
+  function move(spin, tip, factor) {
+    view = turned(view, spin, tip);
+    zoom = Math.min(6, Math.max(0.5, zoom * factor));
+    redraw();
+  }
+
   holder.onpointerdown = (event) => holder.setPointerCapture(event.pointerId);
   holder.onpointermove = (event) => {
-    if (!holder.hasPointerCapture(event.pointerId)) return;
-    view = turned(view, event.movementX / 100, event.movementY / 100);
-    redraw();
+    if (holder.hasPointerCapture(event.pointerId)) move(event.movementX / 100, event.movementY / 100, 1);
   };
   holder.ondblclick = () => { view = SHARED.view; zoom = 1; redraw(); };
   holder.addEventListener("wheel", (event) => {
     if (!event.ctrlKey) return;
     event.preventDefault();
-    zoom = Math.min(6, Math.max(0.5, zoom * Math.exp(-event.deltaY / 400)));
-    redraw();
+    move(0, 0, Math.exp(-event.deltaY / 400));
   }, { passive: false });
+  Object.assign(holder, { tabIndex: 0, role: "application", ariaLabel: "Hearts in 3D. Arrows turn them, plus and minus zoom, and Home goes back." });
+  holder.onkeydown = (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || !(event.key in VIEW_KEYS || event.key === "Home")) return;
+    event.preventDefault();
+    if (event.key === "Home") holder.ondblclick();
+    else move(...VIEW_KEYS[event.key]);
+  };
   if (scale) {
     const stops = scale.colours.map((colour) => `rgb(${colour.map((part) => 255 * part)})`);
     figure.querySelector(".scale i").style.background = `linear-gradient(to right, ${stops})`;
   }
   await choose(0);
   new ResizeObserver(redraw).observe(holder);
+  return { choose, draw, labels: scenes.map(({ label }) => label) };
 }
