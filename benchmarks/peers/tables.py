@@ -1,14 +1,17 @@
 """Outcome tables and the statistics on them, against the usual Python tools."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter
 from lifelines.utils import concordance_index
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cross_validate
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import VotingClassifier
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from timing import Versus, cpu_timed, python
@@ -58,6 +61,31 @@ def regressions():
         yield Versus(f"{task}, {SCANS:,} subjects", cpu_timed(evaluate, table, options)[1], name, cpu_timed(peer)[1])
 
 
+def classes_and_numbers():
+    """The peers fit the same two classifiers and a ridge, on features that are correlated as measures are."""
+    rng, group = np.random.default_rng(0), np.arange(SCANS) % 5
+    x = pd.DataFrame((rng.normal(size=(SCANS, 26)) + 2 * np.eye(26)[group]) @ rng.normal(size=(26, 26))).add_prefix("x")
+    table = x.assign(group=np.array(list("abcde"))[group], age=x["x0"] + rng.normal(0, 5, SCANS))
+    both = [
+        ("lda", LinearDiscriminantAnalysis("lsqr", shrinkage="auto")),
+        ("logistic", LogisticRegression(max_iter=1000)),
+    ]
+    for task, target, model, metrics in (
+        ("Five classes", "group", VotingClassifier(both, voting="soft"), ["accuracy", "roc_auc_ovr"]),
+        ("A number", "age", RidgeCV(np.geomspace(1e-3, 1e5, 41)), ["r2", "neg_mean_absolute_error"]),
+    ):
+        options, model = (
+            EvaluationOptions(target=target, features="x*", repeats=3),
+            make_pipeline(StandardScaler(), model),
+        )
+        peer = partial(
+            cross_validate, model, x, table[target], cv=RepeatedKFold(n_splits=10, n_repeats=3), scoring=metrics
+        )
+        evaluate(table[:200], options)
+        ours = cpu_timed(evaluate, table, options)[1]
+        yield Versus(f"{task}, 3 x 10 folds, {SCANS:,} subjects", ours, "scikit-learn", cpu_timed(peer)[1])
+
+
 def write_export(path):
     """Shaped as UK Biobank's: every cell quoted, most illness codes empty, and unrelated fields."""
     rng, count = np.random.default_rng(0), 10_000
@@ -94,4 +122,5 @@ def biobank():
 
 def versus():
     yield from regressions()
+    yield from classes_and_numbers()
     yield from biobank()

@@ -16,6 +16,9 @@ Prevalence = Annotated[
     float | None,
     Option(help="How common the outcome is in the population, such as 0.03.", show_default="as in training"),
 ]
+Features = Annotated[
+    str | None, Option(metavar="COLUMNS", help="In place of a preset: regress on these, such as lv_gcs_pct,strain_*.")
+]
 Covariates = option(
     str | None, "Outcome", "Adjust for these, such as age,sex. sex=F names the reference level.", metavar="COLUMNS"
 )
@@ -46,8 +49,8 @@ OPTIONS = {
     "methods": option(
         str | None,
         "Comparison",
-        "Any of lv-ef, rv-ef, ef, wall, pca, code (together quick, the default), cnn, pointnet, multi-objective, "
-        "code-and-wall, ablations and all, parted by commas.",
+        "Any of lv-ef, rv-ef, ef, wall, pca, code (together quick, the default), measures, wall-by-class, cnn, "
+        "pointnet, multi-objective, code-and-wall, ablations and all, parted by commas.",
         metavar="NAMES",
     ),
     "features": option(
@@ -56,8 +59,11 @@ OPTIONS = {
     "covariates": Covariates,
     "folds": option(int, "Comparison", "Folds of cross-validation.", min=2),
     "repeats": option(int | None, "Comparison", "By default 10, or 1 with a network or over 5,000 subjects.", min=1),
-    "balance": option(bool, "Comparison", "Keep equally many with and without the outcome, as the papers do."),
+    "balance": option(bool, "Comparison", "Keep equally many of each class, as the papers do."),
     "holdout": option(bool, "Comparison", "One 70/5/25 split in place of folds."),
+    "leave_out": option(
+        str | None, "Comparison", "Test on each site or scanner in turn, in place of folds.", metavar="COLUMN"
+    ),
     "preset": option(str, "Comparison", "Of the multi-objective model: default, full or paper."),
     "show": Show,
     "model": Model,

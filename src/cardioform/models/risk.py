@@ -1,6 +1,6 @@
 """Predictors and survival models between their folders and memory. Each holds its own shape model."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from cardioform.formats.folders.model import StoredModel
 from cardioform.models.loader import stored_vae
 from cardioform.nets.weights import config_from, load_arrays, part, to_arrays
 from cardioform.outcomes import code_and_wall, multi_objective
+from cardioform.outcomes.methods import FittedRegression
 from cardioform.outcomes.regions import Typical
-from cardioform.outcomes.risk import Novelty, Predictor, Survival
+from cardioform.outcomes.risk import Estimator, Head, Novelty, Predictor, Survival
 from cardioform.outcomes.stats.regression import Linear
 
 
@@ -19,23 +20,35 @@ class RiskModel:
     vae: StoredModel
     refine: bool
     """Whether its codes are refined against the surfaces."""
-    head: Predictor | Survival
+    head: Head
     typical: Typical
     novelty: Novelty
+    covariates: dict[str, list[str]] = field(default_factory=dict)
+    """The levels of each, with the reference first. A number has none."""
+    usual: dict[str, list[float]] = field(default_factory=dict)
+    """The training subjects' mean and SD of each column that the covariates make."""
 
 
 def store_risk_model(
     model: RiskModel, training: dict[str, Any], scores: dict[str, Any], seen: list[str]
 ) -> StoredModel:
-    architecture = {"vae": model.vae.architecture, "refine": model.refine}
+    architecture: dict[str, Any] = {"vae": model.vae.architecture, "refine": model.refine}
+    architecture |= {"covariates": model.covariates, "usual": model.usual}
     parts = {"vae": model.vae.weights, "typical": _arrays(model.typical), "novelty": _arrays(model.novelty)}
     if isinstance(head := model.head, Predictor):
-        name = "multi_objective" if isinstance(head.branches, multi_objective.PredictionBranch) else "branches"
-        architecture |= {name: asdict(head.branches.config), "prevalence": head.prevalence}
-        parts["branches"] = to_arrays(head.branches)
+        architecture["prevalence"] = head.prevalence
+    elif isinstance(head, Estimator):
+        architecture |= {"classes": list(head.classes), "error": head.error}
     else:
-        architecture["columns"] = head.linear.columns
-        parts |= {"cox": _arrays(head.linear), "survival": _arrays(head)}
+        parts["survival"] = _arrays(head)
+    scorer = head.branches if isinstance(head, Predictor) else head.regression
+    if isinstance(scorer, FittedRegression):
+        architecture["regression"] = {"method": scorer.method, "columns": scorer.columns, "centre": scorer.centre}
+        architecture["columns"] = scorer.linear.columns
+        parts["linear"] = _arrays(scorer.linear) | {"intercept": np.atleast_1d(scorer.linear.intercept)}
+    else:
+        name = "multi_objective" if isinstance(scorer, multi_objective.PredictionBranch) else "branches"
+        architecture[name], parts["branches"] = asdict(scorer.config), to_arrays(scorer)
     weights = {f"{owner}/{name}": array for owner, arrays in parts.items() for name, array in arrays.items()}
     training = training | {"shape_model_seen": sorted(model.vae.seen)}
     kind = "survival" if isinstance(head, Survival) else "predictor"
@@ -43,19 +56,34 @@ def store_risk_model(
 
 
 def load_risk_model(stored: StoredModel) -> RiskModel:
-    head: Predictor | Survival
-    if stored.kind == "predictor":
-        branches: multi_objective.PredictionBranch | code_and_wall.Branches
-        if config := stored.architecture.get("multi_objective"):
-            branches = multi_objective.PredictionBranch(config_from(multi_objective.BranchConfig, config))
-        else:
-            branches = code_and_wall.Branches(config_from(code_and_wall.BranchConfig, stored.architecture["branches"]))
-        load_arrays(branches, _part(stored, "branches"))
-        head = Predictor(branches, stored.architecture["prevalence"])
+    head: Head
+    settings = stored.architecture
+    if stored.kind == "survival":
+        head = Survival(_regression(stored), **_part(stored, "survival"))
+    elif "classes" in settings:
+        head = Estimator(_regression(stored), tuple(settings["classes"]), settings["error"])
     else:
-        head = Survival(Linear(stored.architecture["columns"], **_part(stored, "cox")), **_part(stored, "survival"))
+        head = Predictor(_regression(stored) if "regression" in settings else _network(stored), settings["prevalence"])
     typical, novelty = Typical(**_part(stored, "typical")), Novelty(**_part(stored, "novelty"))
-    return RiskModel(stored_vae(stored), stored.architecture["refine"], head, typical, novelty)
+    covariates = settings.get("covariates", {}), settings.get("usual", {})
+    return RiskModel(stored_vae(stored), settings["refine"], head, typical, novelty, *covariates)
+
+
+def _regression(stored: StoredModel) -> FittedRegression:
+    columns = stored.architecture["columns"]
+    if "regression" not in stored.architecture:  # Up to 0.3.0, a survival model was always Cox's on the code.
+        return FittedRegression("code", columns, {}, Linear(columns, **_part(stored, "cox")))
+    return FittedRegression(**stored.architecture["regression"], linear=Linear(columns, **_part(stored, "linear")))
+
+
+def _network(stored: StoredModel) -> multi_objective.PredictionBranch | code_and_wall.Branches:
+    branches: multi_objective.PredictionBranch | code_and_wall.Branches
+    if config := stored.architecture.get("multi_objective"):
+        branches = multi_objective.PredictionBranch(config_from(multi_objective.BranchConfig, config))
+    else:
+        branches = code_and_wall.Branches(config_from(code_and_wall.BranchConfig, stored.architecture["branches"]))
+    load_arrays(branches, _part(stored, "branches"))
+    return branches
 
 
 def _arrays(record: Any) -> dict[str, np.ndarray]:

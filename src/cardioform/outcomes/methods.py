@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.measures import MEASURES
 from cardioform.anatomy.shell import area_shares
-from cardioform.outcomes.features import THICKNESS, Hearts, departures, wall_summary
+from cardioform.outcomes.features import THICKNESS, Hearts, code_columns, departures, wall_summary
 from cardioform.outcomes.stats.folds import INNER_SHARE, PAPER_INNER_SHARE
 from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
-from cardioform.outcomes.stats.regression import regress
+from cardioform.outcomes.stats.regression import Linear, regress, regress_subgroups
 
 EJECTION = {"lv-ef": ["lv_ef_pct"], "rv-ef": ["rv_ef_pct"], "ef": ["lv_ef_pct", "rv_ef_pct"]}
 MULTI_OBJECTIVE: dict[str, dict[str, Any]] = {
@@ -25,6 +26,10 @@ MULTI_OBJECTIVE: dict[str, dict[str, Any]] = {
 """The model and its ablations, as changes to its settings."""
 CODE_AND_WALL = ("code-and-wall", "no-wall")
 QUICK = (*EJECTION, "wall", "pca", "code")
+REGRESSIONS = (*EJECTION, "wall", "measures", "pca", "code")
+BY_CLASS = "wall-by-class"
+WITHOUT_RATIOS = ("measures", BY_CLASS)
+"""The first's features are sums and ratios of each other, and the second has coefficients for each class."""
 NETWORKS = ("cnn", "pointnet", *MULTI_OBJECTIVE, *CODE_AND_WALL)
 DESCRIPTIONS = {
     "covariates": "the covariates alone",
@@ -32,6 +37,8 @@ DESCRIPTIONS = {
     "rv-ef": "RV ejection fraction",
     "ef": "LV and RV ejection fraction",
     "wall": "volumes, mass, wall thickness and its regional spread",
+    BY_CLASS: "what wall reads, with each diagnosis on either side of the outcome learnt as a class of its own",
+    "measures": "every measure of the whole heart, and the wall's thickness and its regional spread",
     "pca": "16 principal components of the surfaces",
     "code": "the shape model's code",
     "cnn": "a convolutional network on short-axis masks",
@@ -56,6 +63,7 @@ class Regression:
     """A learner on its features. `derive`, once fitted to the training subjects, adds more in place of thickness."""
 
     derive: Callable[[pd.DataFrame], Callable[[pd.DataFrame], pd.DataFrame]] | None = None
+    fit: Callable[[pd.DataFrame, Labels], Linear] = regress
 
     def design(self, training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
         if self.derive is None:
@@ -65,8 +73,36 @@ class Regression:
 
     def __call__(self, features: pd.DataFrame, labels: Labels, seed: int) -> Scorer:
         design = self.design(features)
-        model = regress(design(features), labels)
+        model = self.fit(design(features), labels)
         return lambda rows: model(design(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegression:
+    """One of `regression`, as a model's folder holds it."""
+
+    method: str
+    columns: list[str]
+    """All that it reads."""
+    centre: dict[str, float]
+    """The training subjects' mean of each volume and fraction."""
+    linear: Linear
+
+    @classmethod
+    def fit(cls, method: str, features: pd.DataFrame, labels: Labels) -> "FittedRegression":
+        learn = regression(method)
+        linear = learn.fit(learn.design(features)(features), labels)
+        return cls(method, list(features), features.filter(list(MEASURES)).mean().to_dict(), linear)
+
+    @property
+    def measured(self) -> list[str]:
+        """The columns that it reads beside the code."""
+        return [name for name in self.columns if name not in code_columns(self.columns)]
+
+    def read(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The codes in `features`, and their scores."""
+        design = regression(self.method).design(pd.DataFrame([self.centre]))
+        return features[code_columns(features)].to_numpy(float), self.linear(design(features[self.columns]))
 
 
 def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset: str, holdout: bool) -> Learner:
@@ -87,9 +123,14 @@ def learner(name: str, covariates: Sequence[str], hearts: Hearts | None, preset:
         return classifier_learner(name, hearts, covariates, **split)
     if hearts and name == "pca":
         return Regression(principal_components(hearts))
-    if name == "wall":
-        return Regression(_wall)
-    return Regression()
+    return regression(name)
+
+
+def regression(name: str) -> Regression:
+    """The method of that name, among those that read only columns."""
+    if name == BY_CLASS:
+        return Regression(_wall, regress_subgroups)
+    return Regression({"wall": _wall, "measures": lambda _: wall_summary}.get(name))
 
 
 def _wall(training: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:

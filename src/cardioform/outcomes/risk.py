@@ -1,4 +1,4 @@
-"""Frozen models that take a subject's features to a risk, and whether a heart is unlike those that they learnt."""
+"""Frozen models that take a subject's features to a risk, a class or a number; and whether a heart is new to them."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,9 +9,10 @@ from scipy.special import expit, logit
 
 from cardioform.errors import CardioformError
 from cardioform.outcomes.features import code_columns
+from cardioform.outcomes.methods import FittedRegression
 from cardioform.outcomes.stats.curves import time_grid
+from cardioform.outcomes.stats.estimates import Z95
 from cardioform.outcomes.stats.labels import Labels
-from cardioform.outcomes.stats.regression import Linear, regress
 from cardioform.outcomes.stats.survival import baseline_hazard
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    branches: "Branches | PredictionBranch"
+    branches: "Branches | PredictionBranch | FittedRegression"
     prevalence: float
 
     @property
@@ -41,29 +42,60 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Survival:
-    linear: Linear
+    regression: FittedRegression
     baseline: np.ndarray
     """Years, and the cumulative hazard by then: shape (2, steps). Even steps keep any subject's own time out of it."""
 
     @property
     def measured(self) -> list[str]:
-        return []
+        return self.regression.measured
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, labels: Labels) -> "Survival":
-        """On the code, with times in years."""
+    def fit(cls, features: pd.DataFrame, labels: Labels, method: str = "code") -> "Survival":
+        """With times in years."""
         assert labels.time is not None
-        linear, years = regress(features[code_columns(features)], labels), time_grid(labels.time, 41)
-        return cls(linear, np.stack([years, baseline_hazard(linear(features), labels, years)]))
+        model, years = FittedRegression.fit(method, features, labels), time_grid(labels.time, 41)
+        return cls(model, np.stack([years, baseline_hazard(model.read(features)[1], labels, years)]))
 
     def read(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return features[code_columns(features)].to_numpy(float), self.linear(features)
+        return self.regression.read(features)
 
     def risk(self, scores: np.ndarray, horizon_years: float | None) -> np.ndarray:
         longest = self.baseline[0, -1]
         if horizon_years is None or not 0 < horizon_years <= longest + 1e-9:
             raise CardioformError(f"Give a --horizon of up to {longest:g} years, the follow-up that this model had.")
         return -np.expm1(-np.interp(horizon_years, *self.baseline) * np.exp(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """Of one of several `classes`, or if there are none of a number."""
+
+    regression: FittedRegression
+    classes: tuple[str, ...]
+    error: float
+    """For a number, the root mean square of its errors in cross-validation."""
+
+    @property
+    def measured(self) -> list[str]:
+        return self.regression.measured
+
+    def read(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The codes, and the probabilities (subject, class) or the numbers."""
+        return self.regression.read(features)
+
+    def table(self, scores: np.ndarray) -> pd.DataFrame:
+        """What is `predicted`: a class with the probability of it and of each, or a number with a 95% range."""
+        if not self.classes:
+            margin = Z95 * self.error
+            return pd.DataFrame(
+                {"predicted": scores, "predicted_low": scores - margin, "predicted_high": scores + margin}
+            )
+        likeliest = {"predicted": np.array(self.classes)[scores.argmax(axis=1)], "probability": scores.max(axis=1)}
+        return pd.DataFrame(likeliest).join(pd.DataFrame(scores, columns=self.classes).add_prefix("probability_"))
+
+
+Head = Predictor | Survival | Estimator
 
 
 def check_prevalence(prevalence: float) -> float:

@@ -8,7 +8,7 @@ from plotly.graph_objects import Scatter
 
 from cardioform.outcomes.evaluation import METRICS, Evaluation, with_interval
 from cardioform.report.section import Block, Figure, Section, Table
-from cardioform.report.theme import COLOURS, INK, MUTED, chart, plain, translucent
+from cardioform.report.theme import COLOURS, INK, MUTED, chart, of_subjects, plain, translucent
 
 _GUIDE = {"color": MUTED, "dash": "dot", "width": 1}
 _MOST_DOTS = 4000
@@ -76,16 +76,16 @@ def _agreement(evaluation: Evaluation) -> list[Block]:
     data = data.assign(mean=(data["predicted"] + data["value"]) / 2, error=data["predicted"] - data["value"])
     dots, scores = data.iloc[:: -(-len(data) // _MOST_DOTS)], evaluation.scores.set_index("method").loc[method]
     marker = {"color": COLOURS[1], "size": 8 if len(dots) < 500 else 4, "opacity": 0.65}
-    style = {"mode": "markers", "marker": marker, "hovertext": list(map(plain, dots["subject"])), "showlegend": False}
+    style = {"mode": "markers", "marker": marker, "showlegend": False, **of_subjects(dots["subject"])}
     some = f" {len(dots):,} of the {len(data):,} subjects are drawn." * (len(dots) < len(data))
 
     ends = [data[["value", "predicted"]].min().min(), data[["value", "predicted"]].max().max()]
     scatter = chart(f"True {name}", f"Predicted {name}", 420)
     scatter.add_trace(Scatter(x=ends, y=ends, mode="lines", line=_GUIDE, showlegend=False))
-    scatter.add_trace(Scatter(x=dots["value"], y=dots["predicted"], **style))
+    scatter.add_trace(Scatter(x=list(dots["value"]), y=list(dots["predicted"]), **style))
 
     limits = chart("Mean of the predicted and the true value", "Predicted less true", 420)
-    limits.add_trace(Scatter(x=dots["mean"], y=dots["error"], **style))
+    limits.add_trace(Scatter(x=list(dots["mean"]), y=list(dots["error"]), **style))
     for column, title in (("upper_limit", "Upper limit"), ("mean_error", "Mean error"), ("lower_limit", "Lower limit")):
         line = {"color": INK, "width": 1.5} if column == "mean_error" else {"color": COLOURS[0], "dash": "dash"}
         level = {"x": [data["mean"].min(), data["mean"].max()], "y": [scores[column]] * 2}

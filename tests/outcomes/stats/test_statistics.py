@@ -16,8 +16,9 @@ from cardioform.outcomes.stats.eigenmap import Eigenmap, salient
 from cardioform.outcomes.stats.estimates import concordance, metrics
 from cardioform.outcomes.stats.folds import balance, folds, hold_out, link
 from cardioform.outcomes.stats.labels import Labels
+from cardioform.outcomes.stats.ratios import hazard_ratios
 from cardioform.outcomes.stats.regression import regress
-from cardioform.outcomes.stats.survival import hazard_ratios, kaplan_meier
+from cardioform.outcomes.stats.survival import kaplan_meier
 
 
 def truth_of(event, time=None, person=None):

@@ -47,6 +47,7 @@ def test_the_kind_of_outcome_is_found(values, options, kind, classes):
         (["yes", "no", "partly"] * 10, {}, "--kind classes,"),
         (["A", "B", "C"] * 10 + ["Bb"], {}, "1 in Bb"),
         (["DCM"] * 20, {}, "y has one class: it is DCM"),
+        (["", "pending"] * 10, {}, "y is empty for every subject"),
         ([0] * 20, {}, "y has one class: it is 0"),
         ([1] * 20, {"kind": "number"}, "For y, expected numbers that differ"),
         (np.arange(5) / 3, {}, "For y, expected at least 8 people"),
@@ -85,6 +86,11 @@ def test_a_covariate_that_cannot_be_fitted_is_named(covariates, where, cause):
     more |= {"site": list("abc") * 8, "scanner": ["GE", "GE", "Philips"] * 8, "copy": 1 - ill}
     with pytest.raises(CardioformError, match=cause):
         read(ill, covariates=covariates, where=where, more=more | {"ward": [f"w{n}" for n in range(24)]})
+
+
+def test_an_infinite_covariate_is_missing():
+    labelled = read([0, 1] * 10, covariates="x", more={"x": [np.inf, *np.arange(19) / 3]})
+    assert list(labelled.excluded[:2]) == ["x missing", ""]
 
 
 def test_where_reads_either_table_and_leaves_a_stray_code_out():

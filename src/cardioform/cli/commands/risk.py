@@ -50,7 +50,7 @@ def predict(
     ] = None,
     show: Show = None,
 ) -> None:
-    """Give each subject's risk and what drove it. With outcomes, also score the frozen model."""
+    """Give each subject's risk, class or number. With outcomes, also score the frozen model."""
     from cardioform.study.risk.predict import check_prediction_path
 
     out = out or cohort / "predictions.csv"

@@ -25,7 +25,7 @@ from cardioform.cli.options import (
     Validate,
     names,
 )
-from cardioform.cli.outcome_options import Asked, Prevalence
+from cardioform.cli.outcome_options import Asked, Covariates, Features, Prevalence
 
 
 def _training(start: From = None, seed: Seed = 0, max_minutes: MaxMinutes = None) -> dict[str, Any]:
@@ -122,24 +122,37 @@ def predictor(
     preset: Annotated[
         str,
         Option(
-            help="code-and-wall reads the code and the measured wall. multi-objective is the autoencoder on points "
-            "alone; full trains its every weight, and paper does so from scratch."
+            "--preset",
+            "--method",
+            help="A method of evaluate: lv-ef, rv-ef, ef, wall, measures or code. For a binary outcome also "
+            "wall-by-class, code-and-wall or multi-objective; full trains its every weight, and paper from scratch.",
+            show_default="code-and-wall for a binary outcome, else wall",
         ),
-    ] = "code-and-wall",
+    ] = "default",
+    features: Features = None,
+    covariates: Covariates = None,
     prevalence: Prevalence = None,
     steps: Steps = None,
 ) -> None:
-    """Train a predictor of a binary outcome."""
-    print_scores(
-        cf.train_predictor(
-            cohort, out, options, preset=preset, prevalence=prevalence, steps=steps, execution=execution, **training
-        )
-    )
+    """Train a predictor of a binary outcome, of one of several classes, or of a number."""
+    training |= {"preset": preset, "features": features, "covariates": covariates, "prevalence": prevalence}
+    print_scores(cf.train_predictor(cohort, out, options, steps=steps, execution=execution, **training))
 
 
 @train.command()
 def survival(
-    cohort: CohortFolder, out: Out, options: Asked, execution: AnyExecution, start: From = None, seed: Seed = 0
+    cohort: CohortFolder,
+    out: Out,
+    options: Asked,
+    execution: AnyExecution,
+    preset: Annotated[
+        str, Option("--preset", "--method", help="lv-ef, rv-ef, ef, wall, measures or code.", show_default="code")
+    ] = "default",
+    features: Features = None,
+    covariates: Covariates = None,
+    start: From = None,
+    seed: Seed = 0,
 ) -> None:
-    """Fit Cox regression to the shape code."""
-    print_scores(cf.train_survival(cohort, out, options, start=start, seed=seed, execution=execution))
+    """Fit Cox regression to the shape code, or to measures."""
+    model: dict[str, Any] = {"preset": preset, "features": features, "covariates": covariates}
+    print_scores(cf.train_survival(cohort, out, options, start=start, seed=seed, execution=execution, **model))

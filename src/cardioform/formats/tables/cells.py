@@ -38,6 +38,7 @@ _POINTED = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 """Such as 1.200, whose point may be a decimal mark or part thousands."""
 _IN_DAYS = re.compile("days|(?<![a-z])tage|jours|d[ií]as\\b|giorni|dagen", re.I)
 _SLASHED = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b"
+_GLANCE = 1000
 _DATE = (
     r"\d{1,4}([/-]\d{1,2}[/-]|\.\d{1,2}\.)\d{2,4}|(19|20)\d\d[01]\d[0-3]\d(\.0)?$"
     r"|\d{1,2}\W+[A-Za-z]{3,9}\W+\d{2,4}$|[A-Za-z]{3,9} \d{1,2},? \d{4}"
@@ -108,7 +109,8 @@ def numbers(cells: pd.Series) -> pd.Series:
     """Floats. The column as a whole must show whether a comma or a point marks decimals or parts thousands."""
     if pd.api.types.is_numeric_dtype(cells):
         return cells.astype(float).replace([np.inf, -np.inf], np.nan)
-    given = texts(cells).dropna().astype(str)
+    which, distinct = pd.factorize(cells, use_na_sentinel=False)
+    given = texts(pd.Series(distinct, name=cells.name)).dropna().astype(str)
     text = given.str.normalize("NFKC").str.replace(r"[\s%'\u2019]", "", regex=True).str.replace("\u2212", "-")
     if looks_like_thousands(text):
         raise CardioformError(
@@ -130,7 +132,7 @@ def numbers(cells: pd.Series) -> pd.Series:
         raise CardioformError(
             f"The column {cells.name} holds {given[wrong].iloc[0]!r}, where a number is expected. Correct or empty it."
         )
-    return values.reindex(cells.index)
+    return values.reindex(which).set_axis(cells.index)
 
 
 def numbers_or_none(cells: pd.Series) -> pd.Series | None:
@@ -142,8 +144,8 @@ def numbers_or_none(cells: pd.Series) -> pd.Series | None:
 
 
 def holds_dates(cells: pd.Series) -> bool:
-    """Whether most cells are written as dates."""
-    given = texts(cells.dropna().drop_duplicates()).dropna().astype(str)
+    """Whether most of the first cells are written as dates."""
+    given = texts(cells.dropna().iloc[:_GLANCE].drop_duplicates()).dropna().astype(str)
     return bool(len(given) and given.str.match(_DATE).mean() > 0.5)
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from cardioform.formats.tables.cells import squeeze
+from cardioform.formats.tables.cells import squeeze, typed
 
 _WORDS = re.compile(
     "((grand|sub|column|overall)?(totals?|sum|means?|averages?|avg|median)(all|sd|values?|of.*)?|overall|all"
@@ -26,17 +26,16 @@ def are_totals(rows: pd.DataFrame, subject: str | None) -> pd.Series:
     if rows.empty:
         return found
     for name in dict.fromkeys([subject or rows.columns[0], rows.columns[0]]):
-        cells = rows[name].astype(object)
-        counts = cells[cells.str.contains(r"[^\W\d_]{2}")].value_counts()
+        cells = rows[name]
+        counts = cells[cells.str.contains("[A-Za-z]{2}")].value_counts()
         # A group may be called ALL, but a group has several rows.
         words = [cell for cell in counts.index[counts == 1] if _is_label(cell)]
         unnamed = subject is None or name == subject or (rows[subject] == "").astype(bool)
-        found |= cells.isin(words) & unnamed
+        found |= cells.isin(words).astype(bool) & unnamed
     if subject is None:
         numeric = rows.columns[rows.iloc[0].astype(str).str.fullmatch(r"-?[\d.,]+")][:_COLUMNS]
-        values = pd.DataFrame(
-            {name: pd.to_numeric(rows[name].str.replace(",", ".").astype(object), errors="coerce") for name in numeric}
-        ).reindex(rows.index[~found])
+        values = pd.DataFrame({name: typed(rows[name][~found].str.replace(",", ".")) for name in numeric})
+        values = values.select_dtypes("number")
         for end in range(max(_FEWEST_ROWS, len(values) - _LAST_ROWS), len(values)):
             if _sums_up(values.iloc[end], values.iloc[:end]):
                 found[values.index[end:]] = True  # What follows it is more of the same, such as the SD.

@@ -7,11 +7,17 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from cardioform.outcomes.stats.agreement import accuracy, class_metrics, number_metrics, one_class_metrics, r2
 from cardioform.outcomes.stats.estimates import Z95, Estimate, concordance, mean, metrics, p_value
 from cardioform.outcomes.stats.labels import Labels, Learner, Scorer
 
 Splits = list[list[np.ndarray]]
 """For each repeat, the masks of its test sets."""
+_METRICS: dict[str, Callable[[np.ndarray, Labels], dict[str, Estimate]]] = {
+    "classes": class_metrics,
+    "number": number_metrics,
+}
+_MAIN = {"classes": accuracy, "number": r2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +25,7 @@ class CrossValidated:
     features: pd.DataFrame
     labels: Labels
     scores: np.ndarray
-    """Held out: (repeat, subject), NaN where never tested."""
+    """Held out: (repeat, subject), or (repeat, subject, class). NaN where never tested."""
     models: list[Scorer]
     """Those of the first repeat, if they were kept."""
 
@@ -33,12 +39,14 @@ def cross_validate(
     keep: bool = False,
     progress: Callable[[int, int, str], None] | None = None,
 ) -> CrossValidated:
-    """The learner never receives a subject that it is then tested on."""
-    scores, models = np.full((len(splits), len(labels)), np.nan), []
+    """The learner never receives any scan of a person whom it is then tested on."""
+    each = [len(labels.classes)] if labels.classes else []
+    scores, models = np.full((len(splits), len(labels), *each), np.nan), []
     for repeat, tests in enumerate(splits):
         for fold, test in enumerate(tests):
             own_seed = int(np.random.SeedSequence([seed, repeat, fold]).generate_state(1)[0])
-            scorer = learner(features[~test], labels[~test], own_seed)
+            train = others(labels, test)
+            scorer = learner(features[train], labels[train], own_seed)
             scores[repeat, test] = scorer(features[test])
             if keep and repeat == 0:
                 models.append(scorer)
@@ -47,24 +55,56 @@ def cross_validate(
     return CrossValidated(features, labels, scores, models)
 
 
+def others(labels: Labels, test: np.ndarray) -> np.ndarray:
+    """A mask of the people who have no scan in `test`."""
+    return ~np.isin(labels.person, labels.person[test])
+
+
 def score_table(scores: Mapping[str, np.ndarray], labels: Labels) -> pd.DataFrame:
     """For each method, the mean over repeats of each metric, with its interval."""
-    rows = []
-    for method, repeats in scores.items():
-        each = [metrics(repeat, labels) for repeat in repeats]
-        row = {"method": method, "subjects": len(labels), "events": int(labels.event.sum())}
-        for name in each[0]:
-            estimate = mean([repeat[name] for repeat in each])
-            row |= dict(zip((name, f"{name}_low", f"{name}_high"), (estimate.value, *estimate.interval), strict=True))
-        rows.append(row)
-    return pd.DataFrame(rows)
+    counts = {"subjects": len(labels)} | ({"events": int(labels.event.sum())} if labels.value is None else {})
+    measure = _METRICS.get(labels.kind, metrics)
+    return pd.DataFrame(
+        {"method": method} | counts | _columns([measure(repeat, labels) for repeat in repeats])
+        for method, repeats in scores.items()
+    )
+
+
+def class_table(scores: Mapping[str, np.ndarray], labels: Labels) -> pd.DataFrame:
+    """For each method and class: its recall, precision, and AUROC against the rest."""
+    return pd.DataFrame(
+        {"method": method, "class": name, "subjects": int((labels.values == place).sum())}
+        | _columns([one_class_metrics(repeat, labels, place) for repeat in repeats], absent=True)
+        for method, repeats in scores.items()
+        for place, name in enumerate(labels.classes)
+    )
+
+
+def group_table(scores: Mapping[str, np.ndarray], labels: Labels, groups: np.ndarray) -> pd.DataFrame:
+    """`score_table` within each group. A score that a group's subjects cannot give is NaN."""
+    tables = []
+    for group in pd.unique(groups):
+        own = groups == group
+        tables.append(score_table({name: values[:, own] for name, values in scores.items()}, labels[own]))
+        tables[-1].insert(1, "group", group)
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(**{low[:-4]: table[low[:-4]].where(table[low].notna()) for low in table.filter(regex="_low$")})
+
+
+def _columns(repeats: list[dict[str, Estimate]], absent: bool = False) -> dict[str, float]:
+    """With `absent`, a share of no subjects is NaN and not 0."""
+    row: dict[str, float] = {}
+    for name in repeats[0]:
+        estimate = mean([repeat[name] for repeat in repeats])
+        value = np.nan if absent and not estimate.size else estimate.value
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), (value, *estimate.interval), strict=True))
+    return row
 
 
 def difference_table(scores: Mapping[str, np.ndarray], labels: Labels) -> pd.DataFrame | None:
-    """Each method's AUROC or C less that of every method before it, paired by subject."""
-    estimates = {
-        method: mean([concordance(repeat, labels) for repeat in repeats]) for method, repeats in scores.items()
-    }
+    """Each method's main score less that of every method before it, paired by subject."""
+    main = _MAIN.get(labels.kind, concordance)
+    estimates = {method: mean([main(repeat, labels) for repeat in repeats]) for method, repeats in scores.items()}
     rows = [
         {"method": method, "against": against} | _difference(estimates[method] - estimates[against])
         for against, method in combinations(scores, 2)

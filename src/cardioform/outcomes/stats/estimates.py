@@ -5,10 +5,11 @@ Influences average over repeats, subtract for a paired difference, and add up ov
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numba
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtrit
 
 from cardioform.outcomes.stats.labels import Labels
 
@@ -22,6 +23,8 @@ class Estimate:
     """Each person's share of the estimate's error."""
     size: float
     """The most independent trials that the estimate can be worth. It gives a perfect score an honest interval."""
+    form: Literal["share", "positive", "complement", "any"] = "share"
+    """What values it can take: 0 to 1, over 0, under 1, or any."""
 
     @property
     def error(self) -> float:
@@ -30,9 +33,20 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval, for the number of trials that would give this standard error."""
+        """At 95%. For a share it is Wilson's, for the number of trials that would give this standard error.
+
+        Where there is one bound, it is Student's on the logarithm of the distance from it.
+        """
         if not self.size > 0 or np.isnan(self.value):
             return np.nan, np.nan
+        if self.form != "share":
+            margins = np.array([-1, 1]) * stdtrit(self.size - 1, 0.975) * self.error
+            if self.form == "any":
+                return self.value + margins[0], self.value + margins[1]
+            bound = float(self.form == "complement")
+            with np.errstate(all="ignore"):
+                low, high = bound + (self.value - bound) * np.exp(np.nan_to_num(margins / (self.value - bound)))
+            return low, high
         spread = self.value * (1 - self.value)
         trials = min(self.size, spread / self.error**2) if min(self.error, spread) > 1e-9 else self.size
         pull = Z95**2 / trials
@@ -48,7 +62,7 @@ class Estimate:
 def mean(estimates: Sequence[Estimate]) -> Estimate:
     """Of repeats on the same subjects."""
     values, influences, sizes = zip(*((e.value, e.influence, e.size) for e in estimates), strict=True)
-    return Estimate(float(np.mean(values)), np.mean(influences, axis=0), float(np.mean(sizes)))
+    return Estimate(float(np.mean(values)), np.mean(influences, axis=0), float(np.mean(sizes)), estimates[0].form)
 
 
 def p_value(value: np.ndarray | float, error: np.ndarray | float) -> np.ndarray:
@@ -63,10 +77,10 @@ def metrics(scores: np.ndarray, labels: Labels, threshold: float = 0.0) -> dict[
     hit = (called & labels.event).astype(float)
     return {
         "auroc": concordance(scores, labels),
-        "accuracy": _ratio((called == labels.event).astype(float), np.ones(len(labels)), labels),
-        "f1": _ratio(hit, called / 2 + labels.event / 2, labels),
-        "precision": _ratio(hit, called.astype(float), labels),
-        "recall": _ratio(hit, labels.event.astype(float), labels),
+        "accuracy": ratio((called == labels.event).astype(float), np.ones(len(labels)), labels),
+        "f1": ratio(hit, called / 2 + labels.event / 2, labels),
+        "precision": ratio(hit, called.astype(float), labels),
+        "recall": ratio(hit, labels.event.astype(float), labels),
     }
 
 
@@ -79,12 +93,13 @@ def concordance(scores: np.ndarray, labels: Labels) -> Estimate:
     as_later = _earlier(stage, rank, labels.event)
     as_earlier = _earlier(-stage, rank.max() - rank, np.ones(len(labels), bool)) * labels.event
     agree, pairs = as_later + as_earlier
-    ratio, (cases, others) = _ratio(agree, pairs, labels), labels.people
+    share, (cases, others) = ratio(agree, pairs, labels), labels.people
     size = 4 * cases * others / (cases + others) if labels.time is None else 4 * cases
-    return Estimate(ratio.value if pairs.any() else np.nan, 2 * ratio.influence, size)
+    return Estimate(share.value if pairs.any() else np.nan, 2 * share.influence, size)
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, labels: Labels) -> Estimate:
+def ratio(above: np.ndarray, below: np.ndarray, labels: Labels) -> Estimate:
+    """The sum of `above` over that of `below`, which each have a value for every subject."""
     total = max(below.sum(), 1e-12)
     value, person = above.sum() / total, np.unique(labels.person, return_inverse=True)[1]
     return Estimate(float(value), np.bincount(person, above - value * below) / total, len(np.unique(person[below > 0])))

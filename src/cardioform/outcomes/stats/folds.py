@@ -1,6 +1,6 @@
 """Stratified splits that never part one person's scans."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from cardioform.outcomes.stats.labels import Labels
 
 INNER_SHARE, PAPER_INNER_SHARE = 0.2, 5 / 75
 """The share of its training subjects that a network keeps back, to stop and calibrate on."""
+_NUMBER_STRATA = 5
 
 
 def link(keys: Sequence[pd.Series]) -> np.ndarray:
@@ -26,22 +27,42 @@ def link(keys: Sequence[pd.Series]) -> np.ndarray:
     return connected_components(coo_array((np.ones(len(ends[0])), ends), (count, count)), directed=False)[1]
 
 
-def _ranks(labels: Labels, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For each row: its person's place in a shuffle that puts the cases first, and whether that person is a case."""
+def _strata(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's person, counted from 0, and each person's stratum: cases first, or a class, or a fifth of a number."""
     person = np.unique(labels.person, return_inverse=True)[1]
-    case = np.bincount(person, labels.event) > 0
-    return np.lexsort((rng.random(len(case)), ~case)).argsort()[person], case[person]
+    if labels.value is None:
+        return person, (np.bincount(person, labels.event) == 0).astype(int)
+    values = pd.Series(labels.value).groupby(person)
+    if labels.classes:
+        return person, values.max().to_numpy()
+    return person, (values.mean().rank(method="first").to_numpy(int) - 1) * _NUMBER_STRATA // (person.max() + 1)
+
+
+def _ranks(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each person's place in a shuffle that keeps the strata in order."""
+    return np.lexsort((rng.random(len(strata)), strata)).argsort()
 
 
 def folds(labels: Labels, count: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """`count` masks that share out the rows, and the cases, evenly."""
-    fold = _ranks(labels, rng)[0] % count
+    """`count` masks that share out the rows, and each stratum, evenly."""
+    person, strata = _strata(labels)
+    fold = _ranks(strata, rng)[person] % count
     return [fold == number for number in range(count)]
 
 
+def most_folds(labels: Labels) -> int:
+    """With any more, some fold would lack a class or an event, or hold only one person with a number."""
+    if labels.kind == "classes":
+        return int(labels.people_by_class.min())
+    cases, others = labels.people
+    return {"binary": min(cases, len(np.unique(labels.person[~labels.event]))), "survival": cases}.get(
+        labels.kind, others // 2
+    )
+
+
 def hold_out(labels: Labels, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask of that share of the people with and without the outcome, and at least one of each."""
-    return _first(labels, [max(1, round(share * count)) for count in labels.people], rng)
+    """A mask of that share of the people in each stratum, and at least one of each."""
+    return _first(labels, lambda sizes: np.maximum(1, np.round(share * sizes)), rng)
 
 
 def hold_out_people(person: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -51,10 +72,12 @@ def hold_out_people(person: np.ndarray, share: float, rng: np.random.Generator) 
 
 
 def balance(labels: Labels, rng: np.random.Generator) -> np.ndarray:
-    """A mask of as many people with the outcome as without."""
-    return _first(labels, [min(labels.people)] * 2, rng)
+    """A mask of equally many people of each class."""
+    return _first(labels, lambda sizes: np.full(len(sizes), sizes.min()), rng)
 
 
-def _first(labels: Labels, counts: list[int], rng: np.random.Generator) -> np.ndarray:
-    rank, case = _ranks(labels, rng)
-    return np.where(case, rank < counts[0], rank < labels.people[0] + counts[1])
+def _first(labels: Labels, counts: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """A mask of as many people of each stratum as `counts` makes of the strata's sizes."""
+    person, strata = _strata(labels)
+    sizes = np.bincount(strata)
+    return (_ranks(strata, rng) < (np.cumsum(sizes) - sizes + counts(sizes))[strata])[person]

@@ -26,6 +26,8 @@ class Labels:
     value: np.ndarray | None = None
     """The number, or the place in `classes`. There is then no event."""
     classes: tuple[str, ...] = ()
+    subgroup: np.ndarray | None = None
+    """For a binary outcome: a number for each value of its column, such as each diagnosis among the controls."""
 
     @classmethod
     def of_values(cls, value: np.ndarray, person: np.ndarray, classes: tuple[str, ...] = ()) -> "Labels":
@@ -35,8 +37,8 @@ class Labels:
         return len(self.event)
 
     def __getitem__(self, rows: np.ndarray) -> "Labels":
-        time, value = (None if part is None else part[rows] for part in (self.time, self.value))
-        return Labels(self.event[rows], self.person[rows], time, value, self.classes)
+        time, value, subgroup = (None if own is None else own[rows] for own in (self.time, self.value, self.subgroup))
+        return Labels(self.event[rows], self.person[rows], time, value, self.classes, subgroup)
 
     @property
     def kind(self) -> Kind:

@@ -1,34 +1,42 @@
-"""Logistic and Cox regression on standardised features."""
+"""Regression of any kind of outcome on standardised features."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp, softmax
 
 from cardioform.outcomes.features import code_columns
 from cardioform.outcomes.stats.labels import Labels
+from cardioform.outcomes.stats.shrunk import classify, ridge_regression
 
 _UNUSED = 0.03
 """A component of the code whose SD is under this share of the widest one's is noise."""
 FREE = 1e-6
 """The ridge of a coefficient with no prior. It keeps collinear columns from breaking the fit."""
 _WIDEST_SCORES = 300
+_SMALLEST_SUBGROUP = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """A scorer that is linear in the standardised `columns`."""
+    """A scorer that is linear in the standardised `columns`. For several classes, it takes the softmax."""
 
     columns: list[str]
     mean: np.ndarray
     scale: np.ndarray
     coefficients: np.ndarray
-    intercept: float = 0.0
+    intercept: float | np.ndarray = 0.0
+    cases: np.ndarray | None = None
+    """A mask of the classes. If it is given, the score is the log odds of those against the others."""
 
     def __call__(self, features: pd.DataFrame) -> np.ndarray:
-        return self.standardise(features) @ self.coefficients + self.intercept
+        scores = self.standardise(features) @ self.coefficients + self.intercept
+        if self.cases is not None:
+            return logsumexp(scores[:, self.cases], axis=1) - logsumexp(scores[:, ~self.cases], axis=1)
+        return scores if scores.ndim == 1 else softmax(scores, axis=1)
 
     def standardise(self, features: pd.DataFrame) -> np.ndarray:
         return (_values(features, self.columns) - self.mean) / self.scale
@@ -43,16 +51,40 @@ def used_columns(features: pd.DataFrame) -> list[str]:
 
 
 def regress(features: pd.DataFrame, labels: Labels, ridge: float = 1.0) -> Linear:
-    """Logistic regression, or Cox regression if there are times. `ridge` is the precision of a normal prior."""
+    """Logistic or Cox regression, or that of `classify` or `ridge_regression`, as suits the labels.
+
+    `ridge` is the precision of a normal prior. That for a number is found from the subjects.
+    """
     columns = used_columns(features)
     values = _values(features, columns)
     mean, scale = values.mean(axis=0), values.std(axis=0)
     x = (values - mean) / scale
+    if labels.kind == "number":
+        return Linear(columns, mean, scale, *ridge_regression(x, labels.values))
+    if labels.kind == "classes" and not columns:
+        return Linear(columns, mean, scale, np.zeros((0, len(labels.classes))), np.log(np.bincount(labels.values)))
+    if labels.kind == "classes":
+        return Linear(columns, mean, scale, *classify(x, labels.values, len(labels.classes), ridge))
     if not columns:
         return Linear(columns, mean, scale, np.zeros(0))
     if labels.time is not None:
         return Linear(columns, mean, scale, _most_probable(cox_model(x, labels), ridge))
     return Linear(columns, mean, scale, *logistic(x, labels, ridge))
+
+
+def regress_subgroups(features: pd.DataFrame, labels: Labels) -> Linear:
+    """The log odds ratio of a binary outcome, from a model of its subgroups as classes.
+
+    Controls with different diseases lie on several sides of the cases, where one plane cannot part them. A subgroup
+    of only a few joins the largest on its side.
+    """
+    subgroup = 2 * (labels.event if labels.subgroup is None else labels.subgroup) + labels.event
+    sizes = np.bincount(subgroup)
+    for side in (labels.event, ~labels.event):
+        subgroup[side & (sizes[subgroup] < _SMALLEST_SUBGROUP)] = np.bincount(subgroup[side]).argmax()
+    names, place = np.unique(subgroup, return_inverse=True)
+    model, cases = regress(features, Labels.of_values(place, labels.person, tuple(map(str, names)))), names % 2 == 1
+    return replace(model, intercept=model.intercept - labels.log_odds * cases, cases=cases)
 
 
 def logistic(x: np.ndarray, labels: Labels, ridge: float) -> tuple[np.ndarray, float]:

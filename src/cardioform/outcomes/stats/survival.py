@@ -1,42 +1,11 @@
-"""Hazard ratios and Kaplan-Meier curves."""
+"""Kaplan-Meier curves, risk groups and the baseline hazard."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, expit
+from scipy.special import expit
 
-from cardioform.outcomes.stats.estimates import Z95, p_value
+from cardioform.outcomes.stats.estimates import Z95
 from cardioform.outcomes.stats.labels import Labels
-from cardioform.outcomes.stats.regression import FREE, cox_model, regress
-
-
-def hazard_ratios(features: pd.DataFrame, labels: Labels) -> pd.DataFrame:
-    """An unpenalised Cox model's coefficients for each unit of a feature, and its hazard ratios for each SD.
-
-    `proportional_p` is Grambsch and Therneau's test of a feature's Schoenfeld residuals against the rank of time.
-    """
-    from statsmodels.duration.hazard_regression import PHRegResults
-
-    assert labels.time is not None
-    model = regress(features, labels, FREE)
-    cox, beta = cox_model(model.standardise(features), labels), model.coefficients
-    covariance = np.linalg.inv(FREE * np.eye(len(beta)) - cox.hessian(beta))
-    error = np.sqrt(np.diag(covariance))
-    rank = _ranks(labels.time[labels.event]) - (labels.event.sum() + 1) / 2
-    drift = rank @ PHRegResults(cox, beta, covariance).schoenfeld_residuals[labels.event] @ covariance
-    with np.errstate(all="ignore"):
-        return pd.DataFrame(
-            {
-                "feature": model.columns,
-                "coefficient": beta / model.scale,
-                "standard_error": error / model.scale,
-                "sd": model.scale,
-                "hazard_ratio": np.exp(beta),
-                "hazard_ratio_low": np.exp(beta - Z95 * error),
-                "hazard_ratio_high": np.exp(beta + Z95 * error),
-                "p": p_value(beta, error),
-                "proportional_p": chdtrc(1, drift**2 / (error**2 * np.mean(rank**2))),
-            }
-        )
 
 
 def kaplan_meier(event: np.ndarray, time: np.ndarray, at: np.ndarray) -> pd.DataFrame:
@@ -56,11 +25,7 @@ def kaplan_meier(event: np.ndarray, time: np.ndarray, at: np.ndarray) -> pd.Data
 
 def risk_groups(scores: np.ndarray, count: int) -> np.ndarray:
     """Each subject's quantile group, from 0 for the lowest scores. Equal scores share a group."""
-    return ((_ranks(scores) - 0.5) * count // len(scores)).astype(int)
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return pd.Series(values).rank().to_numpy()
+    return ((pd.Series(scores).rank().to_numpy() - 0.5) * count // len(scores)).astype(int)
 
 
 def baseline_hazard(scores: np.ndarray, labels: Labels, at: np.ndarray) -> np.ndarray:

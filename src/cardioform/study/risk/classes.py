@@ -30,6 +30,7 @@ _OF_CODES = re.compile(f"{_OF_GROUPS.pattern}|code|site|cent(re|er)|scanner|ethn
 _HEDGED = re.compile(r"\?|\b(possibl|probabl|suspect|query|likely|borderline|see\b)")
 _FEW_VALUES = 12
 """Up to so many different numbers may be the codes of classes."""
+_SPELLED_OUT = 500  # different cells, of a column that may hold a number for each subject
 _MISSING_CODES = [-9999, -999, -99, -9, -1, 9, 99, 999, 9999]
 
 
@@ -51,9 +52,14 @@ def in_order(spelled: dict[str, str]) -> list[str]:
     return sorted(spelled, key=place)
 
 
+def is_private(cells: pd.Series) -> bool:
+    """Whether a column holds dates or people's names, which reach no output."""
+    return squeeze(str(cells.name)) in SUBJECT_NAMES or holds_dates(cells)
+
+
 def refuse_private(cells: pd.Series, role: str) -> None:
     """An output names a column's classes or levels, so they may not be dates or people."""
-    if holds_dates(cells) or squeeze(str(cells.name)) in SUBJECT_NAMES:
+    if is_private(cells):
         raise CardioformError(f"The column {cells.name} holds dates or names, so it cannot be {role}. Choose another.")
 
 
@@ -62,10 +68,13 @@ def kind_of(cells: pd.Series, outcome: Outcome) -> Kind:
     if outcome.time or outcome.positive or outcome.negative:
         return "survival" if outcome.time else "binary"
     cells = _answered(cells).dropna()
-    if set(categories(cells.drop_duplicates())) <= {"0", "1"}:
+    spelled = spellings(cells.drop_duplicates().iloc[:_SPELLED_OUT])
+    if not spelled:
+        raise CardioformError(f"The outcome {cells.name} is empty for every subject. Check the table.")
+    if spelled.keys() <= {"0", "1"}:
         return outcome.kind or "binary"
     refuse_private(cells, "the outcome")
-    spelled, values = spellings(cells), None if outcome.kind == "classes" else numbers_or_none(cells)
+    values = None if outcome.kind == "classes" else numbers_or_none(cells)
     holds = f"The column {cells.name} holds {', '.join(list(spelled.values())[:12])}"
     if len(spelled) == 1:
         raise CardioformError(f"The outcome {cells.name} has one class: it is {cells.iloc[0]} for all those analysed.")

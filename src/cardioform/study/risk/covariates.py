@@ -33,14 +33,15 @@ class Covariate:
         spelled = spellings(_tidied(cells[kept], name))
         if len(spelled) > MOST_LEVELS:
             raise CardioformError(f"The covariate {name} has {len(spelled)} labels, and at most {MOST_LEVELS} fit.")
-        order = in_order(spelled)
+        levels = [spelled[value] for value in in_order(spelled)]
         if reference is not None:
-            if (first := _levels([reference], name)[0]) not in order:
+            first, *keys = _levels([reference, *levels], name)
+            if first not in keys:
                 raise CardioformError(
                     f"The covariate {name} has no level {reference!r}. It holds {', '.join(spelled.values())}."
                 )
-            order = [first, *(level for level in order if level != first)]
-        return cls(name, tuple(spelled[level] for level in order))
+            levels.insert(0, levels.pop(keys.index(first)))
+        return cls(name, tuple(levels))
 
     @property
     def terms(self) -> dict[str, str]:
@@ -54,7 +55,7 @@ class Covariate:
         """NaN where a cell is empty, or holds none of the levels."""
         if not self.levels:
             return numbers(cells).to_frame(*self.terms)
-        own, levels = categories(_tidied(cells, self.name)), _levels(self.levels, self.name)
+        own, levels = _keys(cells, self.name), _levels(self.levels, self.name)
         columns = {column: own == level for column, level in zip(self.terms, levels[1:], strict=True)}
         return pd.DataFrame(columns, cells.index, dtype=float).where(own.isin(levels), axis=0)
 
@@ -62,7 +63,7 @@ class Covariate:
         """With only the levels that these cells hold."""
         if not self.levels:
             return self
-        held, levels = set(categories(_tidied(cells, self.name))), _levels(self.levels, self.name)
+        held, levels = set(_keys(cells, self.name)), _levels(self.levels, self.name)
         return replace(self, levels=tuple(own for own, key in zip(self.levels, levels, strict=True) if key in held))
 
 
@@ -125,5 +126,11 @@ def _tidied(cells: pd.Series, name: str) -> pd.Series:
     return read_body(pd.DataFrame({"sex": spelled}))[0]["sex"].iloc[which].set_axis(cells.index)
 
 
+def _keys(cells: pd.Series, name: str) -> pd.Series:
+    """Text that is equal for all spellings of a level. A sex of F is not false, and so not the same as one of 0."""
+    cells = _tidied(cells, name)
+    return categories(cells).mask(cells.isin(["F"]), "f") if body_column(name) == "sex" else categories(cells)
+
+
 def _levels(spelled: Sequence[str], name: str) -> list[str]:
-    return list(categories(_tidied(pd.Series(spelled, dtype=object), name)))
+    return list(_keys(pd.Series(spelled, dtype=object), name))

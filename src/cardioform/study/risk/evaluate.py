@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,24 +17,31 @@ from cardioform.formats.folders.model import StoredModel
 from cardioform.models.loader import load_vae, model_for, multi_objective_start, suited_model
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 from cardioform.outcomes.features import Hearts, code_columns
-from cardioform.outcomes.methods import CODE_AND_WALL, EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK, Regression, learner
+from cardioform.outcomes.methods import (
+    BY_CLASS,
+    CODE_AND_WALL,
+    EJECTION,
+    MULTI_OBJECTIVE,
+    NETWORKS,
+    WITHOUT_RATIOS,
+    Regression,
+    learner,
+)
 from cardioform.outcomes.regions import Typical, contributions, drivers
-from cardioform.outcomes.stats.comparison import CrossValidated, Splits, cross_validate
+from cardioform.outcomes.stats.comparison import CrossValidated, cross_validate, group_table
 from cardioform.outcomes.stats.curves import by_method
-from cardioform.outcomes.stats.folds import balance, folds, hold_out
-from cardioform.outcomes.stats.labels import Labels
-from cardioform.outcomes.stats.survival import hazard_ratios
+from cardioform.outcomes.stats.folds import balance
 from cardioform.runner.execution import Execution, one_thread
 from cardioform.runner.outputs import check_output, record_derived
 from cardioform.runner.stage import open_cohort
-from cardioform.study.risk.features import named_methods, select, with_codes, with_surfaces
+from cardioform.study.risk.features import method_inputs, needs_measures, wanted_methods, with_codes, with_surfaces
 from cardioform.study.risk.labels import Labelled, in_years, open_labelled
+from cardioform.study.risk.measured import with_measures
 from cardioform.study.risk.options import EvaluationOptions, listed
-from cardioform.study.risk.scoring import scored
+from cardioform.study.risk.scoring import RATIO_TABLES, ratio_table, scored
+from cardioform.study.risk.splits import left_out_groups, split
 from cardioform.study.risk.subjects import CohortOrTable
 
-_REPEATED_UP_TO = 5000
-"""With more subjects, the luck of the folds is too small to be worth repeats."""
 _TYPICAL_OF = 200
 """The most controls that each fold encodes for the mean of their codes."""
 
@@ -51,27 +59,37 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
     [1.0]
     """
     execution, rng = execution or Execution(), np.random.default_rng(options.seed)
-    wanted = set(named_methods(options) or QUICK)
-    labelled = open_labelled(source, options, execution, options.covariates)
+    wanted_methods(options)  # An unknown name is refused before any table is read.
+    labelled = open_labelled(source, options, execution, options.covariates, options.leave_out)
     labelled.require(listed(options.show))
-    if labelled.kind in ("classes", "number"):
-        raise CardioformError(f"{options.target} is not binary. Say which is the outcome with --positive.")
     if options.time and options.time_unit:
         labelled = in_years(labelled, options)
+    if options.balance and labelled.kind == "number":
+        raise CardioformError(f"--balance evens out classes, and {options.target} is a number. Leave it out.")
+    if options.leave_out:
+        left_out_groups(labelled, options)  # Groups that cannot serve are refused before any heart is read.
+    wanted = set(wanted_methods(options, labelled.kind))
     labelled, hearts, model, start = _describe(labelled, wanted, options, execution)
-    labelled, methods, features = _features(labelled, options)
+    labelled, methods, features = method_inputs(labelled, options)
     if options.balance:
         spare = pd.Series(~balance(labelled.labels(), rng), features.index[labelled.kept])
         labelled = labelled.excluding(spare, "to balance the classes")
-    labels, rows, covariates = labelled.labels(), features[labelled.kept], list(labelled.covariates)
-    splits, protocol = _splits(labels, options, bool(wanted & set(NETWORKS)), rng)
+    labelled = labelled.checked()
+    if covariates := list(labelled.covariates):
+        labelled = labelled.with_notes(f"Every method also reads {', '.join(covariates)}.")
+        methods = {
+            name: list(dict.fromkeys([*methods.get(name, []), *covariates])) for name in ("covariates", *methods)
+        }
+    labels, features = labelled.labels(), features.assign(**labelled.covariates)
+    rows, groups = features[labelled.kept], left_out_groups(labelled, options) if options.leave_out else None
+    splits, protocol = split(labels, options, bool(wanted & set(NETWORKS)), rng, groups)
     started = replace(hearts, vae=partial(load_vae, start, execution.device)) if hearts and start else hearts
     learners = {
         name: learner(name, covariates, started if name in MULTI_OBJECTIVE else hearts, options.preset, options.holdout)
         for name in methods
     }
 
-    validated, hazards = {}, {}
+    validated, ratios = {}, {}
     for name, method in learners.items():
         own, progress = rows[methods[name]], partial(execution.progress, f"Evaluating {name}")
         keep = name in _explainable(options)
@@ -79,8 +97,8 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
             one_thread() if isinstance(method, Regression) else nullcontext()
         ):  # Their matrices are too small to share.
             validated[name] = cross_validate(method, own, labels, splits, options.seed, keep, progress)
-        if labels.time is not None and isinstance(method, Regression):
-            hazards[name] = hazard_ratios(method.design(own)(own), labels)
+        if labels.kind in RATIO_TABLES and isinstance(method, Regression) and name not in WITHOUT_RATIOS:
+            ratios[name] = ratio_table(method.design(own)(own), labelled)
 
     tested = np.any(splits[0], axis=0)
     labelled = labelled.excluding(pd.Series(~tested, rows.index), "used to train")
@@ -96,11 +114,17 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
         repeats=len(splits),
         folds=len(splits[0]),
         model=shape.hash if (shape := model or start) else None,
-        # A feature that only a few subjects differ in has a hazard ratio that describes those few.
-        differing={name: int(len(cells) - cells.value_counts().max()) for name, cells in rows.items() if hazards},
+        differing=_differing(rows, labelled) if ratios else {},
     )
-    result = replace(result, hazards=by_method(hazards) if hazards else None)
-    if hearts and (names := [name for name in _explainable(options) if name in validated]):
+    tables: dict[str, Any] = {RATIO_TABLES[labels.kind]: by_method(ratios)} if ratios else {}
+    if groups is not None:
+        result.settings["leave_out"] = options.leave_out
+        result.subjects["group"] = result.subjects["subject"].map(groups)
+        tables["groups"] = group_table(
+            {name: each.scores for name, each in validated.items()}, labels, groups.to_numpy()
+        )
+    result = replace(result, **tables)
+    if hearts and labels.value is None and (names := [name for name in _explainable(options) if name in validated]):
         best = result.scores.set_index("method")[result.metric][names].idxmax()
         name = next((name for name in ("multi-objective", "code-and-wall") if name in names), best)
         if model or name == "multi-objective":
@@ -118,14 +142,18 @@ def _describe(
 
     The shape model whose code is read, and the one that the multi-objective model starts from, are given if used.
     """
-    if roster.cohort is None or not wanted - set(EJECTION):
+    if roster.cohort is None:
+        return roster, None, None, None
+    if needs_measures(wanted, options.features, roster.table):
+        roster = with_measures(roster, execution)
+    if not wanted - set(EJECTION):
         return roster, None, None, None
     model = start = None
     if wanted & set(MULTI_OBJECTIVE) and options.preset != "paper":
-        start = multi_objective_start(roster.cohort, options.model)
+        start = multi_objective_start(roster.hearts, options.model)
     if wanted & {"code", *CODE_AND_WALL}:
         # Where nothing was asked for by name, hearts that no bundled model fits are still evaluated by their measures.
-        model = (model_for if options.methods else suited_model)(roster.cohort, options.model)
+        model = (model_for if options.methods else suited_model)(roster.hearts, options.model)
         if model is None:
             roster = roster.with_notes(
                 "No bundled shape model fits these hearts, so there is no code. Train one for --model."
@@ -138,45 +166,18 @@ def _describe(
     return with_codes(roster, model, execution) if model else roster, hearts, model, start
 
 
-def _features(roster: Labelled, options: EvaluationOptions) -> tuple[Labelled, dict[str, list[str]], pd.DataFrame]:
-    """Each method's columns, and their values. A subject that lacks any is left out of every method."""
-    covariates = list(roster.covariates)
-    methods, features = select(roster.table, options, roster.cohort is not None)
-    roster = roster.lacking(features)
-    if roster.cohort and not options.methods and (absent := [name for name in QUICK if name not in methods]):
-        roster = roster.with_notes(f"Not run, as no subject has all that they read: {', '.join(absent)}.")
-    if roster.cohort is None:
-        if (features % 1 > 0).any().sum() >= 3:  # Rows that agree in so many decimals are copies of one scan.
-            roster = roster.linked_by(pd.util.hash_pandas_object(features, index=False))
-        if "code" in methods:
-            roster = roster.with_notes(
-                f"The method code reads {', '.join(methods['code'])}.",
-                "A table of codes does not say whether the shape model had seen these subjects.",
-            )
-    if "features" in methods:
-        roster = roster.with_notes(f"The method features reads {', '.join(methods['features'])}.")
-    if covariates:
-        roster = roster.with_notes(f"Every method also reads {', '.join(covariates)}.")
-        methods = {"covariates": [], **methods}
-        methods = {name: list(dict.fromkeys([*own, *covariates])) for name, own in methods.items()}
-    return roster, methods, features.assign(**roster.covariates)
-
-
-def _splits(labels: Labels, options: EvaluationOptions, networks: bool, rng: np.random.Generator) -> tuple[Splits, str]:
-    classes = "balanced classes" if options.balance else "all subjects"
-    if options.holdout:
-        return [[hold_out(labels, 0.25, rng)]], f"One stratified split of {classes}, with 25% held out to test."
-    count = min(options.folds, labels.people[0], labels.people[1] if labels.time is None else options.folds)
-    repeats = options.repeats or (1 if networks or len(labels) > _REPEATED_UP_TO else 10)
-    averaged = f", the mean of {repeats} repeats" if repeats > 1 else ""
-    return [
-        folds(labels, count, rng) for _ in range(repeats)
-    ], f"Stratified {count}-fold cross-validation of {classes}{averaged}."
+def _differing(rows: pd.DataFrame, labelled: Labelled) -> dict[str, int]:
+    """How many subjects a feature's ratio rests on: those unlike the rest, or those of a reference level."""
+    counts = {str(name): int(len(cells) - cells.value_counts().max()) for name, cells in rows.items()}
+    for terms in (list(each.terms) for each in labelled.adjusted_for if each.levels):
+        reference = int((rows[terms].sum(axis=1) == 0).sum())
+        counts |= {name: min(counts[name], reference) for name in terms}
+    return counts
 
 
 def _explainable(options: EvaluationOptions) -> tuple[str, ...]:
     """Folds that start from random weights have codes that share no axes, and so no map."""
-    return ("wall", "code", "code-and-wall", *(["multi-objective"] if options.preset != "paper" else []))
+    return ("wall", BY_CLASS, "code", "code-and-wall", *(["multi-objective"] if options.preset != "paper" else []))
 
 
 def evaluation_path(path: Path, inputs: Sequence[object], overwrite: bool) -> Path:

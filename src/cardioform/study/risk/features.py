@@ -1,6 +1,7 @@
 """What the methods read of each subject, and which methods an evaluation runs."""
 
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -20,17 +21,32 @@ from cardioform.formats.tables.read import SUBJECT_NAMES
 from cardioform.models.loader import ShapeModel, load_vae, unmet_needs
 from cardioform.outcomes.biobank import DERIVED
 from cardioform.outcomes.features import THICKNESS, Hearts, code_columns
-from cardioform.outcomes.methods import CODE_AND_WALL, EJECTION, MULTI_OBJECTIVE, NETWORKS, QUICK
+from cardioform.outcomes.methods import (
+    BY_CLASS,
+    CODE_AND_WALL,
+    DESCRIPTIONS,
+    EJECTION,
+    MULTI_OBJECTIVE,
+    NETWORKS,
+    QUICK,
+    REGRESSIONS,
+)
+from cardioform.outcomes.stats.labels import Kind
 from cardioform.runner.execution import Execution
 from cardioform.shape.beat import needs_beat
 from cardioform.study.hearts.encode import cohort_codes
 from cardioform.study.hearts.surfaces import fit_cohort, read_at
+from cardioform.study.risk.covariates import asked_covariates
+from cardioform.study.risk.labels import Labelled
+from cardioform.study.risk.measured import VALUES, measure_named
 from cardioform.study.risk.options import EvaluationOptions, listed
 from cardioform.study.risk.subjects import AnyRoster, Roster
 
 _OUTCOME_WORDS = re.compile(
     r"(?<![a-z])(event|outcome|follow|surviv|censor|death|died|date|time.?to|time$|label)", re.I
 )
+_OF_SEGMENT = re.compile(r"_\d\d_")
+_OF_BODY = re.compile(r"height|weight|bmi|bsa|obes|body|patient.?size|heart.?rate|(?<![a-z])hr(?![a-z])", re.I)
 _ALSO_CALLED = {"lv_ef_pct": ("lvef", "ef", "efpct"), "rv_ef_pct": ("rvef",)}
 
 
@@ -69,22 +85,57 @@ def pipeline(roster: Roster) -> dict[str, pd.Series]:
     return dict(made.assign(synthetic="yes" if roster.hearts.settings.get("synthetic") else "").items())
 
 
-def named_methods(options: EvaluationOptions) -> list[str]:
-    """Those that `--methods` names, in their usual order."""
-    known = (*QUICK, *NETWORKS)
-    sets = {"quick": QUICK, "all": known, "ablations": tuple(MULTI_OBJECTIVE)}
-    names = {name for word in listed(options.methods) for name in sets.get(word.lower(), [word.lower()])}
+def wanted_methods(options: EvaluationOptions, kind: Kind = "binary") -> list[str]:
+    """Those that `--methods` names, or else the quick ones, in their usual order."""
+    known, quick = (*REGRESSIONS, BY_CLASS, *NETWORKS), REGRESSIONS if kind in ("classes", "number") else QUICK
+    sets = {"quick": quick, "all": known if kind == "binary" else REGRESSIONS, "ablations": tuple(MULTI_OBJECTIVE)}
+    names = {name for word in listed(options.methods) or ["quick"] for name in sets.get(word.lower(), [word.lower()])}
     if unknown := names - set(known):
         raise CardioformError(f"There is no method {min(unknown)!r}. Choose among {', '.join([*known, *sets])}.")
-    if options.time and names & set(NETWORKS):
+    if kind != "binary" and (binary := names - set(REGRESSIONS)):
         raise CardioformError(
-            "The networks predict binary outcomes. For survival choose among " + ", ".join(QUICK) + "."
+            f"{min(binary)} predicts binary outcomes. For this one choose among {', '.join(REGRESSIONS)}."
         )
     return [name for name in known if name in names]
 
 
-def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tuple[dict[str, list[str]], pd.DataFrame]:
-    """Each method's columns, and those columns of `table` as numbers."""
+def needs_measures(wanted: Collection[str], features: Sequence[str], table: pd.DataFrame) -> bool:
+    """Whether these methods or `--features` read any column of `measure`'s that the table lacks."""
+    patterns = [pattern.casefold() for words in features for pattern in listed(words.rpartition("=")[2])]
+    absent = [name for name in VALUES if name not in table]
+    return "measures" in wanted or any(fnmatchcase(name, pattern) for name in absent for pattern in patterns)
+
+
+def method_inputs(roster: Labelled, options: EvaluationOptions) -> tuple[Labelled, dict[str, list[str]], pd.DataFrame]:
+    """Each method's columns, and their values. A subject that lacks any is left out of every method."""
+    methods, features = select(roster.table, options, roster.cohort is not None, roster.kind, roster.kept)
+    roster, wanted = roster.lacking(features), wanted_methods(options, roster.kind)
+    if roster.cohort and (absent := [name for name in wanted if name not in methods]):
+        roster = roster.with_notes(f"Not run, as no subject has all that they read: {', '.join(absent)}.")
+    if roster.cohort is None:
+        if (features % 1 > 0).any().sum() >= 3:  # Rows that agree in so many decimals are copies of one scan.
+            roster = roster.linked_by(pd.util.hash_pandas_object(features, index=False))
+        if "code" in methods:
+            roster = roster.with_notes(
+                f"The method code reads {', '.join(methods['code'])}.",
+                "A table of codes does not say whether the shape model had seen these subjects.",
+            )
+    if "features" in methods:
+        roster = roster.with_notes(f"The method features reads {', '.join(methods['features'])}.")
+    if "measures" in methods:
+        whole = ", ".join(name for name in methods["measures"] if name not in THICKNESS)
+        roster = roster.with_notes(f"The method measures reads the wall's thickness, and {whole}.")
+    if roster.cohort and measure_named(options.target or ""):
+        roster = roster.with_warning(
+            f"{options.target} is measured on these same hearts, so a method may only be deriving it from others."
+        )
+    return roster, methods, features
+
+
+def select(
+    table: pd.DataFrame, options: EvaluationOptions, hearts: bool, kind: Kind = "binary", kept: pd.Series | None = None
+) -> tuple[dict[str, list[str]], pd.DataFrame]:
+    """Each method's columns, and those columns of `table` as numbers. `kept` marks the subjects to be analysed."""
     table = table.loc[:, [_has_values(cells) for _, cells in table.items()]]
     outcome = {squeeze(name) for name in (options.target, options.time, options.event) if name}
     inputs = table.loc[:, [squeeze(name) not in outcome for name in table]]
@@ -97,11 +148,15 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
             "The table mixes the codes of several models, or refined and unrefined ones. Encode all alike."
         )
     wall = [*measures, *THICKNESS]
-    needs = EJECTION | {"wall": wall, "code": code or ["z01"]}
+    needs = EJECTION | {"wall": wall, BY_CLASS: wall, "code": code or ["z01"]}
+    whole = _whole_measures(inputs if kept is None else inputs[kept], wall)
+    if _OF_BODY.search(options.target or ""):  # Indexed values and the cardiac output were computed from it.
+        whole = [name for name in whole if not name.endswith(("_m2", "_l_min"))]
+    needs["measures"] = [*whole, *THICKNESS]
     needs |= {name: [] for name in ("pca", *NETWORKS)}
     needs |= {name: [*needs["code"], *(wall if set(wall) <= set(inputs) else [])] for name in CODE_AND_WALL}
     methods = {}
-    for name in named_methods(options) or QUICK:
+    for name in wanted_methods(options, kind):
         lacks = [f"the column {column}" for column in needs[name] if column not in inputs]
         if name in ("pca", *NETWORKS) and not hearts:
             lacks.append("a cohort")
@@ -112,7 +167,7 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
     for words in options.features:
         name, _, patterns = words.rpartition("=")
         name = name.strip() or patterns
-        if name in (*methods, *QUICK, *NETWORKS, "covariates"):
+        if name in (*methods, *DESCRIPTIONS):
             name = f"{name} (features)"
         methods[name] = list(dict.fromkeys(c for pattern in listed(patterns) for c in _matching(inputs, pattern)))
     if not (hearts or code or options.features or options.methods) and (
@@ -123,6 +178,15 @@ def select(table: pd.DataFrame, options: EvaluationOptions, hearts: bool) -> tup
         raise CardioformError("There are no columns of numbers to predict from. Name some with --features.")
     used = dict.fromkeys(column for columns in methods.values() for column in columns)
     return methods, pd.DataFrame({column: numbers(inputs[column]) for column in used}, table.index)
+
+
+def _whole_measures(table: pd.DataFrame, wall: list[str]) -> list[str]:
+    """The measures of the whole heart that no subject with a measured wall lacks, so that reading them loses no one."""
+    if not set(wall) <= set(table):
+        return []
+    names = [name for name in VALUES if name in table and not _OF_SEGMENT.search(name)]
+    known = pd.DataFrame({name: numbers(table[name]).notna() for name in dict.fromkeys([*names, *wall])})
+    return [name for name in names if known[name][known[wall].all(axis=1)].all()]
 
 
 def _has_values(cells: pd.Series) -> bool:
@@ -140,7 +204,8 @@ def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
 
 def _numeric(table: pd.DataFrame, options: EvaluationOptions) -> list[str]:
     """The columns of numbers, less names, outcomes and row counters, any of which could give the outcome away."""
-    barred = {*map(squeeze, [*DERIVED, options.person or "", *listed(options.covariates)]), *SUBJECT_NAMES}
+    others = options.person, options.leave_out, options.visit
+    barred = {*map(squeeze, [*DERIVED, *filter(None, others), *asked_covariates(options.covariates)]), *SUBJECT_NAMES}
     outcome = squeeze(options.target or options.event or "")
     names = [name for name in table if squeeze(name) not in barred and not _OUTCOME_WORDS.search(name)]
     names = [name for name in names if outcome not in map(squeeze, re.split(r"[\W_]", name))]

@@ -14,6 +14,7 @@ from cardioform.formats.tables.visits import VisitColumns, match_visits, scan_da
 from cardioform.formats.tables.where import columns_in, meets
 from cardioform.outcomes.biobank import DERIVED, derive
 from cardioform.runner.execution import Execution
+from cardioform.study.risk.classes import is_private
 from cardioform.study.risk.measured import measure_named, measures_of
 from cardioform.study.risk.options import Outcome
 from cardioform.study.risk.subjects import LINKING, NOT_CHOSEN, Roster
@@ -26,9 +27,12 @@ def choose(roster: Roster, outcome: Outcome, execution: Execution) -> Roster:
     """Without those who do not meet `execution.where`. They stay in its table, where they link a person's scans."""
     if execution.where is None:
         return roster
-    met = meets(gather(roster, columns_in(execution.where), outcome, execution)[1], execution.where)
+    cells = gather(roster, columns_in(execution.where), outcome, execution)[1]
+    met = meets(cells, execution.where)
     if not met.any():
         raise CardioformError(f"None of the {len(met)} subjects meets {execution.where!r}. Check it against the table.")
+    if not any(is_private(column) for _, column in cells.items()):
+        roster = roster.with_notes(f"Only those who meet: {execution.where}.")
     cohort = roster.cohort and roster.cohort.only(met.index[met])
     return replace(roster, cohort=cohort, excluded=roster.excluded.mask(~met, NOT_CHOSEN))
 

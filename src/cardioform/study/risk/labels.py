@@ -38,9 +38,13 @@ class Labelled(Roster):
     """For every subject: `event` (1, 0 or NaN) and for survival `time`; or `class`; or `value`."""
     classes: tuple[str, ...]
     """Their names, with the reference first. For an event, the values of the controls and of the cases."""
+    subgroups: np.ndarray
+    """For every subject, a number for its value of the outcome's column."""
+    may_lack_classes: bool = False
+    """As may the subjects on whom a frozen model is scored."""
     adjusted_for: tuple[Covariate, ...]
     cells: pd.DataFrame
-    """Every column that was asked for, as its table has it. It reaches no output."""
+    """Every column that was asked for, as text or as numbers. It reaches no output."""
 
     @cached_property
     def covariates(self) -> pd.DataFrame:
@@ -65,12 +69,12 @@ class Labelled(Roster):
         elif self.kind == "classes":
             labels = Labels.of_values(pd.Index(self.classes).get_indexer(known["class"]), people, self.classes)
             counts = labels.people_by_class
-            enough = len(counts) > 1 and counts.min() >= fewest
+            enough = bool(counts.any()) if self.may_lack_classes else len(counts) > 1 and counts.min() >= fewest
             found = ", ".join(f"{count} in {name}" for name, count in zip(self.classes, counts, strict=True))
             needed = f"two or more classes of at least {fewest} people, got {found}. --where can leave a class out"
         else:
             time = known["time"].to_numpy() if self.kind == "survival" else None
-            labels = Labels(known["event"].to_numpy() == 1, people, time)
+            labels = Labels(known["event"].to_numpy() == 1, people, time, subgroup=self.subgroups[kept])
             cases, others = labels.people[0], len(np.unique(people[~labels.event]))
             enough = cases >= fewest and (others >= fewest or time is not None)
             needed = f"at least {fewest} people with the outcome and {fewest} without, got {cases} and {others}"
@@ -174,7 +178,7 @@ def label(
     roster, cells = gather(roster, [*names, *needed], outcome, execution)
     if outcome.person:
         roster = roster.linked_by(categories(cells[outcome.person]))
-    cells = cells.where(roster.chosen, axis=0)
+    cells = cells.where(roster.chosen, axis=0).mask(cells.isin([np.inf, -np.inf]))
     if len(roster.excluded) and not roster.kept.any():
         raise CardioformError(f"No subject has an outcome.{_left_out(roster)}")
     kind, classes = kind_of(cells[column][roster.kept], outcome), tuple[str, ...]()
@@ -204,9 +208,18 @@ def label(
         )
     for name in needed:
         roster = roster.excluding(texts(cells[name]).isna(), f"{name} missing")
+    subgroups = pd.factorize(categories(cells[column]))[0] if kind == "binary" else np.zeros(len(cells), int)
     adjusted = tuple(Covariate.of(cells[name], roster.kept, level) for name, level in references.items())
+    cells = cells.assign(**{each.name: numbers(cells[each.name]) for each in adjusted if not each.levels})
     return Labelled(
-        **vars(roster), title=title, kind=kind, known=known, classes=classes, adjusted_for=adjusted, cells=cells
+        **vars(roster),
+        title=title,
+        kind=kind,
+        known=known,
+        classes=classes,
+        subgroups=subgroups,
+        adjusted_for=adjusted,
+        cells=cells,
     )
 
 

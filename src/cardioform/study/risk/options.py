@@ -79,8 +79,9 @@ class EvaluationOptions(Outcome):
         covariates: Columns that every method also reads. `sex=F` names the reference level of a category.
         folds, seed: Of the cross-validation.
         repeats: By default 10, or 1 with a network or over 5,000 subjects.
-        balance: Keep equally many with and without the outcome.
+        balance: Keep equally many of each class.
         holdout: One split of 70% to train, 5% to validate and 25% to test, in place of folds.
+        leave_out: A column such as the site. In place of folds, each of its groups is tested by a fit to the others.
         preset: Of the multi-objective model and its ablations.
         show: The subjects whose regions the report draws. By default, those that score highest.
         model: The shape model's folder, or a bundled one's name.
@@ -93,6 +94,7 @@ class EvaluationOptions(Outcome):
     repeats: int | None = None
     balance: bool = False
     holdout: bool = False
+    leave_out: str | None = None
     preset: str = "default"
     show: str | None = None
     model: str = "bundled:vae"
@@ -101,6 +103,8 @@ class EvaluationOptions(Outcome):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "features", (self.features,) if isinstance(self.features, str) else self.features)
+        if self.leave_out and self.holdout:
+            raise CardioformError("--leave-out and --holdout are two ways to split the subjects. Give one.")
         if self.folds < 2 or (self.repeats is not None and self.repeats < 1):
             raise CardioformError(f"Expected at least 2 folds and 1 repeat, got {self.folds} and {self.repeats}.")
 
