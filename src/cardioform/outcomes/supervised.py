@@ -43,9 +43,9 @@ def network_schedule(steps: int, learning_rate: float, seed: int) -> Schedule:
 
 def inner_split(labels: Labels, share: float, seed: int, fewest: int = 0) -> np.ndarray:
     """A mask of the subjects kept back to stop and calibrate on: none, if under `fewest` of a class would be."""
-    if round(share * min(labels.people)) < fewest:
+    if round(share * min(labels.sides)) < fewest:
         return np.zeros(len(labels), bool)
-    return hold_out(labels, min(share, _MOST_HELD / min(labels.people)), np.random.default_rng(seed))
+    return hold_out(labels, min(share, _MOST_HELD / min(labels.sides)), np.random.default_rng(seed))
 
 
 def supervise(

@@ -43,6 +43,15 @@ def test_the_classifiers_equal_scikit_learns(ours, theirs):
     )
 
 
+def test_a_class_that_a_fold_lacks_is_never_predicted():
+    x, place = clusters()
+    features = pd.DataFrame(x).add_prefix("x")
+    probabilities = regress(features, of_values(place + (place > 0), "abcd"))(features)
+    assert not probabilities[:, 1].any()
+    assert probabilities[:, [0, 2, 3]] == pytest.approx(regress(features, of_values(place, "abc"))(features))
+    assert regress(features[[]], of_values(place, "abc"))(features)[0] == pytest.approx(np.bincount(place) / 90)
+
+
 def test_the_ridge_is_near_the_best_of_scikit_learns_on_new_subjects():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4060, 30))

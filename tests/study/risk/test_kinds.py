@@ -102,6 +102,19 @@ def test_leaving_out_a_site_shows_that_a_feature_only_knows_the_site():
     assert "Siemens" in result.summary() and len(estimate_blocks(result)[0].data) == 3
 
 
+def test_before_and_after_scans_of_the_same_people_are_scored_with_an_interval():
+    rng, after = np.random.default_rng(0), np.arange(200) % 2
+    data = pd.DataFrame({"who": np.arange(200) // 2, "after": after, "sign": rng.normal(1.5 * after)})
+    scores = ask(data, target="after", person="who").scores
+    assert scores["auroc_low"][0] < ndtr(1.5 / np.sqrt(2)) < scores["auroc_high"][0] < 0.95
+
+
+def test_a_z_score_in_measures_csv_can_choose_subjects(cohort):
+    scores = measure_cohort(cohort, reference="lesion==0", execution=ONE).table["lv_edv_ml_z"]
+    result = ask(cohort, where="lv_edv_ml_z>-0.5", target="lv_mass_g", methods="ef")
+    assert list(result.subjects["excluded"] == "") == list(scores > -0.5) and "of those chosen" in result.protocol
+
+
 def test_a_site_with_one_class_has_no_auroc_of_its_own():
     data = table(60).assign(ill=[0, 1] * 25 + [0] * 10, site=list("aabb") * 12 + list("ab") + ["c"] * 10)
     result = ask(data, target="ill", leave_out="site")
@@ -117,13 +130,14 @@ def test_a_site_with_one_class_has_no_auroc_of_its_own():
         ({"leave_out": "one"}, "one has 1 for 60 people"),
         ({"leave_out": "site", "covariates": "site"}, "Take it from --covariates"),
         ({"leave_out": "site", "holdout": True}, "Give one"),
+        ({"features": "sign,gap"}, "gap is empty for every subject"),
         ({"methods": "pointnet"}, "pointnet predicts binary outcomes"),
         ({"target": "sign", "balance": True}, "sign is a number"),
     ],
 )
 def test_what_cannot_be_done_is_refused_with_its_cause(options, cause):
     with pytest.raises(CardioformError, match=cause):
-        ask(table(60).assign(site=list("ab") * 30, one="x"), **{"target": "group"} | options)
+        ask(table(60).assign(site=list("ab") * 30, one="x", gap=np.nan), **{"target": "group"} | options)
 
 
 def test_any_measure_is_a_feature_a_covariate_or_the_outcome(cohort, shape_model, tmp_path):

@@ -93,7 +93,7 @@ def concordance(scores: np.ndarray, labels: Labels) -> Estimate:
     as_later = _earlier(stage, rank, labels.event)
     as_earlier = _earlier(-stage, rank.max() - rank, np.ones(len(labels), bool)) * labels.event
     agree, pairs = as_later + as_earlier
-    share, (cases, others) = ratio(agree, pairs, labels), labels.people
+    share, (cases, others) = ratio(agree, pairs, labels), labels.sides
     size = 4 * cases * others / (cases + others) if labels.time is None else 4 * cases
     return Estimate(share.value if pairs.any() else np.nan, 2 * share.influence, size)
 

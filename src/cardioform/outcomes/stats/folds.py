@@ -54,10 +54,8 @@ def most_folds(labels: Labels) -> int:
     """With any more, some fold would lack a class or an event, or hold only one person with a number."""
     if labels.kind == "classes":
         return int(labels.people_by_class.min())
-    cases, others = labels.people
-    return {"binary": min(cases, len(np.unique(labels.person[~labels.event]))), "survival": cases}.get(
-        labels.kind, others // 2
-    )
+    cases, others = labels.sides
+    return {"binary": min(cases, others), "survival": cases, "number": others // 2}[labels.kind]
 
 
 def hold_out(labels: Labels, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -62,6 +62,11 @@ class Labels:
         return float(np.log(self.event.sum() / (~self.event).sum()))
 
     @property
+    def sides(self) -> tuple[int, int]:
+        """How many people have a scan with the outcome, and how many a scan without. One person may have both."""
+        return len(np.unique(self.person[self.event])), len(np.unique(self.person[~self.event]))
+
+    @property
     def people(self) -> tuple[int, int]:
         """How many people there are with the outcome, and how many without."""
         cases = len(np.unique(self.person[self.event]))

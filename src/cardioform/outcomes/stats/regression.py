@@ -61,8 +61,6 @@ def regress(features: pd.DataFrame, labels: Labels, ridge: float = 1.0) -> Linea
     x = (values - mean) / scale
     if labels.kind == "number":
         return Linear(columns, mean, scale, *ridge_regression(x, labels.values))
-    if labels.kind == "classes" and not columns:
-        return Linear(columns, mean, scale, np.zeros((0, len(labels.classes))), np.log(np.bincount(labels.values)))
     if labels.kind == "classes":
         return Linear(columns, mean, scale, *classify(x, labels.values, len(labels.classes), ridge))
     if not columns:

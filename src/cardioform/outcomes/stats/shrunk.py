@@ -12,10 +12,15 @@ def classify(x: np.ndarray, place: np.ndarray, count: int, ridge: float) -> tupl
     """Coefficients (feature, class) and intercepts, whose softmax gives the probability of each of `count` classes.
 
     They are the mean of those of `discriminant` and `multinomial`. The first learns more from few subjects, and the
-    second does not need the classes to be normal.
+    second does not need the classes to be normal. A class that no row has is never predicted.
     """
-    (first, first_shift), (second, second_shift) = discriminant(x, place, count), multinomial(x, place, count, ridge)
-    return (first + second) / 2, (first_shift + second_shift) / 2
+    present, place = np.unique(place, return_inverse=True)
+    coefficients, intercepts = np.zeros((x.shape[1], count)), np.full(count, -np.inf)
+    intercepts[present] = np.log(np.bincount(place))
+    if x.shape[1]:
+        fits = discriminant(x, place, len(present)), multinomial(x, place, len(present), ridge)
+        coefficients[:, present], intercepts[present] = (np.mean(parts, axis=0) for parts in zip(*fits, strict=True))
+    return coefficients, intercepts
 
 
 def discriminant(x: np.ndarray, place: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -82,7 +82,7 @@ def evaluate(source: CohortOrTable, options: EvaluationOptions, execution: Execu
         }
     labels, features = labelled.labels(), features.assign(**labelled.covariates)
     rows, groups = features[labelled.kept], left_out_groups(labelled, options) if options.leave_out else None
-    splits, protocol = split(labels, options, bool(wanted & set(NETWORKS)), rng, groups)
+    splits, protocol = split(labelled, options, bool(wanted & set(NETWORKS)), rng, groups)
     started = replace(hearts, vae=partial(load_vae, start, execution.device)) if hearts and start else hearts
     learners = {
         name: learner(name, covariates, started if name in MULTI_OBJECTIVE else hearts, options.preset, options.holdout)

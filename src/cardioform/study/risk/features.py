@@ -136,7 +136,7 @@ def select(
     table: pd.DataFrame, options: EvaluationOptions, hearts: bool, kind: Kind = "binary", kept: pd.Series | None = None
 ) -> tuple[dict[str, list[str]], pd.DataFrame]:
     """Each method's columns, and those columns of `table` as numbers. `kept` marks the subjects to be analysed."""
-    table = table.loc[:, [_has_values(cells) for _, cells in table.items()]]
+    given, table = table.columns, table.loc[:, [_has_values(cells) for _, cells in table.items()]]
     outcome = {squeeze(name) for name in (options.target, options.time, options.event) if name}
     inputs = table.loc[:, [squeeze(name) not in outcome for name in table]]
     for name, others in _ALSO_CALLED.items():
@@ -167,6 +167,8 @@ def select(
     for words in options.features:
         name, _, patterns = words.rpartition("=")
         name = name.strip() or patterns
+        if empty := [own for own in listed(patterns) if own in given and own not in table]:
+            raise CardioformError(f"The feature {empty[0]} is empty for every subject. Leave it out.")
         if name in (*methods, *DESCRIPTIONS):
             name = f"{name} (features)"
         methods[name] = list(dict.fromkeys(c for pattern in listed(patterns) for c in _matching(inputs, pattern)))

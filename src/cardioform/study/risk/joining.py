@@ -14,6 +14,7 @@ from cardioform.formats.tables.visits import VisitColumns, match_visits, scan_da
 from cardioform.formats.tables.where import columns_in, meets
 from cardioform.outcomes.biobank import DERIVED, derive
 from cardioform.runner.execution import Execution
+from cardioform.runner.selection import with_measures
 from cardioform.study.risk.classes import is_private
 from cardioform.study.risk.measured import measure_named, measures_of
 from cardioform.study.risk.options import Outcome
@@ -59,13 +60,16 @@ def gather(
 
 
 def _implied(roster: Roster, name: str, execution: Execution) -> pd.Series | None:
-    """A column that no table holds: each scan's visit, or one of `measure`'s."""
+    """A column that neither table holds: each scan's visit, or one of `measure`'s."""
     if squeeze(name) == "visit":
         times = _scan_times(roster, VisitColumns())
         visits = times["visit"] if times["visit"].notna().any() else visit_numbers(roster.people, times["order"])
         return visits if visits.notna().any() else None
     if roster.cohort and (measure := measure_named(name)):
         return measures_of(roster, execution).set_index("subject")[measure].reindex(roster.table.index)
+    # measures.csv may also hold z-scores, and columns that a user added.
+    if roster.cohort and (table := with_measures(roster.cohort, [name])).shape[1] > roster.cohort.table.shape[1]:
+        return table.set_index("subject").iloc[:, -1].reindex(roster.table.index)
     return None
 
 

@@ -75,7 +75,7 @@ class Labelled(Roster):
         else:
             time = known["time"].to_numpy() if self.kind == "survival" else None
             labels = Labels(known["event"].to_numpy() == 1, people, time, subgroup=self.subgroups[kept])
-            cases, others = labels.people[0], len(np.unique(people[~labels.event]))
+            cases, others = labels.sides
             enough = cases >= fewest and (others >= fewest or time is not None)
             needed = f"at least {fewest} people with the outcome and {fewest} without, got {cases} and {others}"
             needed += "" if cases and others else ", which is one class"

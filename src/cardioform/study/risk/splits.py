@@ -7,7 +7,6 @@ from cardioform.errors import CardioformError
 from cardioform.formats.tables.cells import categories, squeeze
 from cardioform.outcomes.stats.comparison import Splits, others
 from cardioform.outcomes.stats.folds import folds, hold_out, most_folds
-from cardioform.outcomes.stats.labels import Labels
 from cardioform.study.risk.classes import refuse_private, spellings
 from cardioform.study.risk.labels import Labelled
 from cardioform.study.risk.options import EvaluationOptions
@@ -18,14 +17,15 @@ _MOST_GROUPS = 100
 
 
 def split(
-    labels: Labels,
+    labelled: Labelled,
     options: EvaluationOptions,
     networks: bool,
     rng: np.random.Generator,
     groups: pd.Series | None = None,
 ) -> tuple[Splits, str]:
     """The test sets, and the protocol in words. `groups` are those of `left_out_groups`."""
-    classes = "balanced classes" if options.balance else "all subjects"
+    classes = "balanced classes" if options.balance else "all subjects" if labelled.chosen.all() else "those chosen"
+    labels = labelled.labels()
     if options.holdout:
         return [[hold_out(labels, 0.25, rng)]], f"One stratified split of {classes}, with 25% held out to test."
     repeats = options.repeats or (1 if networks or groups is not None or len(labels) > _REPEATED_UP_TO else 10)
