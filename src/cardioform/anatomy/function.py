@@ -31,7 +31,7 @@ SEGMENT_STRAINS = [f"strain_{segment:02}_pct" for segment in strain.STRAIN_SEGME
 CURVES = ["frame", "time_ms", "lv_ml", "rv_ml", "myocardium_ml", "lv_gls_pct", "lv_gcs_pct"]
 _RATES = ("lv_per_ml_s", "lv_pfr_ml_s")
 _OF_BASE = (
-    *("lv_gls_pct", "mapse_mm", "lv_grs_pct"),
+    "lv_grs_pct",
     *(name.format(n) for name in ("thickness_es_{:02}_mm", "thickening_{:02}_pct") for n in range(1, 7)),
 )
 
@@ -46,7 +46,7 @@ class Acquisition:
     """Whether a four-chamber view fixed the RV's."""
     heart_rate_bpm: float = np.nan
     rough_base: bool = False
-    """Whether the bundled long-axis segmenter ended the LV's wall: well enough for volumes, but not for its motion."""
+    """Whether the bundled long-axis segmenter placed the valve. Our masks then leave the wall below it undrawn at ES."""
 
 
 def is_cine(heart: PhasesAndSurfaces) -> bool:
@@ -100,7 +100,7 @@ def function(shells: Shells, seen: Acquisition) -> tuple[dict[str, float], dict[
                 values[name], causes[name] = rate.ml_s, rate.why_not
     if seen.rough_base:
         values |= dict.fromkeys(_OF_BASE, np.nan)
-        causes |= dict.fromkeys(_OF_BASE, "the bundled long-axis segmenter places the base too roughly")
+        causes |= dict.fromkeys(_OF_BASE, "the bundled segmenters do not draw the basal wall at ES")
     lacking = defaultdict(list)
     for name in (name for name in FUNCTION if np.isnan(values[name])):
         lacking[causes.get(name, "the heart lacks a phase or a surface")].append(name)

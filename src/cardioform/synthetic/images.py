@@ -1,7 +1,7 @@
 """Long-axis images with known labels, made from labelled short-axis ones.
 
-A rendered image has the outlines of a synthetic heart. Its cavities, wall and surroundings are those of a real
-short-axis slice, stretched along rays from the LV's centre to fit. A resliced one is a real stack cut lengthwise.
+Each has the outlines of a synthetic heart. Its cavities, wall and surroundings are those of a real
+short-axis slice, stretched along rays from the LV's centre to fit.
 """
 
 from collections.abc import Sequence
@@ -10,12 +10,11 @@ import numpy as np
 from scipy import ndimage
 
 from cardioform.anatomy.cine import LabelledImages
-from cardioform.anatomy.slices import LV, MYOCARDIUM, RV, widening
+from cardioform.anatomy.slices import LV, MYOCARDIUM, RV
 from cardioform.errors import CardioformError
 from cardioform.synthetic.population import Population
 from cardioform.synthetic.sections import PIXEL_MM, SIDE, Section, X, Z, cut
 
-_RESLICED = 0.12  # the share of images that are cut from real stacks
 _RAYS = np.linspace(-np.pi, np.pi, 73)
 _RADII = np.arange(0, 110, 0.5)
 
@@ -30,14 +29,11 @@ def long_axis_images(
     for _ in range(5 * count):
         view = str(rng.choice(views))
         stack, index = donors[rng.integers(len(donors))]
-        if rng.random() < _RESLICED:
-            image, labels = _reslice(stack, index, view, rng)
-        else:
-            ed, es = hearts.draw(rng)[[0, -1]]
-            if (shape := cut(ed + np.clip(rng.uniform(-0.5, 1.5), 0, 1) * (es - ed), view, rng)) is None:
-                continue
-            image, labels = _render(shape, stack, index, stacks[int(rng.integers(len(stacks)))], rng), shape.labels
-        made.append(LabelledImages(image[None].astype(np.float32), labels[None], np.full(2, PIXEL_MM)))
+        ed, es = hearts.draw(rng)[[0, -1]]
+        if (shape := cut(ed + np.clip(rng.uniform(-0.5, 1.5), 0, 1) * (es - ed), view, rng)) is None:
+            continue
+        image = _render(shape, stack, index, stacks[int(rng.integers(len(stacks)))], rng)
+        made.append(LabelledImages(image[None].astype(np.float32), shape.labels[None], np.full(2, PIXEL_MM)))
         if len(made) == count:
             return made
     raise CardioformError("Long-axis planes miss most of these hearts. Give hearts with both ventricles.")
@@ -143,7 +139,7 @@ def _add_atria(image: np.ndarray, shape: Section, muscle: float, rng: np.random.
     """Fill the atria, their veins and the inflows with blood, and draw the leaflets and the atrial septum."""
     hinges = np.concatenate(shape.valves)
     veins = (_noise(7, rng) > rng.uniform(0.3, 1.5)) & (hinges[:, 0].max() + 10 < Z) & (_beyond(shape.atria) < 25)
-    share = (shape.atria | (veins & (shape.labels == 0))).astype(np.float32)
+    share = np.maximum(shape.atria, ndimage.gaussian_filter(veins.astype(np.float32), 1) * (shape.labels == 0))
     strokes = []
     for (first, second), label in zip(shape.valves, (LV, RV), strict=False):
         valve_z = np.interp(X, [first[1], second[1]], [first[0], second[0]])
@@ -165,28 +161,3 @@ def _add_atria(image: np.ndarray, shape: Section, muscle: float, rng: np.random.
         along = np.clip((z * line[0] + x * line[1]) / (line @ line + 1e-9), 0, 1)
         squared = (z - along * line[0]) ** 2 + (x - along * line[1]) ** 2
         image += darkness * np.exp(-squared / (2 * width_mm**2)) * (muscle - image)
-
-
-def _reslice(stack: LabelledImages, index: int, view: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Cut the stack through each slice's own LV centre, which undoes the shifts between breath-holds."""
-    left = np.isin(stack.labels, (LV, MYOCARDIUM))
-    areas, numbers = left.sum((1, 2)), np.arange(len(left))
-    present = np.flatnonzero(areas)
-    centres = np.array(
-        [np.interp(numbers, present, axis) for axis in np.transpose([_centre(left[k]) for k in present])]
-    )
-    angle = _towards_rv(stack, index) + rng.normal(0 if view == "4ch" else np.pi / 2, 0.2)
-    lines = centres[..., None] + (np.array([np.cos(angle), np.sin(angle)]) / stack.pixel_mm)[:, None, None] * X[0]
-    places = np.stack([np.repeat(numbers[:, None], SIDE, 1), *lines])
-    rows = present.mean() + Z * np.sign(widening(numbers, areas) or 1) / stack.spacing_mm
-
-    def lengthwise(volume: np.ndarray) -> np.ndarray:
-        cuts = ndimage.map_coordinates(volume, places, np.float32, order=1)
-        return ndimage.map_coordinates(cuts, [rows, np.indices(rows.shape)[1]], order=1, mode="grid-constant")
-
-    shares = [
-        lengthwise(np.isin(stack.labels, kinds)) > 0.5 for kinds in ((LV,), (LV, MYOCARDIUM), (LV, MYOCARDIUM, RV))
-    ]
-    # Few stacks have a slice through the apical cap.
-    shares[0] &= (Z > 0) | ndimage.binary_erosion(shares[1], iterations=2)
-    return lengthwise(stack.images), np.select(shares, [LV, MYOCARDIUM, RV * (view == "4ch")]).astype(np.uint8)

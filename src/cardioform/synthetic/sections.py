@@ -39,16 +39,11 @@ def cut(shells: np.ndarray, view: str, rng: np.random.Generator) -> Section | No
         curve = np.column_stack([points[:, 2], points @ across - (12 if view == "4ch" else 0)])
         curves.append(curve if curve[0, 1] < curve[-1, 1] else curve[::-1])
     endo, epi = curves[:2]
-    # Shells from short-axis slices have a blunt rim and a thick apex, where real walls taper.
+    # Shells from short-axis slices have a thick apex, where real walls taper.
     endo[:, 0] -= (
         rng.uniform(0, 0.7) * (endo[:, 0].min() - epi[:, 0].min()) * np.exp(-(endo[:, 0] - endo[:, 0].min()) / 15)
     )
-    for end in (0, -1):
-        near_epi, near_endo = (
-            np.exp(-np.linalg.norm(c - c[end], axis=1) / rng.uniform(3, 9))[:, None] for c in (epi, endo)
-        )
-        wall = epi[end] - endo[end]
-        epi, endo = epi - rng.uniform(0, 0.6) * near_epi * wall, endo + rng.uniform(-0.3, 0.2) * near_endo * wall
+    _close_in_on_valves(curves, rng)
     labels = np.zeros((SIDE, SIDE), np.uint8)
     outlines = [*((curve, RV) for curve in curves[2:]), (np.vstack([epi, endo[::-1]]), MYOCARDIUM), (endo, LV)]
     for outline, label in outlines:
@@ -65,6 +60,26 @@ def cut(shells: np.ndarray, view: str, rng: np.random.Generator) -> Section | No
     return Section(labels, atria, valves)
 
 
+def _close_in_on_valves(curves: list[np.ndarray], rng: np.random.Generator) -> None:
+    """A stack ends about where the ventricles are widest. Real walls go on, thinning and turning in to the annulus."""
+
+    def near(curve: np.ndarray, point: np.ndarray, reach_mm: float) -> np.ndarray:
+        return np.exp(-np.linalg.norm(curve - point, axis=1) / reach_mm)[:, None]
+
+    endo, epi, *right = curves
+    across, closing = endo[-1] - endo[0], np.sqrt(rng.random())
+    for end, inward in ((0, across), (-1, -across)):
+        hinge, outer = endo[end].copy(), epi[end].copy()
+        shift = closing * rng.uniform(0.1, 0.32) * inward + [closing * rng.uniform(4, 14), 0]
+        taper, reach_mm = rng.uniform(0, 0.8) * (hinge - outer), rng.uniform(6, 13)
+        endo += near(endo, hinge, reach_mm) * shift
+        for curve in (epi, *right):
+            curve += near(curve, outer, reach_mm) * shift + near(curve, outer, reach_mm * 0.8) * taper
+    for curve in right:
+        shift = rng.uniform(0, 0.25) * (curve[0] - curve[-1]) + [rng.uniform(0, 10), 0]
+        curve += near(curve, curve[-1], rng.uniform(6, 13)) * shift
+
+
 def filled(outline: np.ndarray) -> np.ndarray:
     mask = np.zeros((SIDE, SIDE), bool)
     mask[polygon(*(outline / PIXEL_MM + (SIDE - 1) / 2).T, mask.shape)] = True
@@ -76,5 +91,5 @@ def _atrium(hinges: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     turn = np.linspace(0, np.pi, 24)[:, None]
     half, height = (hinges[1] - hinges[0]) / 2, np.array([rng.uniform(25, 65), rng.normal(0, 8)])
     lumps = sum(rng.normal(0, 0.07) * np.sin(k * turn) for k in (2, 3, 5))
-    dome = (1 + lumps) * (np.cos(turn) * half * (1 + rng.uniform(-0.1, 0.6) * np.sin(turn)) + np.sin(turn) * height)
+    dome = (1 + lumps) * (np.cos(turn) * half * (1 + rng.uniform(-0.1, 1.1) * np.sin(turn)) + np.sin(turn) * height)
     return np.vstack([hinges.mean(0) + dome, hinges.mean(0) - [8, 0]])

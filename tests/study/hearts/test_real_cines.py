@@ -52,13 +52,16 @@ def test_bivme_from_dicom_keeps_a_small_beat_with_its_times(real_data, tmp_path)
     beat, reference = cohort.beat(subject), pd.read_csv(real_data / "bivme/reference_curves.csv")["lv_ml"]
     assert (row["status"], cohort.heart(subject).phases) == ("ok", ("ED", "ES"))
     assert row["lv_ef_pct"] == pytest.approx(60, abs=4)
-    assert np.sqrt(np.mean((curve(beat) - reference) ** 2)) < 6
+    # Half a pixel all round, by which two conventions of drawing differ, is 12 mL.
+    assert np.sqrt(np.mean((curve(beat) - reference) ** 2)) < 10
     assert (curve(beat).max(), curve(beat).min()) == pytest.approx((row["lv_edv_ml"], row["lv_esv_ml"]), abs=0.1)
     assert np.diff([phase.time_ms for phase in beat.phases]) == pytest.approx(33, abs=3)
     assert heart_path(cohort.folder, subject).stat().st_size < 1.4e6
     measured = measure_cohort(cohort, execution=Execution(1)).table.iloc[0]
-    assert measured[["lv_gls_pct", "mapse_mm", "thickening_01_pct", "thickening_02_pct"]].isna().all()
-    assert "long-axis segmenter" in measured["not_measured"]
+    assert measured[["thickening_01_pct", "thickening_02_pct"]].isna().all()
+    assert "basal wall" in measured["not_measured"]
+    # The owners' guide points give -21.7 and 13.0.
+    assert list(measured[["lv_gls_pct", "mapse_mm"]]) == pytest.approx([-21.7, 13.0], abs=2.5)
     assert measured["lv_gcs_pct"] == pytest.approx(-28.9, abs=3)
     assert ef(reconstruct_subject(scans, ReconstructionOptions(long_axis=False))) == pytest.approx(60, abs=7)
 

@@ -38,5 +38,5 @@ def acquisitions(table: pd.DataFrame) -> dict[str, Acquisition]:
     # Before there was an rv_base, a four-chamber view fixed both valves.
     tricuspid = made["views"].str.contains("4ch") & np.where(made["rv_base"] == "", mitral, made["rv_base"] == _VALVE)
     rough, rates = made["valve_by"] == "bundled segmenter", read_body(table)[0]["heart_rate_bpm"]
-    rows = zip(table["subject"], mitral & ~rough, tricuspid, rates, rough, strict=True)
+    rows = zip(table["subject"], mitral, tricuspid, rates, rough, strict=True)
     return {subject: Acquisition(bool(lv), bool(rv), float(rate), bool(off)) for subject, lv, rv, rate, off in rows}
