@@ -7,7 +7,7 @@ from scipy import ndimage, stats
 
 from cardioform.outcomes.stats.linear import Design, fit
 from cardioform.outcomes.stats.permutation import _among, paired_test, permute, shuffled_t
-from cardioform.outcomes.stats.tfce import Graph, enhance
+from cardioform.outcomes.stats.tfce import Graph, enhance, raise_to_largest
 
 
 def sample(seed, scans=40, columns=5):
@@ -129,3 +129,15 @@ def test_enhancement_equals_the_sum_over_many_thresholds():
             expected += above * np.sqrt(np.bincount(labels.ravel(), areas.ravel()))[labels] * height**2 * step
     scores = enhance(t.reshape(1, -1), Graph.of(edges, areas.ravel()))
     np.testing.assert_allclose(scores.reshape(t.shape), expected, rtol=0.01, atol=0.01)
+
+
+@given(st.integers(0, 1000))
+def test_the_bound_rules_out_no_map_that_has_the_largest_score(seed):
+    rng = np.random.default_rng(seed)
+    t = ndimage.gaussian_filter1d(rng.normal(size=(50, 40)), rng.uniform(0.1, 30), axis=1).astype(np.float32)
+    graph = Graph.of(np.column_stack([np.arange(39), np.arange(1, 40)]), rng.uniform(0, 2, 40))
+    scores = enhance(t, graph).max(axis=1)
+    largest = scores * rng.choice([0, 0.999, 1.001, 9], 50)
+    expected = np.maximum(largest, scores)
+    raise_to_largest(largest, t, graph)
+    assert (largest == expected).all()

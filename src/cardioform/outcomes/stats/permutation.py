@@ -12,7 +12,7 @@ import numpy as np
 
 from cardioform.errors import CardioformError
 from cardioform.outcomes.stats.linear import Design, Effects, Part, fit
-from cardioform.outcomes.stats.tfce import Graph, enhance
+from cardioform.outcomes.stats.tfce import Graph, enhance, raise_to_largest
 
 FEWEST_PAIRS = 6
 """With fewer, no two-sided p-value can be under 0.05."""
@@ -38,14 +38,17 @@ def permute(
     largest, observed = np.zeros(permutations), []
     for design, values, graph in family:
         effects, parts = fit(design, values)
-        observed.append((effects, _statistic(effects.t[None], graph)[0]))
+        observed.append((effects, np.abs(effects.t) if graph is None else enhance(effects.t[None], graph)[0]))
         done = 0
         for shuffles in _shuffles(design, permutations, seed) if parts else ():
             t = np.zeros((len(shuffles), values.shape[1]), np.float32)
             for part in parts:
                 t[:, part.columns if len(part.columns) < t.shape[1] else slice(None)] = shuffled_t(part, shuffles)
             so_far = largest[done : done + len(shuffles)]
-            np.maximum(so_far, _statistic(t, graph).max(axis=1), out=so_far)
+            if graph is None:
+                np.maximum(so_far, np.abs(t).max(axis=1), out=so_far)
+            else:
+                raise_to_largest(so_far, t, graph)
             done += len(shuffles)
         del values, parts
     largest.sort()
@@ -54,10 +57,6 @@ def permute(
         p = (1 + permutations - np.searchsorted(largest, statistic * _TIED)) / (1 + permutations)
         tested.append(Tested(**vars(effects), corrected=np.where(np.isnan(effects.t), np.nan, p)))
     return tested
-
-
-def _statistic(t: np.ndarray, graph: Graph | None) -> np.ndarray:
-    return np.abs(t) if graph is None else enhance(t, graph)
 
 
 def _shuffles(design: Design, count: int, seed: int) -> Iterator[np.ndarray]:

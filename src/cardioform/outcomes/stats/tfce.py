@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from scipy.sparse import coo_array
 
+_STEPS = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -37,7 +39,31 @@ def enhance(t: np.ndarray, graph: Graph) -> np.ndarray:
     return _enhance(t, keys.astype(np.uint32), graph.starts, graph.neighbours, graph.areas)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+def raise_to_largest(largest: np.ndarray, t: np.ndarray, graph: Graph) -> None:
+    """Raise each of `largest` (map,) to its map's largest score. Most maps are ruled out by a bound, and not scored."""
+    hopeful = _bounds(t, graph.areas) > largest
+    largest[hopeful] = np.maximum(largest[hopeful], enhance(t[hopeful], graph).max(axis=1))
+
+
+@numba.njit(cache=True, fastmath=True)
+def _bounds(maps: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The score if all points of one sign were one cluster, with each height rounded up to a step."""
+    bounds, of_step = np.zeros(len(maps)), np.empty((2, _STEPS + 1))
+    for row in range(len(maps)):
+        step = max(np.abs(maps[row]).max(), 1e-9) / _STEPS
+        of_step[:] = 0
+        for point, t in enumerate(maps[row]):
+            of_step[int(t > 0), min(int(abs(t) / step), _STEPS)] += areas[point]
+        for side in range(2):
+            area, total = 0.0, 0.0
+            for level in range(_STEPS, -1, -1):
+                area += of_step[side, level]
+                total += np.sqrt(area) * ((level + 1) ** 3 - level**3) * step**3 / 3
+            bounds[row] = max(bounds[row], total)
+    return bounds
+
+
+@numba.njit(cache=True, fastmath=True)
 def _enhance(
     maps: np.ndarray, orders: np.ndarray, starts: np.ndarray, neighbours: np.ndarray, areas: np.ndarray
 ) -> np.ndarray:
