@@ -18,6 +18,7 @@ from .formats.folders.model import StoredModel as StoredModel
 from .formats.tables.subject_ids import read_exclusions as read_exclusions
 from .meshing.build import mesh_heart as mesh_heart
 from .models.loader import load_vae as load_vae, stored_vae as stored_vae
+from .outcomes.association import Association as Association
 from .outcomes.evaluation import Evaluation as Evaluation
 from .report.bullseye import plot_bullseye as plot_bullseye
 from .report.heart_plot import plot_heart as plot_heart, plot_mesh as plot_mesh
@@ -41,6 +42,8 @@ from .study.hearts.segment import SegmentOptions as SegmentOptions, segment as s
 from .study.hearts.surfaces import pack_cohort as pack_cohort
 from .study.hearts.synthetic import planted_cohort as planted_cohort, write_example_scans as write_example_scans
 from .study.report import write_report as write_report
+from .study.risk.associate import associate as associate
+from .study.risk.describe import describe as describe
 from .study.risk.evaluate import evaluate as evaluate, save_evaluation as save_evaluation
 from .study.risk.options import EvaluationOptions as EvaluationOptions, Outcome as Outcome
 from .study.risk.predict import Prediction as Prediction, predict as predict, save_prediction as save_prediction
