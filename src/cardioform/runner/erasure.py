@@ -4,15 +4,18 @@ import logging
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import write_json
+from cardioform.formats.folders.corrections import CORRECTIONS
 from cardioform.formats.folders.packed import packed_subjects, repack_without
+from cardioform.formats.folders.scan import UNFITTED
 from cardioform.formats.folders.stage import SAME_SCAN, read_manifest, stage_kind, subject_files
 from cardioform.formats.tables.redact import TABLE_SUFFIXES, redact, table_subjects
+from cardioform.formats.tables.review import review_lock
 from cardioform.runner.edits import LAST_SEEN, Edits
 from cardioform.runner.execution import Execution
 from cardioform.runner.ledger import Ledger
@@ -22,16 +25,18 @@ log = logging.getLogger(__name__)
 
 
 _OUR_NAMES = re.compile(
-    r"(evaluation_)?subjects(_unread_\d+)?|\.added|unused|latents|measures|curves|predictions|.+_explanation"
+    r"(evaluation_)?subjects(_unread_\d+)?|\.added|unused|latents|measures|curves|predictions|review|.+_explanation"
 )
 _OUR_COLUMNS = (
     "status message",
     "z01 model",
     "excluded event",
+    "excluded message",
     "event driver",
     "score driver",
     "what reason",
     "frame lvml",
+    "decision reason",
 )
 """What marks a table as ours, beside its `subject`, under any name."""
 _OUR_SUFFIXES = (*TABLE_SUFFIXES, ".npz", ".xls", ".ods")
@@ -54,12 +59,15 @@ class _Survey:
 
 def erase(folder: Path, kind: str, execution: Execution, wait: bool = False) -> set[str]:
     """Delete all that the stage in `folder` holds of `execution.exclude`, and return the subjects found there."""
-    with locked(folder, wait):
+    reviewing = review_lock(folder)
+    with locked(folder, wait), reviewing if Path(reviewing.lock_file).exists() else nullcontext():
         ledger, edits, manifest = Ledger(folder), Edits.read(folder), read_manifest(folder, kind)
         known = {*ledger.subjects(), *manifest.get("inputs", ()), *edits.cells, *edits.deleted}
         files = subject_files(folder, kind, known, execution.exclude)
         # A list may hold ordinary words, as a heading, and so may the names of a user's own files.
         files = {s: paths for s, paths in files.items() if s in known or _is_distinct(s) or paths[0].parent != folder}
+        for subject, path in _reviewed(folder) if kind == "cohort" else ():
+            files.setdefault(subject, []).append(path)
         gone = {subject for subject in known | set(files) if subject in execution.exclude}
         others = list(_other_entries(folder, {path for paths in files.values() for path in paths}))
         for inner in (path for path in others if path.is_dir() and not path.is_symlink()):
@@ -85,6 +93,12 @@ def erase(folder: Path, kind: str, execution: Execution, wait: bool = False) -> 
             manifest[entry] = {subject: value for subject, value in manifest[entry].items() if subject not in gone}
         write_json(folder / f"{kind}.json", manifest)
         return gone
+
+
+def _reviewed(folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each subject's corrections, and its masks that gave no heart. No record lists those."""
+    yield from ((path.name, path) for path in (folder / CORRECTIONS).glob("[!.]*"))
+    yield from ((path.stem, path) for path in (folder / UNFITTED).glob("[!.]*.npz"))
 
 
 def _other_entries(folder: Path, of_subjects: set[Path]) -> Iterator[Path]:

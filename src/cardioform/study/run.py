@@ -46,7 +46,7 @@ class Study:
 
     Attributes:
         cohort: The hearts.
-        statuses: Each subject's `status`, which is `failed` if any stage failed it.
+        statuses: Each subject's `status`, which is `failed` if any stage failed it, and the cohort's `message`.
         codes, evaluation: As from `cohort_codes` and `evaluate`, or None where that stage did not run.
         report: The page's path.
         measures: As from `measure_cohort`.
@@ -97,7 +97,8 @@ def _analyse(
     cohort: Cohort, out: Path, question: EvaluationOptions, simulating: Simulating | None, execution: Execution
 ) -> Study:
     if not cohort.subjects:
-        raise CardioformError(f"No subject could be reconstructed. The causes are in {out / 'subjects.csv'}.")
+        why = "is left that was not rejected in review" if cohort.rejected else "could be reconstructed"
+        raise CardioformError(f"No subject {why}. The causes are in {out / 'subjects.csv'}, and `review` shows them.")
     measures, codes = measure_cohort(cohort, execution=execution), None
     if stored := suited_model(cohort, question.model):
         codes = encode_cohort(cohort, cohort.folder / "latents.csv", stored, execution=execution)
@@ -124,7 +125,7 @@ def _analyse(
         raise
     report = write_report(cohort, out / "report.html", model=question.model, execution=execution)
     failed = {s for stage in stages if stage is not None for s in stage["subject"][stage["status"] == "failed"]}
-    statuses = cohort.table[["subject"]].assign(
+    statuses = cohort.table[["subject", "message"]].assign(
         status=cohort.table["status"].mask(cohort.table["subject"].isin(failed), "failed")
     )
     return Study(cohort, statuses, codes, evaluation, report, measures)

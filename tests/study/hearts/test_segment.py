@@ -97,7 +97,7 @@ def test_reconstructing_images_equals_reconstructing_their_masks(study, segmente
     picture, choices = section.blocks
     assert section.participant
     assert measure_cohort(direct, execution=ONE_JOB).curves["lv_ml"].argmin() == 3
-    assert (picture.pixels == (255, 70, 80)).all(axis=2).sum() > 500
+    assert (picture.blocks[SUBJECT].pixels == (255, 70, 80)).all(axis=2).sum() > 500
     assert choices.data["series_4ch"][0] == "13"
 
 

@@ -1,5 +1,6 @@
 """`cardioform run`, `demo` and `report`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,16 @@ import cardioform as cf
 from cardioform.cli.app import Bundle, app
 from cardioform.cli.console import finish
 from cardioform.cli.input_options import Fitting, Input, Key, Series
-from cardioform.cli.options import AnyExecution, CohortFolder, Model, Out, Seed, SerialExecution, Settings
+from cardioform.cli.options import (
+    AnyExecution,
+    CohortFolder,
+    Model,
+    Out,
+    ScanExecution,
+    Seed,
+    SerialExecution,
+    Settings,
+)
 from cardioform.cli.outcome_options import OPTIONS
 from cardioform.study.risk.options import EvaluationOptions
 
@@ -26,29 +36,32 @@ def run(
     series: Series = None,
 ) -> None:
     """The main job: reconstruct, measure, encode, evaluate where outcomes are known, and report."""
-    _conclude(
-        cf.run(
-            source, out, options, fitting, cf.Simulating(settings) if simulate or settings else None, execution, series
-        )
-    )
+    simulating = cf.Simulating(settings) if simulate or settings else None
+    review = [out.absolute(), "--scans", source.absolute()]
+    review += [] if fitting.completion == "bundled:completion" else ["--completion", fitting.completion]
+    _conclude(cf.run(source, out, options, fitting, simulating, execution, series), review)
 
 
 @app.command(place=0)
 def demo(
-    execution: AnyExecution,
+    execution: ScanExecution,
     out: Out = Path("demo"),
     count: Annotated[int, Option("-n", "--count", min=12, max=1000, help="How many subjects.")] = 40,
     seed: Seed = 0,
 ) -> None:
     """The whole flow on synthetic scans, with no data and no network."""
-    _conclude(cf.demo(out, count, seed, execution))
+    _conclude(cf.demo(out, count, seed, execution), [out.absolute()])
 
 
-def _conclude(study: "cf.Study") -> None:
+def _conclude(study: "cf.Study", review: list[object]) -> None:
+    """`review` are the arguments of that command."""
     if study.evaluation:
         print(study.evaluation.summary())
     print(f"Report: {study.report}")
-    finish(study.statuses)
+    try:
+        finish(study.statuses)
+    finally:
+        print(f"See and correct each subject: {shlex.join(['cardioform', 'review', *map(str, review)])}")
 
 
 @app.command(place=65)
@@ -60,7 +73,9 @@ def report(
     ] = None,
     shareable: Annotated[bool, Option("--shareable", help="Aggregates only: nothing of any one participant.")] = False,
     hearts: Annotated[int, Option(min=0, help="How many hearts to draw in 3D.")] = 16,
-    show: Annotated[list[str] | None, Option(metavar="SUBJECT", help="Also draw this subject. Repeatable.")] = None,
+    show: Annotated[
+        list[str] | None, Option(metavar="SUBJECTS", help="Also draw these subjects, parted by commas. Repeatable.")
+    ] = None,
     model: Model = "bundled:vae",
 ) -> None:
     """Write one self-contained HTML page on all that a cohort's folder holds."""

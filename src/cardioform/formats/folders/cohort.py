@@ -16,6 +16,7 @@ import pandas as pd
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.measures import MEASURES
 from cardioform.anatomy.phases import Phase
+from cardioform.anatomy.plottable import Plottable
 from cardioform.anatomy.slices import Slice
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
@@ -41,9 +42,9 @@ def heart_path(folder: Path, subject: str) -> Path:
 def write_heart(heart: Heart, path: Path, beat: "Shells | None" = None) -> None:
     """Store a heart, and with it the surfaces of its whole `beat`, if it came from a cine."""
     arrays = {"points": heart.points, "surfaces": heart.surfaces, "to_source": heart.to_source}
-    arrays |= _phase_arrays(heart.phases)
+    arrays |= phase_arrays(heart.phases)
     if beat is not None:
-        arrays |= _phase_arrays(beat.phases, "beat_") | {"beat_surfaces": beat.surfaces}
+        arrays |= phase_arrays(beat.phases, "beat_") | {"beat_surfaces": beat.surfaces}
         arrays |= {"beat": _deflated(beat.vertices), "beat_absent": np.isnan(beat.vertices[:, :, 0, 0, 0])}
     with atomic(path) as partial:
         np.savez(partial, **arrays)  # type: ignore[arg-type]
@@ -51,7 +52,7 @@ def write_heart(heart: Heart, path: Path, beat: "Shells | None" = None) -> None:
 
 def read_heart(path: Path) -> Heart:
     with stored_arrays(path) as arrays:
-        return Heart(arrays["points"], _phases(arrays), arrays["surfaces"], arrays["to_source"])
+        return Heart(arrays["points"], phases_in(arrays), arrays["surfaces"], arrays["to_source"])
 
 
 def read_beat(path: Path) -> "Shells | None":
@@ -66,7 +67,7 @@ def read_beat(path: Path) -> "Shells | None":
         steps = steps.reshape(*absent.shape, RINGS, SPOKES, 3)
         vertices = _BEAT_STEP_MM * steps.cumsum(2, np.int16).cumsum(3, np.int16)
         vertices[absent] = np.nan
-        return Shells(vertices, _phases(arrays, "beat_"), arrays["beat_surfaces"])
+        return Shells(vertices, phases_in(arrays, "beat_"), arrays["beat_surfaces"])
 
 
 def _deflated(vertices: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ def _deflated(vertices: np.ndarray) -> np.ndarray:
     return np.frombuffer(zlib.compress(steps.ravel().view(np.uint8).reshape(-1, 2).T.tobytes(), 1), np.uint8)
 
 
-def _phase_arrays(names: Sequence[str], prefix: str = "") -> dict[str, Any]:
+def phase_arrays(names: Sequence[str], prefix: str = "") -> dict[str, Any]:
     phases = [Phase.of(name) for name in names]
     return {
         f"{prefix}phases": phases,
@@ -86,7 +87,7 @@ def _phase_arrays(names: Sequence[str], prefix: str = "") -> dict[str, Any]:
     }
 
 
-def _phases(arrays: Mapping[str, Any], prefix: str = "") -> tuple[str, ...]:
+def phases_in(arrays: Mapping[str, Any], prefix: str = "") -> tuple[str, ...]:
     if f"{prefix}frames" not in arrays:  # Releases up to 0.2.0 stored names alone.
         return tuple(arrays["phases"].tolist())
     known = zip(*(arrays[prefix + name].tolist() for name in ("phases", "frames", "times_ms", "events")), strict=True)
@@ -104,7 +105,7 @@ def stored_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort(Stage):
+class Cohort(Stage, Plottable):
     """The cohort in a `folder`, with the `settings` that made it.
 
     `table` is its subjects.csv, which defines it. There, a subject whom review.csv rejects has `failed`, with the
@@ -177,8 +178,24 @@ def slices_path(folder: Path, subject: str) -> Path:
     return folder / "slices" / f"{subject}.npz"
 
 
-def write_slices(slices: Sequence[Slice], path: Path) -> None:
-    """Store the slices, with each image scaled to bytes."""
+def write_slices(slices: Sequence[Slice], path: Path, **more: Any) -> None:
+    """Store the slices, with each image scaled to bytes, and any `more` arrays."""
+    with atomic(path) as partial:
+        np.savez_compressed(partial, **slice_arrays(slices), **more)
+
+
+def read_slices(path: Path) -> list[Slice]:
+    """The labelled slices: short axis from apex to base, then the long-axis views, for each phase in turn.
+
+    Each `to_world` leads to the heart frame, with the slice's misalignment corrected.
+    """
+    with stored_arrays(path) as arrays:
+        return slices_in(arrays)
+
+
+def slice_arrays(slices: Sequence[Slice], prefix: str = "") -> dict[str, Any]:
+    if not slices:
+        return {}
     arrays: dict[str, Any] = {
         "views": [piece.view for piece in slices],
         "phases": [piece.phase for piece in slices],
@@ -191,34 +208,30 @@ def write_slices(slices: Sequence[Slice], path: Path) -> None:
     if any(piece.scar is not None for piece in slices):
         scars = [np.zeros(piece.labels.shape, bool) if piece.scar is None else piece.scar for piece in slices]
         arrays["scar"] = np.concatenate(scars, axis=None)
-    with atomic(path) as partial:
-        np.savez_compressed(partial, **arrays)
+    return {prefix + name: array for name, array in arrays.items()}
 
 
-def read_slices(path: Path) -> list[Slice]:
-    """The labelled slices: short axis from apex to base, then the long-axis views, for each phase in turn.
+def slices_in(arrays: Mapping[str, Any], prefix: str = "") -> list[Slice]:
+    """The slices that `slice_arrays` stored under this `prefix`."""
+    ends = np.cumsum(arrays[f"{prefix}shapes"].prod(axis=1))[:-1]
+    pixels = (np.split(arrays[prefix + name], ends) for name in ("labels", "images"))
+    rest = (arrays[prefix + name] for name in ("shapes", "to_heart", "views", "phases", "has_image"))
+    slices = [
+        Slice(labels.reshape(shape), matrix, str(view), str(phase), image.reshape(shape) if has_image else None)
+        for labels, image, shape, matrix, view, phase, has_image in zip(*pixels, *rest, strict=True)
+    ]
+    if f"{prefix}scar" not in arrays:
+        return slices
+    scars = np.split(arrays[f"{prefix}scar"], ends)
+    return [replace(piece, scar=scar.reshape(piece.labels.shape)) for piece, scar in zip(slices, scars, strict=True)]
 
-    Each `to_world` leads to the heart frame, with the slice's misalignment corrected.
-    """
-    with stored_arrays(path) as arrays:
-        ends = np.cumsum(arrays["shapes"].prod(axis=1))[:-1]
-        pixels = (np.split(arrays[name], ends) for name in ("labels", "images"))
-        rest = (arrays[name] for name in ("shapes", "to_heart", "views", "phases", "has_image"))
-        slices = [
-            Slice(labels.reshape(shape), matrix, str(view), str(phase), image.reshape(shape) if has_image else None)
-            for labels, image, shape, matrix, view, phase, has_image in zip(*pixels, *rest, strict=True)
-        ]
-        if "scar" not in arrays:
-            return slices
-        scars = np.split(arrays["scar"], ends)
-        return [
-            replace(piece, scar=scar.reshape(piece.labels.shape)) for piece, scar in zip(slices, scars, strict=True)
-        ]
+
+def as_bytes(images: np.ndarray) -> np.ndarray:
+    """Images (..., i, j) scaled alike, to fill 0 to 255."""
+    values = np.nan_to_num(images.astype(np.float32))
+    low, high = np.percentile(values[..., ::2, ::2], [0.5, 99.5])
+    return (255 * np.clip((values - low) / max(high - low, 1e-9), 0, 1)).astype(np.uint8)
 
 
 def _preview(piece: Slice) -> np.ndarray:
-    if piece.image is None:
-        return np.zeros(piece.labels.shape, np.uint8)
-    image = np.nan_to_num(piece.image.astype(np.float32))
-    low, high = np.percentile(image[::2, ::2], [0.5, 99.5])
-    return (255 * np.clip((image - low) / max(high - low, 1e-9), 0, 1)).astype(np.uint8)
+    return np.zeros(piece.labels.shape, np.uint8) if piece.image is None else as_bytes(piece.image)

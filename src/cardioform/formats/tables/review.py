@@ -44,15 +44,40 @@ def read_review(folder: Path, subjects: Collection[str]) -> pd.DataFrame:
     return rows.reset_index(drop=True)
 
 
-def write_decision(folder: Path, subjects: Collection[str], subject: str, decision: str, reason: str = "") -> None:
-    """Change one subject's row, and leave all else that the file holds now. An empty `decision` takes one back."""
+class DecidedElsewhere(CardioformError):
+    """A subject's decision is not the one that was to be replaced."""
+
+
+def write_decision(
+    folder: Path,
+    subjects: Collection[str],
+    subject: str,
+    decision: str,
+    reason: str = "",
+    replaces: tuple[str, str] | None = None,
+) -> pd.DataFrame:
+    """Change one subject's row, and leave all else that the file holds now. An empty `decision` takes one back.
+
+    `replaces` are the decision and reason that the person saw. Any others are not overwritten. Returns all the rows.
+    """
     check_choice("the decision", decision, ("accept", "reject", ""))
-    with FileLock(folder / ".lock-review"):
+    with review_lock(folder):
         rows = read_review(folder, subjects)
-        if subject not in set(rows["subject"]):
+        if not (rows["subject"] == subject).any():
             rows.loc[len(rows)] = [subject, *[""] * (rows.shape[1] - 1)]
-        rows.loc[rows["subject"] == subject, ["decision", "reason"]] = decision, reason
-        write_table(rows[(rows.drop(columns="subject") != "").any(axis=1)], folder / "review.csv")
+        own = rows["subject"] == subject
+        found = max(zip(rows["decision"][own], rows["reason"][own], strict=True))
+        if replaces is not None and found not in (replaces, (decision, reason)):
+            what = f"{found[0]}ed" + (f" ({found[1]})" if found[1] else "") if found[0] else "set back to undecided"
+            raise DecidedElsewhere(f"{subject} was {what} elsewhere, and stays so. Decide again to replace that.")
+        rows.loc[own, ["decision", "reason"]] = decision, reason
+        write_table(rows := rows[(rows.drop(columns="subject") != "").any(axis=1)], folder / "review.csv")
+    return rows
+
+
+def review_lock(folder: Path) -> FileLock:
+    """Held while a decision or a correction is written, which a run does not hold up."""
+    return FileLock(folder.resolve() / ".lock-review", is_singleton=True)
 
 
 def with_rejections(table: pd.DataFrame, review: pd.DataFrame) -> pd.DataFrame:

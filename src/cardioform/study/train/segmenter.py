@@ -1,10 +1,12 @@
 """Training a segmenter on labelled images."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
@@ -17,6 +19,7 @@ from cardioform.anatomy.surface import fit_shells
 from cardioform.digest import digest
 from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import Cohort
+from cardioform.formats.folders.corrections import with_corrections
 from cardioform.formats.folders.model import OWN_LICENCE, StoredModel, read_model
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.images import labelled_files, read_labelled
@@ -31,6 +34,7 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.stage import open_cohort
 from cardioform.segmentation.network import Architecture, Segmenter
 from cardioform.segmentation.training import fit_segmenter, schedule
+from cardioform.study.review.handoff import write_corrected
 from cardioform.study.train.common import people_of, train_into, validating
 from cardioform.synthetic.images import long_axis_images
 from cardioform.synthetic.population import Population
@@ -64,7 +68,8 @@ def train_segmenter(
     """Train or fine-tune a segmenter.
 
     Args:
-        data, out: Images with masks, or a manifest of them; and the model's folder.
+        data: Images with masks, a manifest of them, or a cohort in which subjects' masks were corrected in review.
+        out: The model's folder.
         execution: Workers, device, withdrawals and overwriting.
         view: `sa`, `2ch`, `4ch`, or `la` for one network of both long-axis views.
         preset, steps, seed: The training is `full`, or with `start` a shorter `tune`, unless `steps` say otherwise.
@@ -80,7 +85,6 @@ def train_segmenter(
         raise CardioformError("--hearts renders long-axis images. Give --view 2ch, 4ch or la with it.")
     views = ("2ch", "4ch") if view == "la" else (view,)
     needed = (SHORT_AXIS,) if hearts else views
-    parts = _split(find_sources(Path(data)), needed, validate, execution, seed)
     earlier = None if start is None else read_model(start, "segmenter")
     usual_steps, rate = PRESETS[preset or ("tune" if earlier else "full")]
     plan = schedule(steps or usual_steps, rate, seed)
@@ -106,15 +110,39 @@ def train_segmenter(
         )
         return stored, done.finished
 
-    prints = [[source.fingerprint() for source in part] for part in parts]
-    settings = asdict(plan) | {
-        "view": view,
-        "adversarial": adversarial,
-        "rendered": hearts is not None,
-        "from": earlier and earlier.hash,
-        "data": digest(repr(prints)),
-    }
-    return train_into(Path(out), "segmenter", settings, fit, execution, max_minutes, start)
+    with _labelled(Path(data), needed, execution) as sources:
+        parts = _split(sources, needed, validate, execution, seed)
+        prints = [[source.fingerprint() for source in part] for part in parts]
+        settings = asdict(plan) | {
+            "view": view,
+            "adversarial": adversarial,
+            "rendered": hearts is not None,
+            "from": earlier and earlier.hash,
+            "data": digest(repr(prints)),
+        }
+        return train_into(Path(out), "segmenter", settings, fit, execution, max_minutes, start)
+
+
+@contextmanager
+def _labelled(data: Path, views: tuple[str, ...], execution: Execution) -> Iterator[list[SubjectFiles]]:
+    """The subjects in a folder of scans, or those of a cohort whose masks of these views were corrected in review."""
+    if not (data / "cohort.json").exists():
+        yield find_sources(data)
+        return
+    cohort = open_cohort(data, execution)
+    subjects = set(with_corrections(cohort.folder)) & set(cohort.table["subject"]) - set(cohort.rejected)
+    with TemporaryDirectory() as folder:
+        for subject in sorted(subjects):
+            try:
+                write_corrected(cohort.folder, subject, views, Path(folder, subject))
+            except CardioformError as error:
+                execution.report_failure(subject, error)
+        if (count := len(list(Path(folder).iterdir()))) < 2:
+            raise CardioformError(
+                f"{count} of the cohort's subjects have corrected masks of the {' or '.join(views)} view. "
+                "Training needs 2. Correct more with `review`, or give a folder of images and masks."
+            )
+        yield find_sources(Path(folder))
 
 
 def _split(

@@ -1,0 +1,1 @@
+"""Seeing, checking and correcting subjects in a browser."""
