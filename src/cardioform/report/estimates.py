@@ -59,7 +59,9 @@ def _confusion(confusion: pd.DataFrame, method: str) -> Figure:
     )
     axis = {"tickvals": np.arange(len(names)), "ticktext": [plain(name) for name in names], "showgrid": False}
     figure.update_xaxes(range=[-0.5, len(names) - 0.5], **axis).update_yaxes(range=[len(names) - 0.5, -0.5], **axis)
-    caption = f"How many held-out subjects of each class {method} took for each, as the mean of any repeats."
+    caption = (
+        f"How many held-out subjects of each class were taken for each by the method {method}. Repeats are averaged."
+    )
     return Figure("confusion", "Confusion matrix", caption, figure.update_layout(showlegend=False), cells)
 
 
@@ -95,7 +97,9 @@ def _agreement(evaluation: Evaluation) -> list[Block]:
         f"mean, so errors fall to the right unless R² is near 1.{some}"
     )
     return [
-        Figure("predicted", "Predicted against true", f"Of held-out subjects, by {method}.{some}", scatter, data),
+        Figure(
+            "predicted", "Predicted against true", f"Of held-out subjects, by the method {method}.{some}", scatter, data
+        ),
         Figure("bland_altman", "Bland-Altman plot", caption, limits, data),
     ]
 
@@ -111,7 +115,7 @@ def _groups(evaluation: Evaluation) -> list[Block]:
     caption = (
         f"{METRICS[metric]} with 95% intervals, of a fit to the other groups. It is empty where a group has one class."
     )
-    return [Table("groups", f"Each group of {evaluation.settings['leave_out']}, left out in turn", caption, table)]
+    return [Table("groups", f"Each {evaluation.settings['leave_out']}, left out in turn", caption, table)]
 
 
 def _ratios(evaluation: Evaluation) -> list[Block]:

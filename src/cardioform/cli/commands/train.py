@@ -89,7 +89,14 @@ def completion(
 
 @train.command()
 def segmenter(
-    data: Annotated[Path, Argument(metavar="DATA", exists=True, help="NIfTI images with masks, or a manifest CSV.")],
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATA",
+            exists=True,
+            help="NIfTI images with masks, a manifest CSV, or a cohort corrected in review.",
+        ),
+    ],
     out: Out,
     execution: SerialScanExecution,
     training: Training,

@@ -26,6 +26,7 @@ from cardioform.models.risk import RiskModel, load_risk_model
 from cardioform.outcomes.evaluation import Evaluation, Explanation
 from cardioform.outcomes.explanation import effects_of, explain
 from cardioform.outcomes.features import THICKNESS, Hearts, code_columns
+from cardioform.outcomes.methods import FittedRegression
 from cardioform.outcomes.multi_objective import PredictionBranch
 from cardioform.outcomes.point_regions import point_contributions
 from cardioform.outcomes.regions import REGIONS, contributions, drivers
@@ -309,7 +310,9 @@ def validate(
         labelled.labels(fewest=2),
         f"The frozen model {stored.hash}, on subjects that it was not trained on.",
     )
-    result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen)
+    scorer = model.head.branches if isinstance(model.head, Predictor) else model.head.regression
+    reads_code = not isinstance(scorer, FittedRegression) or code_columns(scorer.columns)
+    result = scored(labelled, {stored.kind: scores[None]}, protocol, model.vae.seen if reads_code else None)
     if isinstance(model.head, Estimator):
         return result
     risk, horizon = model.head.risk(scores, *level.values()), level.get("horizon_years")
