@@ -46,7 +46,7 @@ class Acquisition:
     """Whether a four-chamber view fixed the RV's."""
     heart_rate_bpm: float = np.nan
     rough_base: bool = False
-    """Whether the bundled long-axis segmenter placed the valve. Our masks then leave the wall below it undrawn at ES."""
+    """Whether the bundled long-axis segmenter placed the valve. Our masks barely show the wall below it at ES."""
 
 
 def is_cine(heart: PhasesAndSurfaces) -> bool:
