@@ -15,7 +15,7 @@ import cardioform as cf
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.report.bullseye import bullseye_svg, plot_bullseye
 from cardioform.report.layers import plain_layer, shell_triangles
-from cardioform.report.plots import notebook_html, plot_cohort, plot_ecg, plot_evaluation
+from cardioform.report.plots import notebook_html, plot_ecg
 from cardioform.report.raster import render
 from cardioform.report.section import Scale
 from cardioform.report.views import view_matrix
@@ -201,16 +201,16 @@ def test_each_core_type_shows_itself_with_a_picture_and_users_text_stays_text(he
         heart._repr_html_(): f"LV EF {cf.measure(heart)['lv_ef_pct']:.0f}%",
         mesh._repr_html_(): f"{len(mesh.tets):,} tetrahedra",
         notebook_html(cf.simulate(mesh).ecg): "An ECG of",
-        notebook_html(cohort): "2 ok, 0 with a warning, 1 failed",
-        notebook_html(evaluation): f"{evaluation.scores['auroc'][0]:.3f}",
+        cohort._repr_html_(): "2 ok, 0 with a warning, 1 failed",
+        evaluation._repr_html_(): f"{evaluation.scores['auroc'][0]:.3f}",
     }
     for html, words in said.items():
         picture = Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', html)[1])))
         assert words in html and "<i>" not in html and np.std(picture) > 5
-    assert "cannot be drawn" in notebook_html(cohort.only(["c-broken"]))
+    assert "cannot be drawn" in cohort.only(["c-broken"])._repr_html_()
 
-    (axes,) = plot_cohort(cohort, "lv_edv_ml", "lv_mass_g").axes
+    (axes,) = cohort.plot("lv_edv_ml", "lv_mass_g").axes
     dots = np.vstack([group.get_offsets() for group in axes.collections])
     np.testing.assert_allclose(dots, cohort.usable[["lv_edv_ml", "lv_mass_g"]], atol=0.051)
-    (axes,) = plot_evaluation(evaluation, "roc").axes
+    (axes,) = evaluation.plot("roc").axes
     assert np.trapezoid(*axes.lines[-1].get_xydata().T[::-1]) == pytest.approx(evaluation.scores["auroc"][0], abs=0.03)

@@ -67,13 +67,12 @@ def test_a_shareable_report_holds_nothing_of_anyone_even_where_a_full_one_was(st
     assert re.findall(r'<figure id="(\w+)"', text) == [
         "cohort_table",
         "measure_distributions",
-        "measure_means",
         "shape_sliders",
         "shape_components",
     ]
     assert pd.read_csv(tmp_path / "report_figures/measure_distributions.csv")["subjects"].min() >= 5
     # With both large groups shown, the total would give away the group of one.
-    assert list(pd.read_csv(tmp_path / "report_figures/measure_means.csv")["Subjects"]) == [11, 23]
+    assert list(pd.read_csv(tmp_path / "report_figures/cohort_table.csv", dtype=str).iloc[0, 1:]) == ["23", "11"]
 
 
 def test_a_withdrawn_subject_and_what_was_made_with_it_are_left_out(make_cohort, cli, tmp_path):

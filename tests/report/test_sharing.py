@@ -110,10 +110,12 @@ def test_a_cohort_is_counted_by_its_people(make_cohort, tmp_path):
     scans = [f"100000{person}_20209_{visit}_0" for person in range(4) for visit in (2, 3)]
     cohort = make_cohort(tmp_path / "study", [*scans, "a-broken"], ("lv_endo", "lv_epi"))
     page = write_report(cohort.folder, tmp_path / "report.html", shareable=True)
-    assert pd.read_csv(tmp_path / "report_figures/measure_means.csv").empty and not re.search(
-        r"</b>failed|1 failed", page.read_text()
+    assert (
+        "On average" not in page.read_text()
+        and not re.search(r"\d", (tmp_path / "report_figures/cohort_table.csv").read_text())
+        and not re.search(r"</b>failed|1 failed", page.read_text())
     )
     write_table(cohort.table[:8].assign(subject=list("abcdefgh")), cohort.folder / "subjects.csv")
     page = write_report(cohort.folder, tmp_path / "report.html", shareable=True)
-    assert list(pd.read_csv(tmp_path / "report_figures/measure_means.csv")["Subjects"]) == [8]
+    assert pd.read_csv(tmp_path / "report_figures/cohort_table.csv", dtype=str)["All"][0] == "8"
     assert "</b>failed" in page.read_text()

@@ -12,7 +12,7 @@ from cardioform.formats.tables.review import are_rejected
 from cardioform.report import theme
 from cardioform.report.cohort_table import cohort_table_block
 from cardioform.report.disclosure import few
-from cardioform.report.distributions import histograms, means
+from cardioform.report.distributions import histograms
 from cardioform.report.section import Block, Figure, Section, Table
 
 TITLES = {name: entry.title for name, entry in MEASURES.items()}
@@ -93,7 +93,6 @@ def measure_sections(cohort: Cohort, shareable: bool) -> list[Section]:
     groups = groups_of(usable)
     blocks: list[Block] = [
         cohort_table_block(usable, groups, shareable),
-        replace(means("measure_means", "Means", values, groups, shareable), detail=True),
         histograms("measure_distributions", "Distributions", values, shareable),
     ]
     for name, title, x, y in (

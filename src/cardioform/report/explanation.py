@@ -44,34 +44,37 @@ def subject_blocks(
     if shown.empty:
         return []
     added, strongest = shown[list(REGIONS)], strongest_regions(shown)
-    reach = max(float(added.abs().max().max()), 1e-3)
+    reach = max(float(f"{added.abs().max(axis=1).quantile(0.75):.2g}"), 1e-3)  # One extreme heart would pale the rest.
     scale, scenes, bullseyes = Scale("Added to the score", -reach, reach, "RdBu_r"), [], {}
     for subject in shown.index:
         own, panels = added.loc[subject].to_numpy(), []
         for panel in _phases(hearts[subject]):
             values = own[vertex_regions(panel.shells, panel.surfaces)]
             panels.append(replace(panel, values=values, see_through=("rv_endo",)))  # It would hide the septum.
-        rv = f"The RV adds {added['rv'][subject]:+z.2f}." * ("rv_endo" in hearts[subject].surfaces)
+        rv = f"The RV adds {added['rv'][subject]:+z.2f}." if table["rv"].any() else ""
+        risk = f"Probability {shown['probability'][subject]:.1%}. " if "probability" in shown else ""
         region = f"Strongest region: {strongest[subject]}." if strongest[subject] else "No region is singled out."
-        scenes.append(Scene(subject, panels, f"Score {shown['score'][subject]:+z.2f}. {region} {rv}".strip()))
+        scenes.append(Scene(subject, panels, f"{risk}Score {shown['score'][subject]:+z.2f}. {region} {rv}".strip()))
         svg = bullseye_svg(own[: len(SEGMENT_NAMES)], scale)
         bullseyes[subject] = Drawing("", "", rv, svg, added.loc[[subject]].reset_index(drop=True))
     meaning = "Red raised the score and blue lowered it, against that region being like the controls'."
+    beyond = "The deepest colours also stand for any more."
     return [
         Viewer("regions", f"What drove {what}", f"{meaning} The RV is see-through.", scenes, scale, missing=missing),
-        BySubject("bullseyes", f"{what.capitalize()} by segment", "", bullseyes, missing),
+        BySubject("bullseyes", f"{what.capitalize()} by segment", beyond, bullseyes, missing),
     ]
 
 
-def cohort_blocks(explanation: Explanation, least: int, what: str, new: str, own: Collection[str]) -> list[Block]:
+def cohort_blocks(explanation: Explanation, least: int, what: str, own: Collection[str]) -> list[Block]:
     """The map of the hearts, and the average heart by `what`. All are detail.
 
-    `least` is the fewest subjects that may be described in a shareable report. `new` names those who were placed on the
-    others' map, and `own` are the subjects of this cohort.
+    `least` is the fewest subjects that may be described in a shareable report. `own` are those whose scores the report
+    gives. Only they are placed on others' map.
     """
     table, blocks = explanation.table.set_index("subject"), list[Block]()
     if "map_x" in table:
-        blocks += [_map(table, what, new, set(own)), _salient(table, _stored(explanation), what)]
+        placed = table[~table["new"] | table.index.isin(own)]
+        blocks += [_map(placed, what, set(own)), _salient(table, _stored(explanation), what)]
     if explanation.morph is not None:
         phases, surfaces = explanation.morph_phases or (), tuple(explanation.morph_surfaces or ())
         stops = [Shells(stop.astype(np.float32), tuple(phases), surfaces) for stop in explanation.morph]
@@ -121,11 +124,11 @@ def _phases(shells: Shells) -> list[Panel]:
     return [Panel(phase, np.stack([*own.values()]), tuple(own)) for phase, own in each.items()]
 
 
-def _map(table: pd.DataFrame, what: str, new: str, own: set[str]) -> Figure:
+def _map(table: pd.DataFrame, what: str, own: set[str]) -> Figure:
     figure, dots = chart("First eigenvector", "Second eigenvector", 440), table.iloc[:: -(-len(table) // _MOST_DOTS)]
     old = ~dots["new"]
     groups = {
-        new: (dots[~old], COLOURS[2]),
+        "This cohort": (dots[~old], COLOURS[2]),
         "No outcome known": (dots[old & dots["event"].isna()], MUTED),
         "Without the outcome": (dots[old & (dots["event"] == 0)], COLOURS[1]),
         "With the outcome": (dots[old & (dots["event"] == 1)], COLOURS[0]),
@@ -161,7 +164,7 @@ def _salient(table: pd.DataFrame, hearts: Mapping[str, Shells], what: str) -> Vi
     for subject, row in table[table["salient"] > 0].sort_values("salient").iterrows():
         shells = hearts[str(subject)]
         ef = measure_shells(shells)["lv_ef_pct"]
-        words = [str(subject), {1: "with the outcome", 0: "without it"}.get(row["event"]), f"LV EF {ef:.0f}%"]
+        words = [str(subject), {1: "with the outcome", 0: "without the outcome"}.get(row["event"]), f"LV EF {ef:.0f}%"]
         notes.append(f"{row['salient']}: {', '.join(filter(None, words[: 2 if np.isnan(ef) else 3]))}.")
         panels.append(replace(_phases(shells)[0], label=f"{row['salient']}: {subject}"))
     scene = Scene("", panels, " ".join(notes))

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgb
-from matplotlib.patheffects import withStroke
 
 from cardioform.anatomy.aha import polar, segment_at
 from cardioform.anatomy.shell import FACES, normals
@@ -40,7 +39,16 @@ def shell_model(shells: Mapping[str, np.ndarray], layers: Mapping[str, Layer], o
     lv = [shell.reshape(-1, 3) for surface, shell in shells.items() if surface.startswith("lv")]
     rv = shells["rv_endo"].reshape(-1, 3) if "rv_endo" in shells else None
     septum = rv is None or layers["rv_endo"].see_through
-    return Model(list(layers.values()), np.concatenate(lv) if lv and oriented else None, rv, septum)
+    solid = all(name in layers and not layers[name].see_through for name in ("lv_endo", "lv_epi"))
+    top = [_wall_top(shells["lv_endo"][-1], shells["lv_epi"][-1])] if solid else []
+    return Model([*top, *layers.values()], np.concatenate(lv) if lv and oriented else None, rv, septum)
+
+
+def _wall_top(inner: np.ndarray, outer: np.ndarray) -> Layer:
+    """The ring between two rims, without which the wall looks hollow."""
+    inner_next, outer_next = np.roll(inner, -1, axis=0), np.roll(outer, -1, axis=0)
+    corners = np.concatenate([np.stack([inner, outer, outer_next], 1), np.stack([inner, outer_next, inner_next], 1)])
+    return plain_layer(corners, np.broadcast_to([0.0, 0, 1], corners.shape), NO_VALUE)
 
 
 def shell_triangles(shell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,10 +101,10 @@ def draw_model(axes: Axes, model: Model, view: np.ndarray, window: Window, title
     left, right, bottom, top = window
     axes.add_image(Rendering(axes, model.layers, view, window))
     if model.lv is not None:
-        halo = [withStroke(linewidth=2.2, foreground="white")]
+        backing = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.75, "lw": 0}
         for name, (x, y), upright in wall_labels(model.lv, model.rv, view, model.septum, model.cut):
-            style = {"ha": "center", "va": "center", "fontsize": 8, "color": INK, "path_effects": halo}
-            axes.text(x, y, name, style, rotation=90 * upright)
+            style = {"ha": "center", "va": "center", "fontsize": 8, "color": INK}
+            axes.text(x, y, name, style, rotation=90 * upright, bbox=backing)
     axes.plot([left + 2, left + 2 + _BAR_MM], [bottom + 2] * 2, color=MUTED, lw=1.2, solid_capstyle="butt")
     axes.text(left + 2, bottom + 3.5, f"{_BAR_MM} mm", fontsize=7, color=MUTED, va="bottom")
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")

@@ -39,7 +39,7 @@ def evaluation_sections(path: Path, drawn: Mapping[str, Shells] | None = None) -
         blocks = [
             *subject_blocks(explanation, drawn, set(table["subject"][table["new"]]), what, missing),
             score_table(explanation, evaluation.subjects.set_index("subject")["excluded"]),
-            *cohort_blocks(explanation, least_subjects(evaluation), what, "Outside the analysis", table["subject"]),
+            *cohort_blocks(explanation, least_subjects(evaluation), what, table["subject"][~table["new"]]),
         ]
         private = all(block.participant for block in blocks)
         sections.append(Section("Explanation", [text], _named(blocks, "evaluation"), private, folded=True))
@@ -102,7 +102,7 @@ def _risk_section(
         what, missing = "the predicted risk", "It has no risk, or is of a class that the model never saw."
         blocks += subject_blocks(explanation, drawn, set(others.index), what, missing)
         if not mapped or explanation.table["new"].any():
-            blocks += cohort_blocks(explanation, SMALLEST_GROUP, what, "This cohort", table["subject"])
+            blocks += cohort_blocks(explanation, SMALLEST_GROUP, what, table["subject"])
     blocks = [*_named(blocks, "prediction"), Table("predictions", "Every subject's predicted risk", caption, shown)]
     text = [
         f"Outcome: {first['outcome']}. The frozen model {first['model']} gives the probability {when}. {warned}",

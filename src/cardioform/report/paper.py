@@ -27,7 +27,8 @@ class Plot(Figure):
     def savefig(self, fname: Any, **options: Any) -> None:
         options.setdefault("dpi", PRINT_DPI)
         options.setdefault("bbox_inches", "tight")
-        super().savefig(fname, **options)
+        with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):  # Text that a journal can edit.
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(png := io.BytesIO(), format="png", dpi=SCREEN_DPI)

@@ -123,7 +123,7 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
             tables.append(pd.DataFrame(columns | {"p25_mv": low, "median_mv": median, "p75_mv": high}))
     data = pd.concat(tables)
     for index, (lead, top) in enumerate(data.groupby("lead", sort=False)["p75_mv"].max().items()):
-        chart.add_annotation(x=0, y=top, text=lead, showarrow=False, xanchor="left", **_cell(index))
+        chart.add_annotation(x=0, y=top, text=lead, showarrow=False, xanchor="left", yshift=9, **_cell(index))
     small = min(map(len, populations.values())) < 4 * theme.SMALLEST_GROUP  # A quartile stands for a quarter of them.
     caption = "The median of each lead, within its quartiles."
     return Figure(name, "Each lead in all hearts", caption, chart, data, participant=small, wide=True)

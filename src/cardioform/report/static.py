@@ -28,7 +28,6 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "svg.fonttype": "none",
     "svg.hashsalt": "cardioform",
 }
 _GAP_INCHES = 1.2
@@ -113,7 +112,8 @@ def _scatter(axes: Axes, trace: Any, colour: Any, before: Any) -> None:
         axes.scatter(x, y, size, color=colour, lw=0, alpha=trace.marker.opacity or trace.opacity, label=_name(trace))
     if "text" in mode:
         for at_x, at_y, text in zip(x, y, np.broadcast_to(trace.text, len(x)), strict=True):
-            axes.text(at_x, at_y, _text(text), ha="center", va="center", color=_colour(trace.textfont.color or INK))
+            words = _text(text) + "\n\n" * (trace.textposition == "top center")
+            axes.text(at_x, at_y, words, ha="center", va="center", color=_colour(trace.textfont.color or INK))
     if trace.error_x.array is not None or trace.error_y.array is not None:
         axes.errorbar(x, y, _errors(trace.error_y), _errors(trace.error_x), "none", ecolor=colour, capsize=3)
 
@@ -124,6 +124,8 @@ def _bar(axes: Axes, trace: Any, colour: str, lane: int, lanes: int) -> None:
     width = trace.width or 0.8 * min(np.diff(np.unique(places)), default=1) / lanes
     places += (lane - (lanes - 1) / 2) * width
     axes.bar(places, _values(trace.y), width, color=_colour(trace.marker.color or colour), label=_name(trace))
+    if (_values(trace.y) % 1 == 0).all():
+        axes.locator_params("y", integer=True)
 
 
 def _axis(axes: Axes, letter: str, spec: Any) -> None:

@@ -1,6 +1,7 @@
 """The directions from which a heart is seen, and where its walls are named."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Real
 
 import numpy as np
@@ -18,13 +19,20 @@ _PAD_MM, _LABEL_MM = 5, 10
 
 def view_matrix(view: View) -> np.ndarray:
     """Rows that point right, up and towards the eye, in the heart frame."""
-    angles = VIEWS.get(view.lower(), ()) if isinstance(view, str) else view
-    if not (_is_pair(angles) and np.isfinite(angles).all()):
-        raise CardioformError(f"Expected a view to be {', '.join(VIEWS)}, or two angles in degrees, got {view!r}.")
-    around, up = np.radians(angles)
+    around, up = np.radians(_angles(view))
     right = np.array([-np.sin(around), np.cos(around), 0])
     eye = np.array([np.cos(around) * np.cos(up), np.sin(around) * np.cos(up), np.sin(up)])
     return np.array([right, np.cross(eye, right), eye])
+
+
+def _angles(view: View) -> tuple[float, float]:
+    """From a name, a pair, or a pair as a command gives it: `135:10`."""
+    parts = VIEWS.get(view.lower(), view.split(":")) if isinstance(view, str) else view
+    with suppress(TypeError, ValueError):
+        around, up = map(float, parts)
+        if np.isfinite([around, up]).all():
+            return around, up
+    raise CardioformError(f"Expected a view to be {', '.join(VIEWS)}, or two angles in degrees, got {view!r}.")
 
 
 def listed_views(views: View | Sequence[View]) -> list[View]:
@@ -35,8 +43,8 @@ def listed_views(views: View | Sequence[View]) -> list[View]:
 
 
 def view_title(view: View) -> str:
-    if not isinstance(view, str):
-        return f"From {view[0]:g}°, {view[1]:g}°"
+    if not (isinstance(view, str) and view.lower() in VIEWS):
+        return "From {:g}°, {:g}°".format(*_angles(view))
     return f"From the {view.lower()}" if view.lower() in ("apex", "base") else f"{view.capitalize()} view"
 
 

@@ -9,8 +9,8 @@ function twoAcross(layout) {
   if (names.length < 3) return layout;
   const rows = Math.ceil(names.length / 2), folded = { ...layout, height: 40 + GRID_ROW_PX * rows };
   names.forEach((name, i) => {
-    const left = 0.56 * (i % 2), top = 1 - Math.floor(i / 2) / rows, up = layout[`yaxis${name}`];
-    folded[`xaxis${name}`] = { ...layout[`xaxis${name}`], domain: [left, left + 0.44] };
+    const left = 0.59 * (i % 2), top = 1 - Math.floor(i / 2) / rows, up = layout[`yaxis${name}`];
+    folded[`xaxis${name}`] = { ...layout[`xaxis${name}`], domain: [left, left + 0.41], nticks: 4 };
     folded[`yaxis${name}`] = { ...up, domain: [top - 0.68 / rows, top], title: i % 2 ? null : layout.yaxis.title };
   });
   return folded;

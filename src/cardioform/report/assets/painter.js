@@ -85,7 +85,7 @@ async function makePainter() {
     gl.uniform1i(at("dots"), true);
     if (dots) {
       load(dots, dots, dots);
-      gl.uniform1f(at("dotSize"), 1.6 * devicePixelRatio);
+      gl.uniform1f(at("dotSize"), Math.max(1, Math.min(0.7 * pixelsPerMm, 2 * devicePixelRatio)));
       gl.uniform1f(at("lift"), 3 * SHARED.liftMm);
       gl.drawArrays(gl.POINTS, 0, dots.length / 3);
     }

@@ -47,7 +47,7 @@ function turned(view, spin, tip) {
 function annotate(canvas, label, pixelsPerMm) {
   const pen = canvas.getContext("2d"), unit = devicePixelRatio;
   Object.assign(pen, { font: `600 ${13 * unit}px system-ui, sans-serif`, fillStyle: "#1c2430" });
-  pen.fillText(label, 12 * unit, 22 * unit);
+  pen.fillText(label, 12 * unit, 22 * unit, canvas.width - 18 * unit);
   Object.assign(pen, { font: `${11 * unit}px system-ui, sans-serif`, fillStyle: "#687385" });
   pen.fillRect(12 * unit, canvas.height - 12 * unit, 20 * pixelsPerMm, 2 * unit);
   pen.fillText("20 mm", 12 * unit, canvas.height - 18 * unit);
@@ -92,7 +92,7 @@ async function showViewer(figure) {
         hidden.includes(name) ? [] : [shellAt(panel, surface, share, front, scale?.colours)]);
       paint(canvas, shells, hidden.includes("dots") ? null : panel.dots, view, pixelsPerMm);
       annotate(canvas, panel.label, pixelsPerMm);
-      if (panels.some(({ surfaces }) => surfaces.some(({ name }) => name === "rv_endo"))) compass(canvas, view);
+      if (place === panels.length - 1 && panels.some(({ surfaces }) => surfaces.some(({ name }) => name === "rv_endo"))) compass(canvas, view);
     });
   }
 
