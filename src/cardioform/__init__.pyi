@@ -29,6 +29,7 @@ from .shape.presets import PRESETS as PRESETS, Preset as Preset
 from .study.ecg.compare import Sample as Sample, compare as compare, compare_samples as compare_samples
 from .study.ecg.mesh import mesh_cohort as mesh_cohort
 from .study.ecg.simulate import simulate_all as simulate_all
+from .study.figure import save_figure as save_figure
 from .study.hearts.encode import cohort_codes as cohort_codes, encode_cohort as encode_cohort
 from .study.hearts.export import export_cohort as export_cohort
 from .study.hearts.generate import decode_codes as decode_codes, generate_cohort as generate_cohort
@@ -42,6 +43,7 @@ from .study.hearts.segment import SegmentOptions as SegmentOptions, segment as s
 from .study.hearts.surfaces import pack_cohort as pack_cohort
 from .study.hearts.synthetic import planted_cohort as planted_cohort, write_example_scans as write_example_scans
 from .study.report import write_report as write_report
+from .study.review.server import Review as Review, review_cohort as review_cohort
 from .study.risk.associate import associate as associate
 from .study.risk.describe import describe as describe
 from .study.risk.evaluate import evaluate as evaluate, save_evaluation as save_evaluation
