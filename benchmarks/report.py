@@ -46,7 +46,8 @@ def opening_s(browser, path: Path) -> tuple[float, float]:
     tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     started = time.perf_counter()
     page.goto(path.as_uri())
-    for figure in ("hearts", "cohort_subjects"):
+    for figure in ("cohort_subjects", "hearts"):
+        page.evaluate("(id) => document.getElementById(id).scrollIntoView()", figure)
         page.wait_for_selector(f"#{figure}[data-shown]")
     elapsed = time.perf_counter() - started
     metrics = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}

@@ -85,6 +85,14 @@ def test_a_segment_is_painted_on_the_wall_that_is_named_for_it(shells, segment, 
         assert place @ from_apex / np.linalg.norm(place) > 0.98
 
 
+def test_an_unpainted_rv_does_not_tint_the_septum(shells):
+    figure = shells.plot([1] * 17, view=(0, 0), **RED_IF_ONE)
+    figure.savefig(io.BytesIO(), dpi=50)
+    pixels = figure.axes[0].images[0].get_array()
+    red, green, blue, _ = pixels[len(pixels) // 2, len(pixels) // 2]
+    assert red > 170 and green == blue == 0
+
+
 def test_values_by_point_by_vertex_and_by_formula_paint_the_same_place(heart, shells):
     def lateral_and_low(points):
         return (points[..., 0] < -10) & (points[..., 2] < 0)

@@ -28,7 +28,7 @@ def score_findings(evaluation: Evaluation) -> list[str]:
     text = f"For {evaluation.outcome}, {who} {name} {score.replace('(', '(95% interval ')} in {subjects}."
     if scores[f"{metric}_low"][best] <= (guess := chance(evaluation)):
         text += f" That is not clearly above chance, {guess:.2g}."
-    findings = [text]
+    findings = [text + " Every method also reads the covariates." * ("covariates" in scores.index and len(scores) > 1)]
     baselines = [each for each in _BASELINES if each in scores.index]
     for method in [each for each in _SHAPE_METHODS if each in scores.index] or {best} - {*_BASELINES, *EJECTION}:
         verdicts = [
@@ -66,11 +66,8 @@ def difference_tables(evaluation: Evaluation) -> list[Table]:
 
 
 def _named(method: str) -> str:
-    return (
-        f"{method} ({DESCRIPTIONS[method]})"
-        if method in DESCRIPTIONS
-        else {"predictor": "the frozen model", "survival": "the frozen model"}.get(method, method)
-    )
+    plain = {"code": "the shape code", "predictor": "the frozen model", "survival": "the frozen model"} | _BASELINES
+    return plain.get(method) or (f"{method} ({DESCRIPTIONS[method]})" if method in DESCRIPTIONS else method)
 
 
 def _verdict(gap: pd.Series, metric: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -217,7 +218,7 @@ def _shell_model(
             see_through = surface == "lv_epi" and len(drawn) > 1
             parts[surface] = layers.plain_layer(*triangles, SURFACE_COLOURS.get(surface, MUTED), see_through)
         elif own is None:
-            parts[surface] = layers.plain_layer(*triangles, NO_VALUE, True)
+            parts[surface] = replace(layers.plain_layer(*triangles, NO_VALUE, True), backdrop=True)
         elif own.ndim == 1:
             parts[surface] = layers.segment_layer(shell, at["lv_endo"], own, colours)
         else:

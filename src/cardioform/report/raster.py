@@ -13,6 +13,7 @@ LIGHT = np.array([-0.35, 0.5, 0.79])
 """Towards the lamp: right, up, and towards the eye."""
 LIFT_MM = 0.7
 """Each layer is drawn this much nearer the eye than the one before, since the RV and LV share the septum."""
+_FAR_MM = 1e4
 _MOST_SAMPLES = 3600
 """Across a picture. One that is up to half as wide gets four samples a pixel."""
 Window = tuple[float, float, float, float]
@@ -30,6 +31,8 @@ class Layer:
     texture: np.ndarray
     """RGB from 0 to 1, of shape (rows, columns, 3)."""
     see_through: bool = False
+    backdrop: bool = False
+    """It is drawn behind all that is solid, whose colours it would otherwise tint."""
 
 
 def render(layers: Sequence[Layer], view: np.ndarray, window: Window, width: int, height: int) -> np.ndarray:
@@ -43,8 +46,11 @@ def render(layers: Sequence[Layer], view: np.ndarray, window: Window, width: int
     for see_through, sides in ((False, 0), (True, -1), (True, 1)):
         for place, layer in enumerate(layers):
             if layer.see_through == see_through:
-                corners = (layer.corners @ view.T - [left, top, -place * LIFT_MM]) * to_pixels
-                arrays = (corners, layer.normals @ view.T, layer.texels, layer.texture)
+                away_mm = _FAR_MM if layer.backdrop else -place * LIFT_MM
+                corners = (layer.corners @ view.T - [left, top, away_mm]) * to_pixels
+                # What is solid is drawn from near to far, so that little is shaded and then hidden.
+                order = np.argsort(corners[:, 0, 2] if see_through else -corners[:, 0, 2])
+                arrays = (corners[order], layer.normals[order] @ view.T, layer.texels[order], layer.texture)
                 _fill(samples, depth, *(np.ascontiguousarray(array, np.float64) for array in arrays), sides)
     return _averaged(samples, fine)
 
@@ -67,7 +73,7 @@ class Rendering(AxesImage):
         return super().make_image(renderer, magnification, unsampled)
 
 
-@numba.njit(cache=True, fastmath={"contract", "arcp", "reassoc"})
+@numba.njit(cache=True, error_model="numpy", fastmath={"contract", "arcp", "reassoc"})
 def _fill(
     samples: np.ndarray,
     depth: np.ndarray,
@@ -80,19 +86,23 @@ def _fill(
     """With `sides` 0 the triangles are solid. With 1 or -1, those facing the eye, or away, are blended in."""
     for face in range(len(corners)):
         p, n, t = corners[face], normals[face], texels[face]
-        area = (p[1, 0] - p[0, 0]) * (p[2, 1] - p[0, 1]) - (p[2, 0] - p[0, 0]) * (p[1, 1] - p[0, 1])
+        x0, x1, x2, y0, y1, y2 = p[0, 0], p[1, 0], p[2, 0], p[0, 1], p[1, 1], p[2, 1]
+        area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
         side = 1 if area < 0 else -1  # Rows run downwards.
         if area == 0 or sides == -side:
             continue
-        first_x, last_x = max(int(p[:, 0].min()), 0), min(int(p[:, 0].max()), depth.shape[1] - 1)
-        for y in range(max(int(p[:, 1].min()), 0), min(int(p[:, 1].max()), depth.shape[0] - 1) + 1):
-            for x in range(first_x, last_x + 1):
-                across, down = x + 0.5 - p[0, 0], y + 0.5 - p[0, 1]
-                b = (across * (p[2, 1] - p[0, 1]) - down * (p[2, 0] - p[0, 0])) / area
-                c = (down * (p[1, 0] - p[0, 0]) - across * (p[1, 1] - p[0, 1])) / area
+        # How the shares of the second and third corners grow, across and down.
+        b_x, b_y, c_x, c_y = (y2 - y0) / area, (x0 - x2) / area, (y0 - y1) / area, (x1 - x0) / area
+        columns = range(max(int(min(x0, x1, x2) + 0.5), 0), min(int(max(x0, x1, x2) + 0.5), depth.shape[1]))
+        for y in range(max(int(min(y0, y1, y2) + 0.5), 0), min(int(max(y0, y1, y2) + 0.5), depth.shape[0])):
+            for x in columns:
+                across, down = x + 0.5 - x0, y + 0.5 - y0
+                b, c = across * b_x + down * b_y, across * c_x + down * c_y
                 a = 1 - b - c
+                if min(a, b, c) < -1e-9:
+                    continue
                 z = a * p[0, 2] + b * p[1, 2] + c * p[2, 2]
-                if min(a, b, c) < -1e-9 or z <= depth[y, x]:
+                if z <= depth[y, x]:
                     continue
                 nx, ny = a * n[0, 0] + b * n[1, 0] + c * n[2, 0], a * n[0, 1] + b * n[1, 1] + c * n[2, 1]
                 nz = a * n[0, 2] + b * n[1, 2] + c * n[2, 2]

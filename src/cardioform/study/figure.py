@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _SUFFIXES = (".png", ".pdf", ".svg", ".tif", ".tiff", ".jpg")
 _UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 _LABELS = {
+    "segment": "",
     "thickness_ed_mm": "Wall thickness at ED, mm",
     "thickness_es_mm": "Wall thickness at ES, mm",
     "thickening_pct": "Wall thickening, %",
