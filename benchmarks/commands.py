@@ -81,7 +81,7 @@ def prepare(folder, count, names, data):
     if {"reconstruct", "run"} & names:
         cf.write_example_scans(folder / "scans", count, seed=99)
     if "decode" in names:
-        cf.encode_cohort(cohort, folder / "codes.csv", refine=False)
+        cf.encode_cohort(cohort, folder / "codes.csv")
     for number in range(count if {"segment", "train segmenter"} & names else 0):
         shutil.copytree(data / "acdc/training/patient090", folder / "images" / str(number), copy_function=os.symlink)
 

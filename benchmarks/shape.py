@@ -2,12 +2,14 @@
 
     cardioform reconstruct ACDC/training -o acdc
     python benchmarks/shape.py acdc [--model vae] [--exclude FILE] [--virtual 1000]
-                                    [--parts accuracy stability generation]
+                                    [--parts accuracy stability generation speed]
 
 Hearts that the model was trained on fit the PCA; the others are scored.
 """
 
 import argparse
+import shutil
+import tempfile
 import time
 from dataclasses import replace
 from functools import partial
@@ -26,7 +28,7 @@ from cardioform.formats.folders.cohort import read_cohort
 from cardioform.formats.tables.subject_ids import read_exclusions
 from cardioform.models.loader import load_vae, stored_vae
 from cardioform.nets.shell_distance import distance_terms
-from cardioform.runner.execution import one_thread
+from cardioform.runner.execution import Execution, one_thread
 from cardioform.shape.codes import (
     decode,
     decode_shells,
@@ -34,10 +36,10 @@ from cardioform.shape.codes import (
     encode,
     reconstruction_error_mm,
     refine_code,
-    subsets,
 )
 from cardioform.shape.generate import CodeDistribution, draw_code, is_valid
 from cardioform.shape.objectives import PCA_HEARTS, training_population
+from cardioform.study.hearts.encode import cohort_codes
 
 
 def accuracy(model, hearts, shells, seen):
@@ -59,9 +61,8 @@ def accuracy(model, hearts, shells, seen):
         "plain PCA": lambda heart, own: through(plain, own, False),
         "fair PCA, unrefined": lambda heart, own: through(fair, own, False),
         "fair PCA": lambda heart, own: through(fair, own, True),
-        "its own points, unrefined": lambda heart, own: decode(model, encode(model, heart, False)),
-        "fitted to them": lambda heart, own: fit_shells(decode(model, encode(model, heart, False))),
-        "its surfaces, unrefined": lambda heart, own: decode_shells(model, encode(model, heart, False)),
+        "its own points": lambda heart, own: decode(model, encode(model, heart)),
+        "fitted to them": lambda heart, own: fit_shells(decode(model, encode(model, heart))),
         "its surfaces": lambda heart, own: decode_shells(model, encode(model, heart, True, _named(model, own))),
         "resampling alone": lambda heart, own: _named(model, own),
     }
@@ -89,30 +90,34 @@ def accuracy(model, hearts, shells, seen):
 
 
 def stability(model, hearts, shells, seen):
-    config, rng, changes, seconds = model.config, np.random.default_rng(2), [], []
+    rng, changes = np.random.default_rng(2), []
     for index in np.flatnonzero(~seen):
-        heart, started = hearts[index], time.process_time()
-        with one_thread():
-            code = encode(model, heart)
-            reconstruction_error_mm(heart, decode(model, code))
-        seconds.append(time.process_time() - started)
+        heart = hearts[index]
+        code = encode(model, heart)
         others = {
             "shuffled": replace(heart, points=rng.permutation(heart.points, axis=2)),
             "resampled": heart_from_shells(_named(model, shells[index]), rng),
-            "2,000 points": replace(heart, points=heart.points[:, :, :2000]),
+            "2,000 even points": heart_from_shells(_named(model, shells[index]), rng, 2000),
+            "a random 2,000 of its points": replace(heart, points=heart.points[:, :, :2000]),
         }
         changes.append({name: np.abs(encode(model, other) - code) for name, other in others.items()})
     for name in changes[0]:
         moved = np.stack([change[name] for change in changes])
         print(f"{name}: worst component {moved.mean(axis=0).max():.3f} SD on average, {moved.max():.3f} at most")
-    passes = []
-    with torch.no_grad():
-        for heart in hearts[:30]:
-            started = time.perf_counter()
-            clouds = torch.from_numpy(subsets(heart.points, config.input_points, 1)).flatten(1, 2)
-            model.decoder(model.posterior(clouds)[0], 12_000)
-            passes.append(time.perf_counter() - started)
-    print(f"one pass {1000 * np.median(passes):.0f} ms; default encode {np.median(seconds):.2f} s of one core\n")
+    print()
+
+
+def speed(folder, name):
+    """`cohort_codes` on the whole cohort, beside the default of release 0.3.0, which fits surfaces and refines."""
+    seconds = {}
+    for model in ("bundled:vae-0.3", name):
+        with tempfile.TemporaryDirectory() as scratch, one_thread():
+            cohort = read_cohort(shutil.copytree(folder, f"{scratch}/cohort", ignore=shutil.ignore_patterns(".*.work")))
+            cohort_codes(cohort.only(cohort.subjects[:1]), model, execution=Execution(1))
+            started = time.process_time()
+            cohort_codes(cohort, model, execution=Execution(1))
+            seconds[model] = (time.process_time() - started) / (len(cohort.subjects) - 1)
+    print(", ".join(f"{model}: {1000 * each:.0f} ms a heart" for model, each in seconds.items()), "\n")
 
 
 def generation(model, hearts, shells, seen, count):
@@ -167,6 +172,7 @@ def _measures(parts):
 
 def main():
     parts = {part.__name__: part for part in (accuracy, stability, generation)}
+    parts["speed"] = lambda *_: speed(arguments.cohort, arguments.model)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohort")
     parser.add_argument("--model", default="vae")

@@ -98,7 +98,7 @@ def test_a_code_that_gives_no_heart_fails_alone(study, tmp_path):
 
 def test_refined_and_unrefined_codes_are_not_mixed_under_any_header(study):
     cohort = cf.read_cohort(study)
-    both = pd.concat([cf.cohort_codes(cohort, refine=refine, execution=ONE) for refine in (True, False)])
+    both = pd.concat([cf.cohort_codes(cohort, "vae-0.3", refine, ONE) for refine in (True, False)])
     table = both.assign(subject=range(8), mi=[0, 1] * 4).rename(columns=str.upper)
     with pytest.raises(cf.CardioformError, match="mixes the codes"):
         cf.evaluate(table, cf.EvaluationOptions(target="mi"))

@@ -51,7 +51,8 @@ def load_network(stored: StoredModel, device: str | None = None) -> Any:
     module, *names = _NETWORKS[stored.kind]
     network_class, config_class = (getattr(importlib.import_module(module), name) for name in names)
     network = network_class(config_from(config_class, stored.architecture))
-    load_arrays(network, stored.weights)
+    # Up to release 0.3.0, a shape model also held a network that only its training used.
+    load_arrays(network, {name: array for name, array in stored.weights.items() if not name.startswith("guide.")})
     return network.to(best_device(device))
 
 
@@ -76,6 +77,13 @@ def store_vae(network: "PointVAE", **details: Any) -> StoredModel:
 def is_default(model: ShapeModel) -> bool:
     """Whether it names the bundled `vae`, for which `vae-ed` stands in where there is no ES."""
     return isinstance(model, str) and model_folder(model) == BUNDLED / "vae"
+
+
+def bundled_instead(model: ShapeModel, maker: str) -> StoredModel | None:
+    """The bundled model whose hash is `maker`, if `model` is the default or a later release of it."""
+    if not isinstance(model, str) or (folder := model_folder(maker)).parent != BUNDLED:
+        return None
+    return stored_vae(folder) if is_default(model) or folder.name.startswith(f"{model_folder(model).name}-0.") else None
 
 
 def unmet_needs(model: StoredModel, phases: Sequence[str], surfaces: Sequence[str]) -> set[str]:

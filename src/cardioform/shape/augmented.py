@@ -16,7 +16,6 @@ from cardioform.shape.presets import Preset
 _DENSE_SHARE = 0.1
 """The dense loss costs several times the rest, so alpha is 0 until this last share of the steps."""
 _QUERIES = 512  # points of each cloud in a mean of the Chamfer distance
-_FIRST_LOG_VARIANCE = -5.0
 
 
 class AugmentedObjective(PaperObjective):
@@ -49,7 +48,7 @@ class AugmentedObjective(PaperObjective):
         """The last coarse layer starts at the population's mean and modes, and each patch flat on the mean heart."""
         from sklearn.decomposition import PCA
 
-        layer, last = self.decoder.coarse[-1], self.model.encoder.head[-1]
+        layer = self.decoder.coarse[-1]
         hearts = np.stack([self._corresponding(shells[None])[0] for shells in pca_hearts(self.population, rng)])
         pca = PCA(layer.in_features, svd_solver="randomized", random_state=0).fit(hearts)
         layer.weight.copy_(torch.from_numpy(pca.components_.T * np.sqrt(pca.explained_variance_)))
@@ -58,12 +57,7 @@ class AugmentedObjective(PaperObjective):
         self.decoder.entry.weight[:, -2:] *= 20  # the patch's coordinates are that much smaller than the other inputs
         for parameter in self.decoder.fold[-1].parameters():
             parameter.zero_()
-        latent = self.model.config.latent
-        last.get_parameter("weight")[latent:] = 0
-        last.get_parameter("bias")[latent:] = _FIRST_LOG_VARIANCE
-        if self.model.config.encoder.reference_points:
-            points = sample(self._mean, self.model.config.encoder.reference_points, rng)
-            self.model.encoder.reference.copy_(torch.from_numpy(points))
+        self.start_point_encoder(self._mean, rng)
 
     def batch(self, rng: np.random.Generator) -> Any:
         return np.stack([self.population.draw(rng) for _ in range(self.preset.batch)]), rng

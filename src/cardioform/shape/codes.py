@@ -1,4 +1,4 @@
-"""From a Heart to its code, which is refined against its surfaces, and back."""
+"""From a Heart to its code, and back."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from cardioform.shape.beat import needs_beat, resample_beat
 from cardioform.shape.point_vae import PointVAE
 
 _SUBSETS = 4
-"""The encoder reads so many subsets of a heart's points, and their codes are averaged."""
+"""An encoder that max-pools reads so many subsets of a heart's points, and their codes are averaged."""
 PRIOR_MM = 0.002
 """The cost of a squared unit of code. It pins down components that move no surface."""
 _STEPS = 12
@@ -49,7 +49,7 @@ def encode(model: PointVAE, heart: Heart | Shells, refine: bool = True, shells: 
     Args:
         model: From `load_vae`.
         heart: It needs the model's phases and surfaces. For a model of the whole beat, give `cohort.beat(subject)`.
-        refine: Refine the code against the surfaces. The papers' decoder is too slow for that, and skips it.
+        refine: For a default model from before release 0.4.0, refine the code against the surfaces. Others ignore it.
         shells: `fit_shells(heart)`, if that is at hand.
 
     >>> model = cf.load_vae()
@@ -63,10 +63,13 @@ def encode(model: PointVAE, heart: Heart | Shells, refine: bool = True, shells: 
         shells = at_phases(heart, config.phases, config.surfaces)
         heart = heart_from_shells(shells, np.random.default_rng(0))
     heart = heart.select(config.phases, config.surfaces)
-    count = min(_SUBSETS, max(1, heart.points.shape[2] // config.input_points))
-    clouds = torch.from_numpy(subsets(heart.points, config.input_points, count)).flatten(1, 2)
+    if config.encoder.anchors and not config.narrow:
+        clouds = torch.tensor(heart.points).flatten(0, 1)[None]
+    else:
+        count = min(_SUBSETS, max(1, heart.points.shape[2] // config.input_points))
+        clouds = torch.from_numpy(subsets(heart.points, config.input_points, count)).flatten(1, 2)
     code = model.posterior(clouds.to(model.encoder.labels.device))[0].mean(dim=0).cpu().numpy()
-    if refine and isinstance(model.decoder, ShellDecoder):
+    if refine and isinstance(model.decoder, ShellDecoder) and not config.encoder.anchors:
         shells = shells.select(config.phases, config.surfaces) if shells else fit_shells(heart)
         return refine_code(model.decoder, shells.vertices, code)
     return code

@@ -9,9 +9,10 @@ import torch
 from cardioform.nets.training import Hooks, Trained, train
 from cardioform.shape.augmented import AugmentedObjective
 from cardioform.shape.components import describe, standardise
-from cardioform.shape.objectives import GuidedObjective, PaperObjective
+from cardioform.shape.objectives import PaperObjective
 from cardioform.shape.point_vae import PointVAE, VAEConfig
 from cardioform.shape.presets import Preset
+from cardioform.shape.smooth import SmoothObjective
 
 _MOST_SCORED = 200
 _MOST_STANDARDISED = 5000
@@ -29,7 +30,7 @@ class Split:
 def objective_for(architecture: VAEConfig) -> type[PaperObjective]:
     """Each kind of decoder is trained in its own way."""
     if architecture.decoder.modes:
-        return GuidedObjective
+        return SmoothObjective
     return AugmentedObjective if architecture.decoder.rank else PaperObjective
 
 

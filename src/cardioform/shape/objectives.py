@@ -1,4 +1,4 @@
-"""What a Point VAE is trained to do: the papers' objective, and the guided one of the default preset."""
+"""What a Point VAE is trained to do: the papers' objective."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,25 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cardioform.anatomy.shell import RINGS, SPOKES, sample
+from cardioform.anatomy.shell import sample
 from cardioform.nets.chamfer import chamfer
-from cardioform.nets.shell_decoder import ShellDecoder
-from cardioform.nets.shell_distance import shell_distance
-from cardioform.shape.guide import Guide
-from cardioform.shape.point_vae import ALPHA, Loss, PointVAE, annealed, draw, kl, paper_loss
+from cardioform.shape.point_vae import ALPHA, Loss, PointVAE, annealed, paper_loss
 from cardioform.shape.presets import Preset
 from cardioform.synthetic.population import Population
 
 PCA_HEARTS = 800
 """The synthetic hearts whose PCA the decoder starts at."""
+FIRST_LOG_VARIANCE = -5.0
 _RESIDENT_BYTES = {"cpu": 2**31, "cuda": 2**33}
-_CODE_NOISE = 0.03
-"""The SD added to the guide's codes, so that near codes decode alike."""
 
 
 def training_population(shells: np.ndarray, surfaces: tuple[str, ...]) -> Population:
     """The synthetic hearts that the default preset, and the PCA that it is compared with, learn from."""
-    return Population(shells, surfaces, strength=1.3, recombined_share=0.8)
+    return Population(shells, surfaces, strength=1.3, recombined_share=0.6, variety=1.0)
 
 
 def pca_hearts(population: Population, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -48,6 +44,15 @@ class PaperObjective:
 
     def start(self, rng: np.random.Generator) -> None:
         """The papers start from random weights."""
+
+    @torch.no_grad()
+    def start_point_encoder(self, mean: np.ndarray, rng: np.random.Generator) -> None:
+        """With a narrow posterior, and the `mean` shells as its reference heart."""
+        config, encoder = self.model.config, self.model.encoder
+        encoder.head[-1].get_parameter("weight")[config.latent :] = 0
+        encoder.head[-1].get_parameter("bias")[config.latent :] = FIRST_LOG_VARIANCE
+        if config.encoder.reference_points:
+            encoder.get_buffer("reference").copy_(torch.from_numpy(sample(mean, config.encoder.reference_points, rng)))
 
     def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
         return torch.from_numpy(sample(shells, self.model.config.input_points, rng)).flatten(1, 2).to(self.device)
@@ -92,61 +97,3 @@ class PaperObjective:
 
     def _parts(self, shells: np.ndarray) -> Iterator[np.ndarray]:
         return (np.asarray(shells[n : n + self.preset.batch]) for n in range(0, len(shells), self.preset.batch))
-
-
-class GuidedObjective(PaperObjective):
-    """On synthetic relatives of the hearts, the decoder rebuilds the guide's codes and the encoder predicts them."""
-
-    def __init__(self, model: PointVAE, shells: np.ndarray, preset: Preset) -> None:
-        super().__init__(model, shells, preset)
-        if not isinstance(model.decoder, ShellDecoder) or model.guide is None:
-            raise TypeError("The guided objective needs a shell decoder.")
-        self.decoder: ShellDecoder = model.decoder
-        self.guide: Guide = model.guide
-        self.population = training_population(shells, model.config.surfaces)
-
-    @property
-    def groups(self) -> Any:
-        return [
-            {"params": [p for p in (*self.decoder.parameters(), *self.guide.parameters()) if p.requires_grad]},
-            {"params": self.model.encoder.parameters(), "lr": self.preset.schedule.learning_rate / 2},
-        ]
-
-    @torch.no_grad()
-    def start(self, rng: np.random.Generator) -> None:
-        """Start at the PCA of the population."""
-        self.model.cpu()
-        self.decoder.start_from(torch.from_numpy(np.stack(list(pca_hearts(self.population, rng)))))
-        self.model.encoder.reference.copy_(self.clouds(self.decoder.mean.numpy()[None, None], rng))
-        self.model.to(self.device)
-
-    def clouds(self, shells: np.ndarray, rng: np.random.Generator) -> Tensor:
-        return self.few_of_many(shells, rng)
-
-    def batch(self, rng: np.random.Generator) -> Any:
-        shells = np.stack([self.population.draw(rng) for _ in range(self.preset.batch)])
-        return shells, self.clouds(shells, rng)
-
-    def loss(self, batch: Any, step: int) -> Tensor:
-        shells, clouds = batch
-        codes = self._guided(shells)
-        spread = torch.full_like(codes, 2 * np.log(_CODE_NOISE))
-        distance = shell_distance(
-            self.decoder.shells(draw(codes, spread)), shells.reshape(len(shells), -1, RINGS, SPOKES, 3)
-        )
-        mean, log_variance = self.model.posterior(clouds)
-        miss = (mean - codes.detach()) ** 2
-        calibration = (log_variance + miss.detach() / log_variance.exp()).mean()
-        return distance.sum(dim=1).mean() + self.preset.beta * kl(codes, spread) + miss.mean() + 0.002 * calibration
-
-    @torch.no_grad()
-    def codes(self, shells: np.ndarray) -> Tensor:
-        return torch.cat([self._guided(part) for part in self._parts(shells)])
-
-    @cached_property
-    def _projection(self) -> Tensor:
-        return self.decoder.projection().contiguous()
-
-    def _guided(self, shells: np.ndarray) -> Tensor:
-        centred = torch.tensor(shells, device=self.device).flatten(1) - self.decoder.mean.flatten()
-        return self.guide(centred @ self._projection, self.decoder.spread)

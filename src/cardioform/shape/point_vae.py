@@ -1,8 +1,8 @@
 """The Point VAE and its loss, from the encoder down.
 
 Reference: "3D cardiac shape analysis with variational point cloud autoencoders for myocardial infarction prediction and
-virtual heart synthesis", sections 2.4 and 2.5, whose equations are numbered here. The default shape model ends in
-`ShellDecoder` in place of the paper's `FoldingDecoder`.
+virtual heart synthesis", sections 2.4 and 2.5, whose equations are numbered here. The default shape model has an
+`AnchorEncoder` and a `ShellDecoder` in place of the paper's `PointEncoder` and `FoldingDecoder`.
 """
 
 import logging
@@ -20,7 +20,7 @@ from cardioform.nets.device import first_line, has_bfloat16
 from cardioform.nets.narrow_block import NarrowBlock
 from cardioform.nets.shell_decoder import ShellDecoder
 from cardioform.nets.weights import mlp, rebase_layer
-from cardioform.shape.guide import Guide
+from cardioform.shape.anchor_encoder import AnchorEncoder
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ class EncoderConfig:
     reference_points: int = 0
     """Above 0, the head reads how the features differ from those of `reference`, a mean heart with this many points a
     cloud. Hearts are so alike that the raw features are nearly constant, and learning from those is slow."""
+    anchors: int = 0
+    """Above 0, an `AnchorEncoder` with this many a cloud takes the place of the two blocks."""
 
 
 class PointEncoder(nn.Module):
@@ -228,15 +230,17 @@ class PointVAE(nn.Module):
         super().__init__()
         self.config = config
         labels = [surface + 1 for _ in config.phases for surface in range(len(config.surfaces))]
-        self.encoder = PointEncoder(config.encoder, labels, 2 * config.latent)
+        self.encoder: PointEncoder | AnchorEncoder
+        if config.encoder.anchors:
+            self.encoder = AnchorEncoder(config.encoder.anchors, config.encoder.head, labels, 2 * config.latent)
+        else:
+            self.encoder = PointEncoder(config.encoder, labels, 2 * config.latent)
         self.narrow = NarrowBlock(len(labels), config.narrow) if config.narrow else None
         if config.narrow:
             self.register_buffer("narrow_axes", torch.eye(config.latent)[-config.narrow :])
         self.decoder: FoldingDecoder | ShellDecoder
-        self.guide: Guide | None = None
         if config.decoder.modes:
             self.decoder = ShellDecoder(config.decoder.modes, config.decoder.hidden, config.latent, len(labels))
-            self.guide = Guide(config.decoder.modes, config.latent)
         else:
             self.decoder = FoldingDecoder(config.decoder, config.latent, len(labels))
 
@@ -253,8 +257,6 @@ class PointVAE(nn.Module):
         total = (forward**2).sum(dim=1)
         variance_weight.copy_(forward**2 / total[:, None] @ variance_weight)
         variance_bias.copy_(forward**2 / total[:, None] @ variance_bias + total.log())
-        if self.guide is not None:
-            self.guide.rebase(offset, forward)
         if self.narrow is not None:
             self.narrow_axes.copy_(self.narrow_axes @ forward.T)
 

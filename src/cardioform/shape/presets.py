@@ -31,11 +31,11 @@ class Preset:
 PRESETS = {
     "default": Preset(
         VAEConfig(
-            input_points=512,
-            encoder=EncoderConfig((32, 64), (64, 128), (256,), pool_each=True, reference_points=512),
-            decoder=DecoderConfig(hidden=(256, 256), modes=64),
+            input_points=2048,
+            encoder=EncoderConfig(head=(256, 256, 256), anchors=96),
+            decoder=DecoderConfig(hidden=(256, 256), modes=96),
         ),
-        Schedule(steps=3000, learning_rate=4e-3, validate_every=250),
+        Schedule(steps=5000, learning_rate=3e-3, clip_norm=5.0, validate_every=250),
         batch=16,
         beta=0.0024,
         validation_share=0.1,

@@ -20,6 +20,7 @@ class Population:
     but the blend, and `valve_share` is the share of hearts whose base is tilted as a valve plane can be.
     `recombined_share` of the hearts mix several subjects region by region. That keeps the cohort's whole variance and
     stops a network from memorising its subjects, but the surfaces of such a heart may cross.
+    `variety` scales further changes, which help a shape model with unseen hearts and may also make surfaces cross.
     """
 
     shells: np.ndarray
@@ -27,6 +28,7 @@ class Population:
     strength: float = 1.0
     valve_share: float = 0.25
     recombined_share: float = 0.0
+    variety: float = 0.0
 
     def __post_init__(self) -> None:
         if "lv_endo" not in self.surfaces:
@@ -40,6 +42,8 @@ class Population:
         rv = self.surfaces.index("rv_endo") if "rv_endo" in self.surfaces else None
         if "lv_epi" in self.surfaces:
             self._remodel(shells, endo, self.surfaces.index("lv_epi"), rng)
+        if self.variety:
+            self._vary(shells, endo, rv, rng)
         self._move_base(shells, endo, rv, rng)
         shells = self._warp(shells, rng)
         to_heart = np.linalg.inv(heart_frame(shells[0, endo], None if rv is None else shells[0, rv]))
@@ -74,7 +78,7 @@ class Population:
 
     def _remodel(self, shells: np.ndarray, endo: int, epi: int, rng: np.random.Generator) -> None:
         """Change the wall's thickness and the strength of contraction, everywhere and sometimes in one region."""
-        thinning, weakness = self.strength * rng.normal(0, [0.08, 0.06])
+        thinning, weakness = self.strength * (1 + 0.7 * self.variety) * rng.normal(0, [0.08, 0.06])
         patch = np.zeros((1, 1, 1), np.float32)
         if rng.random() < 0.3:
             patch = _patch(shells[0, endo], rng.uniform(0, 0.9), rng.uniform(0, 360), rng.uniform(1, 2))
@@ -84,6 +88,28 @@ class Population:
             shells[1:, surface, ..., :2] += local[1] * patch * (shells[0, surface] - shells[1:, surface])[..., :2]
         shells[:, endo] += (thinning + local[0] * patch) * (shells[:, epi] - shells[:, endo])
 
+    def _vary(self, shells: np.ndarray, endo: int, rv: int | None, rng: np.random.Generator) -> None:
+        """Move the heart as it beats, the cavity within its wall and the RV around the LV, and bend them all."""
+
+        def normal(sd: float, *shape: int) -> np.ndarray:
+            return (self.variety * sd * rng.standard_normal(shape)).astype(np.float32)
+
+        if rv is not None:
+            x, y, z = np.moveaxis(shells[:, rv], -1, 0)
+            radius, around, up = np.hypot(x, y), np.arctan2(y, x), z / 40
+            free = (radius - np.median(radius[:, -8].min(axis=1))).clip(0) / 30
+            bulge, turn = normal(3, 2), normal(0.08, 3)
+            radius += free * (bulge[0] * around + bulge[1] * up)
+            around += turn[0] * around + turn[1] * up + turn[2] * free
+            x[:], y[:] = radius * np.cos(around), radius * np.sin(around)
+            z += normal(2, 1) * (1 - up)
+        shells[:, endo] += normal(0.7, 3)
+        shells += _contraction(shells[:, endo]).reshape(-1, 1, 1, 1, 1) * normal(1.5, 3)
+        points = shells.reshape(-1, 3)
+        points += (points * points) @ normal(1 / 50**2, 3, 3) + (points * points[:, [1, 2, 0]]) @ normal(
+            1 / 50**2, 3, 3
+        )
+
     def _move_base(self, shells: np.ndarray, endo: int, rv: int | None, rng: np.random.Generator) -> None:
         """Raise, lower and tilt the rims, as the luck of slicing or a valve plane does, while the apex stays."""
         phases, surfaces = shells.shape[:2]
@@ -91,8 +117,7 @@ class Population:
         if rv is not None:
             lift[:, rv] += rng.normal(0, 2.5, phases)
         if phases > 2:  # Through a beat, the change follows the contraction, and does not jump from phase to phase.
-            moved = np.abs(shells[:, endo] - shells[0, endo]).mean(axis=(1, 2, 3))
-            lift = lift[0] + np.outer(moved / (moved.max() + 1e-9), lift[1] - lift[0])
+            lift = lift[0] + np.outer(_contraction(shells[:, endo]), lift[1] - lift[0])
         tilt = rng.normal(0, 0.12 if rng.random() < self.valve_share else 0.02, 2)
         apex, rim = shells[:, endo, 0, 0, 2], shells[:, endo, -1, :, 2].mean(axis=1)
         for phase in range(phases):
@@ -112,6 +137,12 @@ class Population:
         amplitudes = (self.strength * rng.normal(0, 0.6, (6, 3)) * [1, 1, 0.3]).astype(np.float32)
         ripples = np.sin(points @ waves + rng.uniform(0, 2 * np.pi, 6).astype(np.float32)) @ amplitudes
         return ((points + ripples) @ stretch.astype(np.float32)).reshape(shells.shape)
+
+
+def _contraction(lv_endo: np.ndarray) -> np.ndarray:
+    """How far each phase is from the first, from 0 to 1."""
+    moved = np.abs(lv_endo - lv_endo[0]).mean(axis=(1, 2, 3))
+    return moved / (moved.max() + 1e-9)
 
 
 def thin_segment(shells: np.ndarray, segment: int, fraction: float) -> np.ndarray:

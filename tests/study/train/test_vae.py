@@ -13,9 +13,8 @@ from cardioform.formats.folders.packed import read_packed
 from cardioform.models.loader import load_vae
 from cardioform.runner.execution import Execution
 from cardioform.shape import objectives
-from cardioform.shape.augmented import AugmentedObjective
 from cardioform.shape.codes import decode, encode, reconstruction_error_mm
-from cardioform.shape.fit import Split, fit_vae
+from cardioform.shape.fit import Split, fit_vae, objective_for
 from cardioform.shape.point_vae import DecoderConfig, EncoderConfig, PointVAE, VAEConfig
 from cardioform.shape.presets import PRESETS
 from cardioform.study.hearts.surfaces import pack_cohort
@@ -62,10 +61,11 @@ def test_the_command_trains_without_the_withdrawn_and_stores_no_name(cli, virtua
     assert encode(load_vae(tmp_path / "model"), virtual.heart("virtual000003")).shape == (3,)
 
 
-def test_fine_tuning_starts_where_the_bundled_model_is(packed, virtual, tmp_path):
-    tuned = train_vae(packed, tmp_path / "tuned", VAEOptions(SMALL.preset, start="vae", steps=2))
+@pytest.mark.parametrize(("start", "most_mm"), [("vae", 0.8), ("vae-0.3", 1.5)])
+def test_fine_tuning_starts_where_the_bundled_model_is(packed, virtual, tmp_path, start, most_mm):
+    tuned = train_vae(packed, tmp_path / "tuned", VAEOptions(SMALL.preset, start=start, steps=2))
     network, heart = load_vae(tuned), virtual.heart("virtual000001")
-    assert reconstruction_error_mm(heart, decode(network, encode(network, heart))).mean() < 0.8
+    assert reconstruction_error_mm(heart, decode(network, encode(network, heart))).mean() < most_mm
     assert set(read_model("vae", "vae").seen) < set(tuned.seen)
     assert "CC BY-NC-SA" in tuned.licence
 
@@ -129,7 +129,7 @@ def sizes():
 
 def toy_preset(name, steps):
     preset, decoders = PRESETS[name], {"point-vae": DecoderConfig((16,), 150, (8,), rank=4)}
-    encoder = EncoderConfig((8, 16), (16, 16), (16,), True, 64)
+    encoder = EncoderConfig((8, 16), (16, 16), (16, 16), True, 64, anchors=8 if name == "default" else 0)
     architecture = VAEConfig(2, ("ED",), ("lv_endo",), 64, encoder, decoders.get(name, DecoderConfig((8,), modes=4)))
     schedule = replace(preset.schedule, steps=steps, learning_rate=0.01, warmup_steps=5)
     return replace(preset, architecture=architecture, schedule=schedule, batch=4, warm_up_share=0.3)
@@ -146,18 +146,20 @@ def test_the_encoders_own_code_comes_to_draw_its_heart(sizes, name):
     assert own < other / 3
 
 
-def test_the_point_vae_preset_samples_its_posterior_and_pays_for_it(sizes):
-    preset = toy_preset("point-vae", 10)
-    model = PointVAE(preset.architecture)
-    AugmentedObjective(model, sizes, preset).start(np.random.default_rng(0))
+@pytest.mark.parametrize("name", ["default", "point-vae"])
+def test_each_preset_samples_its_posterior_and_pays_for_it(sizes, name):
+    preset = toy_preset(name, 10)
+    model, kind = PointVAE(preset.architecture), objective_for(preset.architecture)
+    kind(model, sizes, preset).start(np.random.default_rng(0))
 
     def loss(seed, beta):
         torch.manual_seed(seed)
-        objective = AugmentedObjective(model, sizes, replace(preset, beta=beta))
+        objective = kind(model, sizes, replace(preset, beta=beta))
         return objective.loss(objective.batch(np.random.default_rng(0)), 5).item()
 
     assert loss(0, 0) == loss(0, 0) != loss(1, 0)
-    assert loss(0, 1) - loss(0, 0) == pytest.approx(4, abs=0.5)  # two components with a log variance of -5
+    # Two components with a log variance of -5 cost 4, and means with an SD of about 1 cost about 1 more.
+    assert 3.9 < loss(0, 1) - loss(0, 0) < 7
 
 
 def test_the_point_vae_preset_resumes_in_any_of_its_stages(packed, tmp_path):

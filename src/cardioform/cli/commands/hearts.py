@@ -73,7 +73,7 @@ def encode(
     execution: KeyedExecution,
     out: Annotated[Path | None, Option("--out", "-o", help="A CSV file.", show_default="COHORT/latents.csv")] = None,
     model: Model = "bundled:vae",
-    refine: Annotated[bool, Option(help="Refine each code against its heart: closer and steadier, but slower.")] = True,
+    refine: Annotated[bool, Option(help="Only for a default model from before 0.4.0: refine its codes.")] = True,
 ) -> None:
     """Write each heart's shape code to a CSV."""
     finish(cf.encode_cohort(cohort, out or cohort / "latents.csv", model, refine, execution))

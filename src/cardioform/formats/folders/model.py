@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -65,9 +66,14 @@ def write_model(model: StoredModel, folder: Path) -> None:
 
 
 def model_folder(model: Path | str) -> Path:
-    """Where a model is. `bundled:vae` is always ours and `./vae` the user's; a bare `vae` is whichever there is."""
+    """Where a model is. `bundled:vae` is always ours and `./vae` the user's; a bare `vae` is whichever there is.
+
+    A bundled model is also found by its hash, which is how codes name it.
+    """
     name = str(model).removeprefix("bundled:")
     bundled = {path.parent.name: path.parent for path in BUNDLED.glob("*/model.json")}
+    if re.fullmatch(r"m[0-9a-f]{12}", name):
+        bundled = {read_manifest(folder, "model")["hash"]: folder for folder in bundled.values()}
     if name != str(model):
         check_choice("the bundled model", name, sorted(bundled))
         return bundled[name]

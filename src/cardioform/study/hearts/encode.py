@@ -31,7 +31,7 @@ def cohort_codes(
     Args:
         cohort: A `Cohort`, or its folder.
         model: A shape model, as for `stored_vae`.
-        refine: Refine each code against its heart, which is closer and slower.
+        refine: As for `encode`.
         execution: Workers, device, withdrawals and overwriting.
 
     Returns:
@@ -44,7 +44,7 @@ def cohort_codes(
     cohort = open_cohort(cohort, execution)
     stored = model_for(cohort, model)
     layout, fitted = stored.architecture, None
-    if (refinable := layout["decoder"]["modes"] > 0) and refine:
+    if (refinable := layout["decoder"]["modes"] > 0 and not layout["encoder"].get("anchors")) and refine:
         fitted = fit_cohort(cohort, layout["phases"], layout["surfaces"], execution)
         if not fitted.subjects:
             return fitted.table.assign(model=stored.hash)

@@ -18,7 +18,7 @@ from cardioform.formats.folders.model import StoredModel
 from cardioform.formats.tables.cells import numbers
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.read import open_table
-from cardioform.models.loader import ShapeModel, is_default, model_for, shared_network, stored_vae
+from cardioform.models.loader import ShapeModel, bundled_instead, model_for, shared_network, stored_vae
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
 from cardioform.runner.stage import make_cohort, open_cohort
@@ -45,7 +45,7 @@ def decode_codes(
 ) -> Cohort:
     """Write into `out` the cohort of `codes`, a table or file as `encode` writes it.
 
-    `model` must be the shape model that made them. `execution` says where the work is done.
+    `model` must be the shape model that made them, unless that is bundled. `execution` says where the work is done.
     """
     execution, stored = execution or Execution(), stored_vae(model)
     claim(Path(out), "cohort", inputs=[codes])
@@ -53,8 +53,8 @@ def decode_codes(
     if missing := [name for name in ("subject", "model") if not table.find(name)]:
         raise CardioformError(f"{table.name} has no column {missing[0]}. Expected a table as `encode` writes it.")
     makers = set(table.read(["model"])["model"].str.lower().str.removesuffix(UNREFINED))
-    if is_default(model) and makers != {stored.hash} and makers == {stored_vae("bundled:vae-ed").hash}:
-        stored = stored_vae("bundled:vae-ed")
+    if len(makers) == 1 and makers != {stored.hash}:
+        stored = bundled_instead(model, *makers) or stored
     names = code_names(stored.architecture["latent"])
     if makers - {stored.hash}:
         raise CardioformError(
