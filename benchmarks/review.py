@@ -3,7 +3,8 @@
     python benchmarks/review.py COHORT SCANS [SUBJECTS]
 
 COHORT is a small one, made from SCANS. The large one repeats its rows, and links to its files, under other names. Half
-of its subjects are decided already. The server runs in this process, and the times are of its answers.
+of its subjects are decided already. The server runs in this process, and the CPU is its own. The last lines are
+from Chromium, if it is on the path, and their waiting includes its drawing.
 """
 
 import gzip
@@ -13,14 +14,15 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import pandas as pd
+from playwright.sync_api import Page, sync_playwright
 
 import cardioform as cf
-from cardioform.study.review.server import review_cohort
 
 
 def enlarged(small: Path, large: Path, count: int) -> None:
@@ -43,6 +45,11 @@ def settle() -> None:
     while time.process_time() - used > 0.1:
         used = time.process_time()
         time.sleep(2)
+
+
+def visit(page: Page, address: str, awaited: str) -> None:
+    page.goto(address)
+    page.wait_for_selector(awaited)
 
 
 def timed(folder: Path, scans: Path, subjects: list[str]) -> dict[str, tuple[float, float]]:
@@ -69,7 +76,7 @@ def timed(folder: Path, scans: Path, subjects: list[str]) -> dict[str, tuple[flo
         return answer
 
     for given, images in ((None, "previews"), (scans, "originals")):
-        with note("Start, after the imports", lambda given=given: review_cohort(folder, given, 0, False)) as review:
+        with note("Start, after the imports", partial(cf.review_cohort, folder, given, 0, False)) as review:
             settle()
             for subject in subjects:
                 ask("The list", "list", show="undecided")
@@ -80,10 +87,21 @@ def timed(folder: Path, scans: Path, subjects: list[str]) -> dict[str, tuple[flo
                     plane = shown["planes"][len(shown["planes"]) // 3]
                     middle = plane["shape"][1] * (plane["shape"][0] // 2)
                     stroke = {"kind": "paint", "plane": plane["index"], "frame": 0, "runs": [[middle + 40, 30, 1]]}
-                    ask("A stroke, saved", "step", {"subject": subject, "grid": shown["grid"], "id": "1"} | stroke)
+                    ask("A stroke, saved", "step", {"subject": subject, "grid": shown["grid"], "id": "timed"} | stroke)
                     ask("The refit", "refit", {"subject": subject})
                     ask("The subject again", "subject", subject=subject, film=shown["film"])
-    return {what: tuple(np.median(found, axis=0)) for what, found in times.items()}
+        if chromium := shutil.which("chromium"):
+            with cf.review_cohort(folder, given, 0, False) as review, sync_playwright() as playwright:
+                page = playwright.chromium.launch(executable_path=chromium).new_page(reduced_motion="reduce")
+                settle()
+                note("In Chromium: the list", partial(visit, page, review.url, "#rows a"))
+                for subject in subjects:
+                    page.wait_for_selector('main[aria-busy="false"]')
+                    settle()
+                    drawn = f'main[aria-busy="false"] h1:text-is("{subject}")'
+                    note(f"In Chromium: a subject's {images}", partial(visit, page, f"{review.url}#{subject}", drawn))
+    rows = sorted(times.items(), key=lambda row: row[0].startswith("In Chromium"))
+    return {what: tuple(np.median(found, axis=0)) for what, found in rows}
 
 
 if __name__ == "__main__":
@@ -93,7 +111,7 @@ if __name__ == "__main__":
         small, large = shutil.copytree(cohort.folder, Path(scratch, "small")), Path(scratch, "large")
         enlarged(small, large, count)
         few, many = (timed(folder, scans, cines[:5]) for folder in (small, large))
-    print(f"{'Seconds of CPU (of waiting)':32}{len(cohort.table):>16,}{count:>16,}   ratio")
+    print(f"{'Seconds of CPU (of waiting)':36}{len(cohort.table):>16,}{count:>16,}   ratio")
     for what in few:
         cells = "".join(f"{cpu:9.2f} ({wall:.2f})" for cpu, wall in (few[what], many[what]))
-        print(f"{what:32}{cells}{many[what][0] / few[what][0]:8.1f}")
+        print(f"{what:36}{cells}{many[what][0] / few[what][0]:8.1f}")

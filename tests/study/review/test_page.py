@@ -131,10 +131,13 @@ def test_a_failed_subject_is_mended_by_keyboard_and_two_tabs_and_a_stopped_serve
     other = visit(f"{first.url}#synthetic03")
     showing(other, "synthetic03")
     other.get_by_role("button", name="Slice 4").click()
+    draw(other, [(0, 30), (5, 30)])  # With no tool chosen, this only moves the picture.
+    other.keyboard.press("1")
     draw(other, [(0, 20), (5, 20)])
     expect(other.locator("#saved")).to_contain_text("Saved and refitted")
     other.close()
     first.stop()
+    page.get_by_label("Brush").check()
     draw(page, [(-30, 0), (-30, 10)])
     expect(page.locator("#toast")).to_contain_text("Not saved yet")
     page.close()

@@ -30,7 +30,7 @@ _RISKS = {"predictions.csv": "predict", "evaluation_explanation.csv": "evaluate"
 _COLUMNS = ("subject", "new", "predicted", "probability", "outcome", "score", "driver", "message", *REGIONS)
 _LEAST_REACH = 1.5
 """Of a bullseye's colours, so that a heart that adds little to its score looks pale."""
-_OUT_OF_DATE = "Its heart has changed since this was made. Run `cardioform {}` again."
+_OUT_OF_DATE = "Its heart has changed since this was made. Run cardioform {} again."
 
 
 @dataclass(eq=False)

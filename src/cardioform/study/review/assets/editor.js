@@ -12,6 +12,7 @@ function edit(place) {
   if (stroke) return;
   if (editing === null && place !== null) {
     look = { zoom: 1, x: 0, y: 0 };
+    document.querySelector("input[value=look]").checked = true;  // A slice that is opened to be seen is not painted by a stray click.
     if (playing) goTo(Math.max(momentOf("ED"), 0));
   }
   // Warnings come and go as the heart is refitted, and must not move the slice from under the hand.
@@ -38,7 +39,7 @@ function drawEditor() {
   else if (pointer && free && chosen("tool") === "brush") pen.ellipse(...pointer, ...brushRadii(plane), 0, 0, 2 * Math.PI);
   pen.stroke();
   const pictured = shown.pictures[plane.index]?.moments.includes(moment);
-  const hint = shown.fixed ? "" : playing ? "Pause to correct" : !labels ? "No masks here" : pictured ? "" : "No image of this frame";
+  const hint = shown.fixed ? "" : playing ? "Pause to correct" : !labels ? "No masks here" : !pictured ? "No image of this frame" : chosen("tool") === "look" ? "Choose Brush or Outline to draw" : "";
   pen.resetTransform();
   Object.assign(pen, { font: `${13 * devicePixelRatio}px system-ui, sans-serif`, fillStyle: "white", shadowColor: "black", shadowBlur: 4 });
   pen.fillText([plane.title, hint].filter(Boolean).join(" · "), 10 * devicePixelRatio, 20 * devicePixelRatio);
@@ -111,7 +112,7 @@ function changedRuns(before, after) {
 $("easel").onpointerdown = (event) => {
   if (!event.isPrimary) return;
   $("easel").setPointerCapture(event.pointerId);
-  if (event.shiftKey || event.button || !canCorrect()) return;
+  if (event.shiftKey || event.button || chosen("tool") === "look" || !canCorrect()) return;
   const plane = shown.planes[editing], labels = labelsOf(plane), { frame } = shown.moments[moment];
   stroke = { plane, labels, frame, at: moment, before: labels.slice(), label: Number(chosen("label")), outline: chosen("tool") === "outline", points: [] };
   $("masks").checked = true;
@@ -227,4 +228,5 @@ $("undo").onclick = () => undo(true);
 $("redo").onclick = () => undo(false);
 $("reset").onclick = () => addStep({ kind: "reset" });
 $("hand").onclick = handOff;
+$("labels").onclick = () => chosen("tool") === "look" && choose("tool", "brush");
 $("tools").oninput = () => (stale = true);

@@ -209,6 +209,11 @@ addEventListener("hashchange", () => location.hash && open(decodeURIComponent(lo
 for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
 $("reasons").append(...REASONS.map((reason, index) => element("button", { type: "button", onclick: () => rejectFor(reason) }, element("kbd", {}, index + 1), reason)));
 $("rejecting").firstElementChild.onsubmit = (event) => { event.preventDefault(); rejectFor($("reason").value.trim().split(/\s+/).join(" ")); };
+$("reason").onkeydown = (event) => {
+  if ($("reason").value || !REASONS[event.key - 1]) return;
+  event.preventDefault();
+  rejectFor(REASONS[event.key - 1]);
+};
 $("search").oninput = () => { clearTimeout(searchTimer); searchTimer = setTimeout(list, SEARCH_MS); };
 $("search").onkeydown = async ({ key }) => {
   if (key === "Enter") {

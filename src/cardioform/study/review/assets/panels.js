@@ -1,6 +1,6 @@
 // Beside and below the slices: the heart in 3D, its measures and curves, and what later commands made of it.
 
-const CHART = { width: 280, height: 150, left: 32, right: 8, top: 16, bottom: 20 };
+const CHART = { width: 280, height: 156, left: 32, right: 8, top: 16, bottom: 24 };
 const SURFACE_INKS = { lv: "#c23b4b", rv: "#2b6cb0" };
 let heartAt = { from: 0, to: 0, now: null };
 
@@ -66,9 +66,9 @@ function chart(title, lines) {
   }
   moments.forEach(({ number, event }, at) => {
     if (event) svg.append(drawn("text", { x: chartX(at), y: 10, "text-anchor": "middle", "font-weight": 600 }, event));
-    if (number % (moments.length > 40 ? 10 : 5) === 0) svg.append(drawn("text", { x: chartX(at), y: bottom + 15, "text-anchor": "middle" }, number));
+    if (number % (moments.length > 40 ? 10 : 5) === 0) svg.append(drawn("text", { x: chartX(at), y: bottom + 19, "text-anchor": "middle" }, number));
   });
-  svg.append(drawn("text", { x: 0, y: bottom + 15 }, "Frame"), drawn("path", { class: "now", d: `M0 ${CHART.top}V${bottom}`, stroke: "#1c2430" }));
+  svg.append(drawn("text", { x: 0, y: bottom + 19 }, "Frame"), drawn("path", { class: "now", d: `M0 ${CHART.top}V${bottom}`, stroke: "#1c2430" }));
   svg.onclick = ({ clientX }) => {
     const box = svg.getBoundingClientRect(), x = ((clientX - box.left) * CHART.width) / box.width;
     goTo(Math.round(Math.min(Math.max((x - chartX(0)) / (chartX(1) - chartX(0)), 0), moments.length - 1)));
@@ -90,10 +90,11 @@ function showHeart() {
   $("numbers").replaceChildren(...(heart ? [measureTable(heart.measures)] : []));
   $("volumes").replaceChildren(...(beats ? chart("Volume, mL", [["lv_ml", "LV", SURFACE_INKS.lv], ["rv_ml", "RV", SURFACE_INKS.rv]]) : []));
   const rows = details.map((cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell))));
+  $("cells").replaceChildren(...rows);
+  $("hints").replaceChildren();
   $("later").replaceChildren(...[
     beats && element("section", {}, ...chart("LV strain, %", [["lv_gcs_pct", "circumferential", SURFACE_INKS.lv], ["lv_gls_pct", "longitudinal", "#7d5ba6"]])),
     heart?.more.length && card("More measures", measureTable(heart.more)),
-    rows.length && element("section", { id: "details" }, element("details", {}, element("summary", {}, "The rest of its row in subjects.csv"), element("table", { className: "details" }, ...rows))),
   ].filter(Boolean));
 }
 
@@ -127,11 +128,8 @@ async function showLater(subject) {
   if (!later || shown !== asked) return;
   const absent = [!later.risks.length && ["its risk", "predict COHORT"], !later.simulation && ["its activation and ECG", "simulate COHORT -o COHORT/simulation"]];
   const hints = absent.filter(Boolean).map(([what, command]) => small(`To see ${what} here: `, element("code", {}, `cardioform ${command}`)));
-  const cards = [...later.risks.map(riskCard), hints.length && card("Not made yet", ...hints)];
+  $("hints").replaceChildren(...hints);
   $("simulated").replaceChildren(...(later.simulation ? simulationCards(later.simulation) : []));
-  for (const old of $("later").querySelectorAll("[data-later]")) old.remove();
-  for (const each of cards.filter(Boolean)) {
-    each.dataset.later = "";
-    $("later").insertBefore(each, $("details"));
-  }
+  for (const old of $("later").querySelectorAll(".risk")) old.remove();
+  $("later").append(...later.risks.map((risk) => Object.assign(riskCard(risk), { className: "risk" })));
 }

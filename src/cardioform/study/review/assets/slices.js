@@ -100,7 +100,7 @@ function showPlanes() {
 
 // The strip below an open slice has room for the number alone.
 function tileTitle({ title }) {
-  const [, before, short, after] = title.match(/^(Slice |Series )?([^ ·]*)(.*)$/);
+  const [, before, short, after] = title.match(/^(Slice |Series )?([^ -]*)(.*)$/);
   return [before && element("em", {}, before), short, element("em", {}, after)];
 }
 
