@@ -69,7 +69,8 @@ def planes(
     short = drawing.planes(SHORT_AXIS) if drawing else []
     known = bool(short) and poses[short[0]] is not None
     if known:
-        short.sort(key=lambda k: -transform(np.asarray(poses[k]), sheets[k].centre)[2])
+        first, last = (transform(np.asarray(poses[k]), sheets[k].centre)[2] for k in (short[0], short[-1]))
+        short = short[::-1] if last > first else short
     elif short:
         areas = np.array([np.count_nonzero(sheets[k].labels) for k in short])
         short = short[::-1] if widening(np.arange(len(short)), areas) > 0 else short
@@ -81,6 +82,8 @@ def planes(
         to_heart = None if pose is None else pose @ sheet.to_world
         title = f"Slice {k + 1}" if k in short else LONG_VIEWS.get(sheet.view, sheet.view).capitalize()
         end = {short[0]: "base", short[-1]: "apex"}.get(k, "") if known else ""
+        if sheet.images and not any(image.any() for image in sheet.images.values()):
+            end = "not imaged"
         whole_mm = float((sheet.pixel_mm * sheet.shape).max())
         found.append(
             {

@@ -216,9 +216,9 @@ class Session:
             except (CardioformError, OSError) as error:
                 about = f"Previews: its scans cannot be read. {error if isinstance(error, CardioformError) else ''}"
         film = film_of(Drawing.of(start) if start else None, planes, widen=not masks.log.grid)
-        previews = sum(bool(own) for k, own in enumerate(film.pictures) if k not in film.matched)
+        previews = sum(any(map(np.any, own.values())) for k, own in enumerate(film.pictures) if k not in film.matched)
         if planes:
-            about = f"Previews in {previews} planes, whose originals were not recognised." if previews else ""
+            about = f"Planes whose originals were not recognised, and that show previews: {previews}." if previews else ""
         elif not previews:
             about = (
                 "It was given with no images."

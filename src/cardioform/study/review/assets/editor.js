@@ -19,7 +19,7 @@ function edit(place) {
   if (editing === null || place === null) $("notices").style.height = place === null ? "" : `${$("notices").offsetHeight}px`;
   editing = place;
   $("editor").hidden = place === null;
-  $("correct").replaceChildren(place === null ? "Correct " : "Close ", element("kbd", {}, place === null ? "C" : "Esc"));
+  $("correct").replaceChildren(place !== null ? "Close " : shown.grid && !shown.fixed ? "Correct " : "Enlarge ", element("kbd", {}, place === null ? "C" : "Esc"));
   [...$("tiles").children].forEach((tile, own) => (tile.ariaPressed = own === place));
   if (place !== null) $("transport").scrollIntoView({ block: "nearest" });
   layOutTiles();

@@ -20,7 +20,7 @@ function line(row) {
     open(row.subject);
   };
   return element("li", {}, element("a", { href: `#${encodeURIComponent(row.subject)}`, ariaCurrent: row.subject === wanted, onclick },
-    element("span", { className: "row" }, element("b", { title: row.subject }, row.subject), ...badges(row).slice(-2)),
+    element("span", { className: "row" }, element("b", { title: row.subject }, row.subject), element("span", {}, ...badges(row))),
     element("span", { className: "small" }, row.reason || row.doubt)));
 }
 
@@ -85,6 +85,7 @@ function present(subject) {
   showPlanes();
   if (!same) edit(null);
   showHeart();
+  layOutTiles();
   if (subject.searching) setTimeout(() => shown === subject && editing === null && catchUp(), LOOK_AGAIN_MS);
 }
 
@@ -152,7 +153,8 @@ async function decide(decision, reason = "") {
   if (now.entry) note(now);
   if (answer.error) return;
   const last = decision && !next ? (answer.counts.undecided ? " That was the last in this list." : ` All ${count(total)} are decided.`) : "";
-  say(`${subject} is ${decision ? `${decision}ed` : "undecided again"}.${last}`);
+  const still = decision === "accept" && entry.status === "failed" ? ", but has failed, and stays out of the results" : "";
+  say(`${subject} is ${decision ? `${decision}ed` : "undecided again"}${still}.${last}`);
 }
 
 function askReason() {

@@ -95,7 +95,6 @@ function showPlanes() {
   $("images").textContent = shown.images;
   $("moment").max = Math.max(shown.moments.length - 1, 0);
   for (const event of ["ED", "ES"]) $(`to-${event}`).disabled = momentOf(event) < 0;
-  layOutTiles();
 }
 
 // The strip below an open slice has room for the number alone.
