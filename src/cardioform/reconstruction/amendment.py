@@ -73,9 +73,13 @@ def _with_events(shells: Shells, events: Mapping[str, int | None]) -> Shells | N
 def _moved(shells: Shells, old: Shells, new: Shells, places: Collection[tuple[str, str]]) -> Shells:
     shells, phases = replace(shells, vertices=shells.vertices.copy()), set()
     for place in places:
-        share = np.interp(np.linalg.norm(new[place] - old[place], axis=-1, keepdims=True), _MOVED_MM, (0, 1))
+        before, after = old[place], new[place]
+        centre, up = rim_plane(before)
+        if np.abs((after[-1] - centre) @ up).max() < _MOVED_MM[1]:  # The base was not corrected, and stays ours.
+            before, after = (ended(shell, rim_plane(shells[place])) for shell in (before, after))
+        share = np.interp(np.linalg.norm(after - before, axis=-1, keepdims=True), _MOVED_MM, (0, 1))
         if share.any():
-            blend = shells[place] + share * (new[place] - shells[place])
+            blend = shells[place] + share * (after - shells[place])
             shells[place][:] = ended(blend, rim_plane(blend))
             phases.add(place[0])
     for phase in phases:

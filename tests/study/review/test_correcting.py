@@ -78,7 +78,7 @@ def test_painting_changes_a_segmented_heart_by_what_was_painted_and_nothing_else
     added_ml = sum(tab.widen(plane, refit=False) for plane in tab.with_lv)
     tab.session.refit(FIRST)
     change = measures(dicom_cohort, FIRST) - before
-    assert change["lv_esv_ml"] == pytest.approx(added_ml, rel=0.35)
+    assert change["lv_esv_ml"] == pytest.approx(added_ml, rel=0.2)
     assert change[["lv_edv_ml", "rv_edv_ml", "lv_mass_g"]].abs().max() < 0.01
     assert dicom_cohort.row(FIRST)["corrected"] == "masks"
 

@@ -203,7 +203,7 @@ def _fit_corrected(correction: Correction, scan: Scan, options: ReconstructionOp
                 _fit_scan(before.uncorrected(), rough),
                 drawn,
                 {(after.name(frame), surface) for _, frame, surface in changes},
-                {plane for plane, _, _ in changes},
+                correction.planes,
                 {event: after.phases[frame].frame for event, frame in after.events.items()},
                 options.points,
                 options.phases == "all",

@@ -191,7 +191,11 @@ class Correction:
 
     @classmethod
     def of(cls, before: Drawing, steps: Sequence[Step]) -> "Correction":
-        return cls(before, before.after(steps), steps)
+        """A long-axis view that was taken out wholly is left out before too, as if it had never been labelled."""
+        after = before.after(steps)
+        sheets = zip(before.sheets, after.sheets, strict=True)
+        kept = tuple(old if old.view == SHORT_AXIS or new.labels.any() else new for old, new in sheets)
+        return cls(replace(before, sheets=kept), after, steps)
 
     def short_axis(self) -> "Correction":
         """Without the other views, whose planes come last."""
@@ -209,6 +213,13 @@ class Correction:
                 (plane, frame, s) for s, kinds in _INSIDE.items() if (np.isin(old, kinds) ^ np.isin(new, kinds)).any()
             }
         return changes
+
+    @property
+    def planes(self) -> set[int]:
+        """Those with a change, counted as in the corrected scan, which has no empty view."""
+        views = {sheet.view for sheet in self.after.sheets if sheet.labels.any()}
+        kept = [plane for plane, sheet in enumerate(self.after.sheets) if sheet.view in views]
+        return {kept.index(plane) for plane, _, _ in self.changes if plane in kept}
 
     @property
     def frames(self) -> set[int]:

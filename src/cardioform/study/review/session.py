@@ -218,7 +218,9 @@ class Session:
         film = film_of(Drawing.of(start) if start else None, planes, widen=not masks.log.grid)
         previews = sum(any(map(np.any, own.values())) for k, own in enumerate(film.pictures) if k not in film.matched)
         if planes:
-            about = f"Planes whose originals were not recognised, and that show previews: {previews}." if previews else ""
+            about = (
+                f"Planes whose originals were not recognised, and that show previews: {previews}." if previews else ""
+            )
         elif not previews:
             about = (
                 "It was given with no images."

@@ -11,7 +11,7 @@ const canCorrect = () => Boolean(editing !== null && !shown.fixed && !playing &&
 function edit(place) {
   if (stroke) return;
   if (editing === null && place !== null) {
-    look = { zoom: 1, x: 0, y: 0 };
+    look = { zoom: 1, x: 0, y: 0, message: shown.message };
     document.querySelector("input[value=look]").checked = true;  // A slice that is opened to be seen is not painted by a stray click.
     if (playing) goTo(Math.max(momentOf("ED"), 0));
   }
@@ -192,7 +192,7 @@ async function settle(subject, turn) {
   if (turn !== edits) return;
   if (answer.error) say(`Your corrections are saved, but the heart is not yet refitted. ${answer.error}`, true);
   if (!(await reload(subject))) return;
-  $("saved").textContent = shown.pending ? "Saved, but not yet refitted." : `${shown.heart ? "Saved and refitted." : "Saved, but it gives no heart."} ${shown.message}`;
+  $("saved").textContent = shown.pending ? "Saved, but not yet refitted." : `${shown.heart ? "Saved and refitted." : "Saved, but it gives no heart."} ${shown.message === look?.message ? "" : shown.message}`;
   showLater(subject);
 }
 
