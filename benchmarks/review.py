@@ -98,8 +98,11 @@ def timed(folder: Path, scans: Path, subjects: list[str]) -> dict[str, tuple[flo
                 for subject in subjects:
                     page.wait_for_selector('main[aria-busy="false"]')
                     settle()
-                    drawn = f'main[aria-busy="false"] h1:text-is("{subject}")'
-                    note(f"In Chromium: a subject's {images}", partial(visit, page, f"{review.url}#{subject}", drawn))
+                    drawn = f'main[aria-busy="false"]:has(h1:text-is("{subject}"))'
+                    note(
+                        "In Chromium: a subject" + (", with --scans" if given else ""),
+                        partial(visit, page, f"{review.url}#{subject}", drawn),
+                    )
     rows = sorted(times.items(), key=lambda row: row[0].startswith("In Chromium"))
     return {what: tuple(np.median(found, axis=0)) for what, found in rows}
 

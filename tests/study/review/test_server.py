@@ -131,7 +131,11 @@ def test_previews_hold_the_slices_beyond_each_end(dicom_cohort, serve):
 
 def test_originals_play_under_their_own_masks_even_after_a_false_trigger(dicom_cohort, serve):
     assert "moved into step" in dicom_cohort.row(LATE)["message"]
-    shown = serve(dicom_cohort.study, dicom_cohort.scans).get("subject", subject=LATE)
+    client = serve(dicom_cohort.study, dicom_cohort.scans)
+    early, shown = client.get("subject", subject=LATE, quick=1), client.get("subject", subject=LATE)
+    assert (early["early"], client.get("subject", subject=LATE, quick=1)["early"]) == (True, False)
+    # A stroke on the previews, made before the originals came, still counts.
+    assert client.step(early, kind="paint", plane=0, frame=0, runs=[[0, 1, 0]])["active"] == 1
     assert (shown["images"], shown["planes"][-1]["title"]) == ("", "Series 14")
     for plane in shown["planes"][2:5]:
         pictures, labels = frames_of(shown, plane)
@@ -152,7 +156,7 @@ def test_originals_are_found_by_content_and_not_by_name(mask_cohort, serve):
     client = serve(mask_cohort.study, mask_cohort.scans)
     shutil.rmtree(mask_cohort.scans / "synthetic03")
     assert client.get("subject", subject="synthetic01")["images"] == ""
-    assert client.get("subject", subject="synthetic03")["images"].startswith("Previews")
+    assert client.get("subject", subject="synthetic03")["images"].startswith("These are previews")
 
 
 def test_cohorts_of_earlier_releases_and_damaged_ones_are_shown(mask_cohort, serve, tmp_path):

@@ -156,7 +156,7 @@ def application(session: Session, token: str, once: str, changed: Callable[[], N
             asked.get("search", ""), asked.get("show", "all"), int(asked.get("after", -1))
         ),
         "entry": lambda asked: session.entry(asked["subject"]),
-        "subject": lambda asked: session.subject(asked["subject"], asked.get("film", "")),
+        "subject": lambda asked: session.subject(asked["subject"], asked.get("film", ""), "quick" in asked),
         "later": lambda asked: session.later(asked["subject"]),
         "handed": download,
     }

@@ -6,7 +6,6 @@ import shlex
 import threading
 import uuid
 from collections import OrderedDict
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.cine import Cine
 from cardioform.anatomy.measures import MEASURES
 from cardioform.anatomy.slices import Scan
 from cardioform.errors import CardioformError, check_choice
@@ -51,7 +51,7 @@ from cardioform.study.review.results import Results
 log = logging.getLogger(__name__)
 
 
-_FILMS_KEPT = 6
+_FILMS_KEPT = 8
 _LONGEST_REASON = 1000
 _RERUN = "Repeat the command that made the cohort"
 
@@ -115,10 +115,16 @@ class Session:
             self._list.refresh()
             return self._list.row(subject)
 
-    def subject(self, subject: str, has_pictures: str = "") -> dict[str, Any]:
-        """All that the page first shows. The pictures are left out if it `has_pictures` of this `film` already."""
+    def subject(self, subject: str, has_pictures: str = "", quick: bool = False) -> dict[str, Any]:
+        """All that the page first shows. The pictures are left out if it `has_pictures` of this `film` already.
+
+        A `quick` answer has previews in place of originals that are still to be read, and says that it is `early`.
+        """
         self._row(subject)
-        notes = self._attempt(partial(pick_up, self.folder, subject))
+        try:
+            notes = pick_up(self.folder, subject)
+        except (CardioformError, OSError) as error:
+            notes = [str(error)]
         with self._fit_lock:  # Its row, heart and slices must be of one fit.
             row, masks, shells, to_heart = self._row(subject), self._masks(subject), None, None
             if heart_path(self.folder, subject).exists() or row["status"] != "failed":
@@ -127,29 +133,28 @@ class Session:
                     to_heart = np.linalg.inv(read_heart(heart_path(self.folder, subject)).to_source)
                 except CardioformError as error:
                     notes.append(str(error))
+        early = bool(quick and self._finder and masks.start and not self._known_film(subject, masks, True))
         # With no masks to place them by, the frames of a cine cannot be matched to those of a heart.
-        film, about = self._film(subject, masks, originals=bool(masks.start or not shells))
+        film, about = self._film(subject, masks, originals=bool(masks.start or not shells) and not early)
         drawing = film.drawing and film.drawing.after(masks.log.active)
         name = f"{drawing and drawing.grid} {len(film.matched)} {len(film.unlabelled)} {len(film.moments)}"
-        return (
-            self.entry(subject)
-            | {
-                "message": row["message"],
-                "details": content.details(row),
-                "notes": notes,
-                "images": about,
-                "searching": bool(self._finder and self._finder.busy and not film.matched),
-                "fixed": masks.fixed or (self._cannot_fit() if drawing else ""),
-                "grid": drawing and drawing.grid,
-                "film": name,
-                "pictures": None if has_pictures == name else content.pictures(film),
-                "moments": content.timeline(film, drawing, shells),
-                "planes": content.planes(film, drawing, _poses(film, masks.now, to_heart), shells),
-                "heart": shells and content.heart(shells, row, masks.log.was if masks.log.active else {}),
-                "handed": bool(handed_folders(self.folder, subject)),
-            }
-            | _progress(masks.log)
-        )
+        return {
+            **self.entry(subject),
+            **_progress(masks.log),
+            "message": row["message"],
+            "details": content.details(row),
+            "notes": notes,
+            "images": "Reading its scans…" if early else about,
+            "early": early,
+            "searching": bool(self._finder and self._finder.busy and not film.matched and not early),
+            "fixed": masks.fixed or (self._cannot_fit() if drawing else ""),
+            "grid": drawing and drawing.grid,
+            "film": name,
+            "pictures": None if has_pictures == name else content.pictures(film),
+            "moments": content.timeline(film, drawing, shells),
+            "planes": content.planes(film, drawing, _poses(film, masks.now, to_heart), shells),
+            "heart": shells and content.heart(shells, row, masks.log.was if masks.log.active else {}),
+        }
 
     def later(self, subject: str) -> dict[str, Any]:
         """What other commands made of it."""
@@ -158,13 +163,6 @@ class Session:
             return {"risks": [], "simulation": None}
         risks = self.results.risks(subject)
         return {"risks": risks, "simulation": self.results.simulation(subject, beat_or_key_phases(path))}
-
-    @staticmethod
-    def _attempt(action: Callable[[], list[str]]) -> list[str]:
-        try:
-            return action()
-        except (CardioformError, OSError) as error:
-            return [str(error)]
 
     def _masks(self, subject: str) -> _Masks:
         paths = (slices_path(self.folder, subject), unfitted_path(self.folder, subject))
@@ -188,53 +186,49 @@ class Session:
             return _Masks(now, now, Log(), f"Its corrections were deleted. {_RERUN}, to have our masks again.")
         return _Masks(now, now, Log())
 
+    def _film_key(self, subject: str, masks: _Masks, originals: bool) -> tuple[object, ...]:
+        # Masks that cannot be corrected may have nothing else to tell them apart.
+        stored = file_state(slices_path(self.folder, subject)) if masks.fixed else ()
+        return subject, masks.start and masks.start.masks, stored, originals and self._finder is not None
+
+    def _known_film(self, subject: str, masks: _Masks, originals: bool) -> tuple[Film, str] | None:
+        known = self._films.get(self._film_key(subject, masks, originals))
+        return known if known and masks.log.grid in ("", known[0].drawing and known[0].drawing.grid) else None
+
     def _film(self, subject: str, masks: _Masks, originals: bool = True) -> tuple[Film, str]:
         """Its images, and what to say of them."""
-        start = masks.start
-        key = (
-            subject,
-            start and start.masks,
-            file_state(slices_path(self.folder, subject)) if masks.fixed else (),
-            originals,
-        )
-        with self._list_lock:
-            known = self._films.get(key)
-        if known and (not masks.log.grid or (known[0].drawing and known[0].drawing.grid == masks.log.grid)):
+        if known := self._known_film(subject, masks, originals):
             return known
-        planes, about = [], "Previews of ED and ES. Start review with --scans to play the whole cine."
-        if self._finder and originals:
-            try:
-                source = self._finder.find(subject, ((start and start.source) or self._input(subject))[:SOURCE_HASH])
-                planes = read_planes(source) if source else []
-                about = (
-                    "Previews: its input has no images."
-                    if source
-                    else "Previews: --scans lacks files of the same content."
-                )
-                about = "Previews, until --scans has been searched." if not source and self._finder.busy else about
-                about = self._finder.fault or about
-            except (CardioformError, OSError) as error:
-                about = f"Previews: its scans cannot be read. {error if isinstance(error, CardioformError) else ''}"
+        start, searching = masks.start, bool(originals and self._finder and self._finder.busy)
+        planes, why_not = self._originals(subject, start) if originals else ([], "")
         film = film_of(Drawing.of(start) if start else None, planes, widen=not masks.log.grid)
         previews = sum(any(map(np.any, own.values())) for k, own in enumerate(film.pictures) if k not in film.matched)
         if planes:
-            about = (
-                f"Planes whose originals were not recognised, and that show previews: {previews}." if previews else ""
-            )
-        elif not previews:
-            about = (
-                "It was given with no images."
-                if start
-                else ""
-                if self._finder
-                else "Start review with --scans to see any images that it has."
-            )
-        if planes or not (self._finder and self._finder.busy):
+            about = f"Planes that show previews, as their originals were not recognised: {previews}." * bool(previews)
+        elif previews:
+            about = f"These are previews of ED and ES. {why_not}"
+        else:
+            about = "Its masks came with no images." if start else f"It has no masks. {why_not}"
+        if planes or not (searching or (originals and self._finder and self._finder.busy)):
             with self._list_lock:
-                self._films[key] = film, about
+                self._films[self._film_key(subject, masks, originals)] = film, about
                 while len(self._films) > _FILMS_KEPT:
                     self._films.popitem(last=False)
         return film, about
+
+    def _originals(self, subject: str, start: StoredScan | None) -> tuple[list[Cine], str]:
+        """Its cines, or why there are none."""
+        if (finder := self._finder) is None:
+            return [], "To see its whole cines, start review with --scans."
+        try:
+            if source := finder.find(subject, ((start and start.source) or self._input(subject))[:SOURCE_HASH]):
+                return read_planes(source), "Its input has no images."
+        except CardioformError as error:
+            return [], f"Its scans cannot be read. {error}"
+        except OSError:
+            return [], "Its scans cannot be read."
+        lacking = "--scans is still being searched." if finder.busy else "--scans lacks files of the same content."
+        return [], finder.fault or lacking
 
     def _input(self, subject: str) -> str:
         """The fingerprint of the files that a subject was last made from."""

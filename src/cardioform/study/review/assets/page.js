@@ -72,18 +72,21 @@ function showHeader() {
   ].filter(Boolean));
 }
 
-async function fetchSubject(subject, earlier) {
-  const answer = await tryTo("subject", { subject, film: earlier?.film ?? "" });
+async function fetchSubject(subject, earlier, more = {}) {
+  const answer = await tryTo("subject", { subject, film: earlier?.film ?? "", ...more });
   return answer && unpackSubject(answer, earlier);
 }
 
 function present(subject) {
-  const event = shown?.moments[moment]?.event, same = shown?.entry.subject === subject.entry.subject && shown.film === subject.film;
+  const { event, number } = shown?.moments[moment] ?? {}, same = shown?.entry.subject === subject.entry.subject;
+  const alike = same && shown.film === subject.film;
   shown = subject;
-  if (!same) moment = Math.max(momentOf(event ?? "ED"), 0);
+  // Another subject opens at the same phase, and more images of this one at the same frame.
+  const at = same && number ? shown.moments.findIndex((each) => each.number === number) : momentOf(event ?? "ED");
+  if (!alike) moment = Math.max(at, 0);
   note(subject);
   showPlanes();
-  if (!same) edit(null);
+  if (!alike) edit(same && editing < shown.planes.length ? editing : null);
   showHeart();
   layOutTiles();
   if (subject.searching) setTimeout(() => shown === subject && editing === null && catchUp(), LOOK_AGAIN_MS);
@@ -98,20 +101,23 @@ async function open(subject) {
   [...$("rows").children].forEach((item, place) => (item.firstChild.ariaCurrent = rows[place].subject === subject));
   $("rows").children[placeOf(subject)]?.scrollIntoView({ block: "nearest" });
   if (!shown) $("name").textContent = subject;
-  const early = ahead?.subject === subject && (await ahead.loading), found = early || (await fetchSubject(subject));
+  const fetched = ahead?.subject === subject && ahead.found, found = fetched || (await fetchSubject(subject, null, { quick: 1 }));
   if (wanted !== subject) return;
   if (!found) return void (wanted = null);
-  if (early) Object.assign(found, { counts: null, entry: rows[placeOf(subject)] ?? found.entry });
+  if (fetched) Object.assign(found, { counts: null, entry: rows[placeOf(subject)] ?? found.entry });
   if (editing !== null && !matchMedia("(prefers-reduced-motion: reduce)").matches) play(true);
   [redoable, $("saved").textContent, ahead] = [[], "", null];
   scrollTo(0, 0);
   present(found);
   document.querySelector("main").ariaBusy = false;
+  if (found.early) await reload(subject);
   if (found.pending) settle(subject, edits);
   if (placeOf(subject) > rows.length - 10 && !$("more").hidden) await list(true);
-  const next = following(true) ?? following(false);
-  if (next && wanted === subject) ahead = { subject: next, loading: fetchSubject(next) };
-  await ahead?.loading;
+  const next = wanted === subject && (following(true) ?? following(false));
+  if (next) {
+    const own = (ahead = { subject: next });
+    own.found = await fetchSubject(next);
+  }
   if (wanted === subject) showLater(subject);
 }
 
