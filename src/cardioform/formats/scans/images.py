@@ -23,7 +23,7 @@ _FEWEST_FINE_SLICES = 25
 def read_images(source: SubjectFiles) -> Images:
     """The files whose roles are a view after `image_`, for a cine, or such as `image_sa_ED` for one phase."""
     source = replace(source, files={role.removeprefix("image_"): path for role, path in source.files.items()})
-    if (short := _read_view(source, SHORT_AXIS)) is None:
+    if (short := read_view(source, SHORT_AXIS)) is None:
         raise CardioformError("There is no short-axis image. Long-axis views alone are not enough.")
     stack, grid, placed = short
     if stack.images.shape[1] < 3:
@@ -31,7 +31,7 @@ def read_images(source: SubjectFiles) -> Images:
     grids, named, warnings = {SHORT_AXIS: grid}, {}, []
     for view in SEGMENTED_VIEWS:
         try:
-            if not (long := _read_view(source, view)):
+            if not (long := read_view(source, view)):
                 continue
             cine, grid, also_placed = long
             if not (placed and also_placed):
@@ -46,7 +46,7 @@ def read_images(source: SubjectFiles) -> Images:
     return Images(stack, (), named, grids, warnings)
 
 
-def _read_view(source: SubjectFiles, view: str) -> tuple[Cine, Grid, bool] | None:
+def read_view(source: SubjectFiles, view: str) -> tuple[Cine, Grid, bool] | None:
     """A view's cine, or else its ED and ES; its grid; and whether its header places it in the scanner."""
     frames = {int(match[1]): role for role in source.files if (match := re.fullmatch(rf"{view}_(\d+)", role))}
     named = [role for phase in PHASES if (role := f"{view}_{phase}") in source.files]

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from cardioform.formats.folders.cohort import as_bytes
 from cardioform.formats.folders.segmentation import read_record
 from cardioform.formats.scans.dicom import DicomReader
 from cardioform.formats.scans.discovery import find_sources
-from cardioform.formats.scans.images import _read_view as read_view
+from cardioform.formats.scans.images import read_view
 from cardioform.formats.scans.layouts import has_masks, holds_masks
 from cardioform.formats.scans.mask_frames import VIEWS
 from cardioform.formats.scans.reader import Images, ReadOptions, SubjectFiles
@@ -40,7 +41,7 @@ class Finder:
     """Looks through a folder of scans, while the page is already in use."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.fault = root, ""
+        self.root, self.fault, self._started = root, "", time.monotonic()
         self._by_name: dict[str, list[SubjectFiles]] = {}
         self._by_hash: dict[str, SubjectFiles] = {}
         self._listed, self._needs_hashes, self._hashed = threading.Event(), threading.Lock(), threading.Event()
@@ -73,7 +74,7 @@ class Finder:
         if not self._listed.is_set() and (self.root / subject).is_dir():
             with suppress(CardioformError):
                 named = find_sources(self.root / subject)
-        elif self._listed.wait(_PATIENCE_S):
+        elif self._listed.wait(max(self._started + _PATIENCE_S - time.monotonic(), 0)):
             named = self._by_name.get(subject, [])
         for source in named:
             # A DICOM study's name is itself a hash of its content, which no renaming of its files changes.

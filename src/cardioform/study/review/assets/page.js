@@ -126,7 +126,7 @@ async function reload(subject) {
   const turn = edits;
   if (shown?.entry.subject !== subject) return void tryTo("entry", { subject }).then((answer) => answer && note(answer));
   const found = await fetchSubject(subject, shown);
-  if (!found || turn !== edits || stroke || outbox.length || wanted !== subject) return false;
+  if (!found || turn !== edits || stroke || outbox.some(({ path }) => path !== "decide") || wanted !== subject) return false;
   present(found);
   return true;
 }
