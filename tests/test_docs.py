@@ -46,10 +46,25 @@ def test_commands_and_their_options_exist(page):
         assert {word for word in words if re.match(r"--?[a-z]", word)} <= known | {"--help"}, line
 
 
+def headings(page):
+    titles = re.findall(r"^#+ (.*)$", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_a_page_and_a_heading(page):
+    broken = []
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        if not path.exists() or (heading and heading not in headings(path)):
+            broken.append(f"{target}#{heading}")
+    assert broken == []
+
+
+@pytest.mark.parametrize("words", [[], ["train"], ["encode"], ["train", "segmenter"]], ids=str)
+def test_a_flag_shows_no_type_in_the_help(cli, words):
+    shown = cli(*words, "--help").out
+    assert "--help" in shown and "<bool>" not in shown
 
 
 def test_every_public_name_loads_and_is_in_the_manual():

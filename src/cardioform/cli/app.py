@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,23 @@ _LAST = 100
 _places: dict[str, int] = {}
 
 
+def _without_types_on_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would show `<bool>` beside a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_on_flags(super().get_params(ctx))
+
+
 class _InOrderOfUse(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_on_flags(super().get_params(ctx))
+
     def list_commands(self, ctx: Any) -> list[str]:
         return sorted(self.commands, key=lambda name: _places.get(name, _LAST))
 
@@ -69,7 +85,7 @@ class _InOrderOfUse(TyperGroup):
 class _App(typer.Typer):
     def command(self, *names: Any, place: int = _LAST, **settings: Any) -> Callable[[Any], Any]:
         """`place` orders the commands in --help, from 0 to 100."""
-        register = super().command(*names, **settings)
+        register = super().command(*names, cls=_Command, **settings)
 
         def decorate(function: Any) -> Any:
             _places[function.__name__] = place
@@ -85,5 +101,5 @@ app = _App(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-train = _App(help="Train a model into a folder. The same command resumes.", no_args_is_help=True)
+train = _App(cls=_InOrderOfUse, help="Train a model into a folder. The same command resumes.", no_args_is_help=True)
 app.add_typer(train, name="train")
