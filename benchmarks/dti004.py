@@ -11,6 +11,7 @@ from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.surface import fit_shell
+from cardioform.electrophysiology.beats import typical_beat
 
 
 def read_tables(data: Path, *names: str) -> list[np.ndarray]:
@@ -40,11 +41,9 @@ def read_dti004(data: Path) -> tuple[Heart, np.ndarray, np.ndarray]:
     return heart, 10 * electrodes, qrs / 1000
 
 
-def correlations(ecg: ECG, clinical: np.ndarray) -> np.ndarray:
-    """Pearson's r in each independent lead over the clinical QRS, with both starting at 0 and no shift or stretch."""
-    samples = clinical.shape[1]
-    simulated = np.pad(ecg.independent_mv, [(0, 0), (0, samples)])[:, :samples]
-    return np.corrcoef(simulated, clinical).diagonal(len(clinical))
+def read_beat(data: Path) -> ECG:
+    """The whole clinical beat, reduced as any record of one beat is."""
+    return typical_beat(ECG(read_tables(data, "clinical_full_ecg")[0] / 1000))
 
 
 def _bridge(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

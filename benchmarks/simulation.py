@@ -1,4 +1,4 @@
-"""The default ECG against real ones: the fit to dti004, and ACDC's normal hearts beside LUDB's normal adults.
+"""The default ECG of normal hearts beside LUDB's normal adults, and what blocks, infarcts and a drug do to it.
 
 python benchmarks/simulation.py DATA ACDC_COHORT [--figure ecgs.png]
 """
@@ -7,70 +7,107 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import wfdb
-from dti004 import correlations, read_dti004
+from ludb import read_ludb
 from matplotlib.figure import Figure
 
-from cardioform.anatomy.ecg import ECG, INDEPENDENT
-from cardioform.electrophysiology.conduction import ROOTS, Conduction
-from cardioform.electrophysiology.simulation import simulate
-from cardioform.electrophysiology.torso import REFERENCE_MM, Torso
-from cardioform.formats.folders.cohort import read_cohort
-from cardioform.meshing.build import mesh_heart
+import cardioform as cf
+from cardioform.anatomy.ecg import INDEPENDENT, LEADS, measure_ecg
+from cardioform.electrophysiology.cell import Drug
+from cardioform.electrophysiology.conduction import Ischaemia
+from cardioform.electrophysiology.repolarisation import Repolarisation
+from cardioform.study.ecg.cases import subject_torso
 
-BLOCK = Conduction(roots={name: root for name, root in ROOTS.items() if root.wall != "lv"})
-
-
-def fit_to_dti004(data):
-    heart, electrodes, clinical = read_dti004(data)
-    result = simulate(mesh_heart(heart)[0], torso=Torso(electrodes=electrodes))
-    found = correlations(result.ecg, clinical)
-    print(f"dti004: mean correlation {found.mean():.3f}", dict(zip(INDEPENDENT, found.round(2).tolist(), strict=True)))
-    print("  peak to peak, over the clinical:", (np.ptp(result.ecg.independent_mv, 1) / np.ptp(clinical, 1)).round(2))
-    moved = np.abs(np.column_stack([result.electrodes, result.clearance_mm]) - REFERENCE_MM).max()
-    print(f"  its electrodes, recomputed, are within {moved:.1f} mm of the default torso's")
-
-
-def read_ludb(data):
-    """The middle beat of each record, between the onset and the end that its owners marked in lead II."""
-    for header in sorted((data / "ludb" / "data").glob("*.hea")):
-        record = wfdb.read_record(
-            header, layout="uniform", kind="digital", channel_names=[n.lower() for n in INDEPENDENT]
-        )
-        marks = wfdb.read_annotations(header.with_suffix(""), annotator="ii")
-        symbols = "".join(marks.symbol)
-        spans = [marks.sample[[i, i + 2]] for i in range(len(symbols)) if symbols.startswith("(N)", i)]
-        start, end = spans[len(spans) // 2]
-        signal = (record.signals.values[start : end + 1] - record.signals.values[start]) / 1000
-        times = np.arange(len(signal)) * 1000 / record.metadata.fs
-        yield ECG(np.array([np.interp(np.arange(times[-1] + 1), times, lead) for lead in signal.T])), times[-1]
+ANTERIOR, INFERIOR = (1, 2, 7, 8, 13, 14, 17), (3, 4, 9, 10, 15)  # the territories of the LAD and the RCA
+HALF_IKR = Repolarisation(drug=Drug(ikr=0.5))
+CASES = {
+    "healthy": {},
+    "no LV roots": {"conduction": cf.Conduction(roots={n: r for n, r in cf.ROOTS.items() if r.wall != "lv"})},
+    "anterior scar": {"conduction": cf.Conduction(scar=(cf.Scar(ANTERIOR),))},
+    "inferior scar": {"conduction": cf.Conduction(scar=(cf.Scar(INFERIOR),))},
+    "anterior ischaemia": {"conduction": cf.Conduction(ischaemia=(Ischaemia(ANTERIOR),))},
+    "half of IKr": {"repolarisation": HALF_IKR},
+}
 
 
-def describe(title, beats):
-    ecgs, qrs_ms = zip(*beats, strict=True)
-    axes = np.array([ecg.axis_deg for ecg in ecgs])
-    print(f"{title}, n = {len(ecgs)}")
-    print(
-        f"  QRS median {np.median(qrs_ms):.0f} ms ({min(qrs_ms):.0f} to {max(qrs_ms):.0f});",
-        f"{sum(q >= 120 for q in qrs_ms)} of 120 or more",
+def table(ecgs, name, leads=None):
+    values = np.array([getattr(measure_ecg(ecg), name) for ecg in ecgs])
+    return values if leads is None else values[:, [LEADS.index(lead) for lead in leads.split()]]
+
+
+def count(title, met):
+    print(f"  {title}: {np.sum(met)} of {len(met)}")
+
+
+def describe(title, ecgs):
+    print(title)
+    shares = np.array([ecg.r_share for ecg in ecgs])
+    count("S exceeds R in V1 and V2", (shares[:, :2] < 0.5).all(axis=1))
+    count("the first lead where R exceeds S is V3, V4 or V5", np.isin((shares > 0.5).argmax(axis=1), [2, 3, 4]))
+    count("T is upright in I, II and V3 to V6", (table(ecgs, "t_mv", "I II V3 V4 V5 V6") > 0).all(axis=1))
+    for name, low, high in (("qrs_ms", 75, 110), ("qt_ms", 340, 440), ("axis_deg", -30, 90), ("t_axis_deg", 0, 90)):
+        values = table(ecgs, name)
+        spread = "median {:.0f}, {:.0f} to {:.0f}".format(*np.nanquantile(values, [0.5, 0, 1]))
+        count(f"{name} ({spread}) is from {low} to {high}", (values >= low) & (values <= high))
+
+
+def amplitudes(ours, theirs):
+    print("Medians in mV, simulated over recorded:", *LEADS)
+    for name in ("r_mv", "s_mv", "t_mv"):
+        own, real = (np.median(table(ecgs, name), axis=0) for ecgs in (ours, theirs))
+        if name == "s_mv":  # In aVR the main wave is a Q or an S, as a hundredth of a millivolt decides.
+            own[3], real[3] = (
+                np.median(np.maximum(table(e, name, "aVR"), table(e, "q_mv", "aVR"))) for e in (ours, theirs)
+            )
+        print(f"  {name} {own.round(2)}\n       {real.round(2)}")
+        count("within 35% or 0.15 mV", np.abs(own - real) <= np.maximum(0.35 * np.abs(real), 0.15))
+
+
+def lesions(found):
+    healthy, blocked = found["healthy"], found["no LV roots"]
+    print("Changes")
+    count(
+        f"no LV roots: QRS (median {np.median(table(blocked, 'qrs_ms')):.0f}) of 120", table(blocked, "qrs_ms") >= 120
     )
-    print(f"  axis median {np.median(axes):.0f}; {((axes >= -30) & (axes <= 90)).sum()} within -30 to +90")
-    print(f"  V1 net negative and V6 net positive: {sum(e.lead('V1').sum() < 0 < e.lead('V6').sum() for e in ecgs)}")
-    print("  R over peak-to-peak, V1 to V6, median:", np.median([ecg.r_share for ecg in ecgs], axis=0).round(2))
-    print("  peak to peak in mV, I, II, V1 to V6:", np.median([np.ptp(e.independent_mv, 1) for e in ecgs], 0).round(2))
-    print(f"  V6 peaks at a median of {np.median([ecg.lead('V6').argmax() for ecg in ecgs]):.0f} ms")
-    return ecgs
+    count("  and T opposes the QRS in V1 and V6", (table(blocked, "t_mv", "V1 V6") * [1, -1] > 0).all(axis=1))
+    left = table(found["anterior scar"], "r_mv", "V2 V3 V4") / table(healthy, "r_mv", "V2 V3 V4")
+    count(f"anterior scar: under half of R is left in V2 to V4 {np.median(left, 0).round(2)}", (left < 0.5).all(axis=1))
+    count("  and R is lower in each of the three", (left < 1).all(axis=1))
+    for case in ("healthy", "inferior scar"):
+        q = table(found[case], "q_mv", "II III aVF")
+        count(f"{case}: Q of 0.1 mV in II, III and aVF {np.median(q, 0).round(2)}", (q >= 0.1).all(1))
+    for case in ("healthy", "anterior scar", "anterior ischaemia"):
+        st, t = (np.nanmedian(table(found[case], name, "V2 V3 V4"), axis=0).round(2) for name in ("st_mv", "t_mv"))
+        print(f"  {case}: ST in V2 to V4 {st}, T {t}")
+    cell = HALF_IKR.cell.apd90_ms - Repolarisation().cell.apd90_ms
+    longer = table(found["half of IKr"], "qt_ms") - table(healthy, "qt_ms")
+    spread = "{:.0f} ms ({:.0f} to {:.0f})".format(*np.quantile(longer, [0.5, 0, 1]))
+    count(
+        f"half of IKr: QT longer by {spread}, within a tenth of the cell's {cell:.0f}", np.abs(longer / cell - 1) <= 0.1
+    )
 
 
 def draw(populations, path):
-    figure = Figure((16, 7), layout="constrained")
-    for row, (title, ecgs) in zip(figure.subplots(3, 8, sharey=True), populations.items(), strict=True):
+    figure = Figure((20, 2.2 * len(populations)), layout="constrained")
+    for row, (title, ecgs) in zip(figure.subplots(len(populations), 8, sharey=True), populations.items(), strict=True):
         row[0].set_ylabel(f"{title}, mV")
         for index, axes in enumerate(row):
-            axes.set_title(INDEPENDENT[index])
+            axes.set(title=INDEPENDENT[index], xlim=(0, 550 if "IKr" in title else 420), ylim=(-3, 3))
             for ecg in ecgs:
                 axes.plot(ecg.independent_mv[index], linewidth=0.6)
-    figure.savefig(path)
+    figure.savefig(path, dpi=80)
+
+
+def report(hearts, recorded, figure=None):
+    found = {name: [] for name in CASES}
+    for mesh, torso in hearts:
+        for name, case in CASES.items():
+            found[name].append(cf.simulate(mesh, torso=torso, **case).ecg)
+    describe("LUDB, at its own rates", recorded)
+    describe("Simulated, at 60 a minute", found["healthy"])
+    amplitudes(found["healthy"], recorded)
+    lesions(found)
+    if figure:
+        draw({"LUDB": recorded} | found, figure)
 
 
 if __name__ == "__main__":
@@ -79,14 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("cohort", type=Path)
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
-    fit_to_dti004(options.data)
-    cohort, healthy, blocked = read_cohort(options.cohort), [], []
-    for row in cohort.usable.query("group == 'NOR'").itertuples():
-        mesh, torso = mesh_heart(cohort.heart(row.subject))[0], Torso(row.height_cm, row.weight_kg)
-        for beats, conduction in ((healthy, None), (blocked, BLOCK)):
-            result = simulate(mesh, conduction, torso)
-            beats.append((result.ecg, result.qrs_ms))
-    beats = {"LUDB": read_ludb(options.data), "NOR": healthy, "NOR, no LV roots": blocked}
-    populations = {title: describe(title, found) for title, found in beats.items()}
-    if options.figure:
-        draw(populations, options.figure)
+    cohort = cf.read_cohort(options.cohort)
+    normal = cohort.usable.query("group == 'NOR'")["subject"]
+    hearts = ((cf.mesh_heart(cohort.heart(subject))[0], subject_torso(cohort, subject)) for subject in normal)
+    report(hearts, list(read_ludb(options.data).values()), options.figure)

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from cardioform.anatomy.ecg import ECG
 from cardioform.anatomy.elements import boundary
 from cardioform.electrophysiology.eikonal import layer_edges, solve, tissue_edges
-from cardioform.electrophysiology.potentials import STRENGTH_MV, node_weights, potentials_mv
 
 SPEEDS = (0.67, 0.3, 0.17)
 AXES = Rotation.from_euler("xyz", [20, 35, 50], degrees=True).as_matrix()
@@ -74,25 +73,12 @@ def test_nodes_that_the_wave_cannot_reach_have_no_time():
     assert (np.isnan(times) == (nodes[:, 0] > 10)).all()
 
 
-def test_the_potential_of_a_plane_front_is_its_solid_angle():
-    nodes, tets = block(20)
-    faces = boundary(tets, np.ones(len(nodes), bool))[0]
-    electrodes = np.array([[60.0, 10, 10], [-40, 10, 10]])
-    used, weights = node_weights(nodes, faces, electrodes)
-    potentials = potentials_mv(weights, nodes[used, 0] / 0.6, 20 / 0.6)
-    time_ms = np.arange(5, 29)
-    ahead = electrodes[:, :1] - 0.6 * time_ms
-    square = np.sign(ahead) * 4 * np.arcsin(10**2 / (10**2 + ahead**2))
-    assert potentials[:, time_ms] == pytest.approx(STRENGTH_MV * square / (4 * np.pi), rel=0.01)
-    assert abs(potentials[:, -1]).max() < 0.002 * abs(potentials).max()
-
-
 @pytest.mark.parametrize("axis_deg", [-30, 0, 60, 150])
 def test_leads_and_axis_are_those_of_einthovens_triangle(axis_deg):
     corners = np.radians([-30, -150, 90])
     limbs = np.cos(corners - np.radians(axis_deg))
     ecg = ECG.from_potentials(np.outer(np.r_[limbs + 5, 99, np.arange(6) + 5], [0, 1, 0]))
-    assert ecg.axis_deg == pytest.approx(axis_deg, abs=1e-6)
+    assert ECG(np.pad(ecg.independent_mv, [(0, 0), (20, 20)])).axis_deg == pytest.approx(axis_deg, abs=1e-6)
     assert ecg.leads_mv[2:6, 1] == pytest.approx([limbs[2] - limbs[0], *1.5 * limbs[[1, 0, 2]]])
     assert ecg.leads_mv[6:, 1] == pytest.approx(np.arange(6))
 

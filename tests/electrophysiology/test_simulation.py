@@ -3,19 +3,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import pyvista as pv
+from fixtures.ecg import DTI004_MM
 from scipy.spatial.transform import Rotation
 
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh
-from cardioform.electrophysiology.conduction import ROOTS, Conduction, Root, Scar
+from cardioform.electrophysiology.cell import Drug
+from cardioform.electrophysiology.conduction import ROOTS, Conduction, Ischaemia, Root, Scar
+from cardioform.electrophysiology.repolarisation import Repolarisation
 from cardioform.electrophysiology.simulation import simulate
-from cardioform.electrophysiology.torso import REFERENCE_MM, Torso
+from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError
 from cardioform.meshing.build import mesh_heart
 from cardioform.meshing.tagged import adopt
 from cardioform.synthetic.ideal import ideal_shells
 
+ANTERIOR = (1, 2, 7, 8, 13, 14, 17)
 MOVED = np.eye(4)
 MOVED[:3] = np.column_stack([Rotation.from_euler("xyz", [100, 20, -50], degrees=True).as_matrix(), [40, -300, 90]])
 
@@ -31,17 +35,44 @@ def healthy(mesh):
     return simulate(mesh)
 
 
-def test_a_healthy_heart_has_a_normal_qrs(healthy):
-    assert 65 < healthy.qrs_ms < 110
+def test_a_healthy_heart_has_a_normal_ecg(healthy):
+    assert 75 <= healthy.qrs_ms <= 110 and 340 < healthy.waves.qt_ms < 440
     assert -30 < healthy.ecg.axis_deg < 90
-    assert healthy.ecg.lead("V1").sum() < 0 < healthy.ecg.lead("V6").sum()
+    assert healthy.ecg.r_share[:2].max() < 0.5 < healthy.ecg.r_share[4:].min()
+    assert healthy.waves.t_mv[[0, 1, 8, 9, 10, 11]].min() > 0.1
     assert 0.5 < np.abs(healthy.ecg.leads_mv).max() < 4
     assert np.abs(healthy.ecg.leads_mv[:, [0, -1]]).max() < 0.02
 
 
+@pytest.mark.parametrize("changed", [Repolarisation(drug=Drug(ikr=0.5)), Repolarisation(120)], ids=["drug", "rate"])
+def test_qt_changes_as_the_cells_action_potential_does(mesh, healthy, changed):
+    result = simulate(mesh, repolarisation=changed)
+    expected = changed.cell.apd90_ms - Repolarisation().cell.apd90_ms
+    assert result.waves.qt_ms - healthy.waves.qt_ms == pytest.approx(expected, rel=0.1)
+    assert result.qrs_ms == pytest.approx(healthy.qrs_ms, abs=3)
+
+
+def test_blocking_sodium_widens_the_qrs(mesh, healthy):
+    assert simulate(mesh, repolarisation=Repolarisation(drug=Drug(ina=0.5))).qrs_ms > 1.25 * healthy.qrs_ms
+
+
+def test_ischaemia_raises_st_if_it_is_transmural_and_lowers_it_if_not(mesh, healthy):
+    whole, inner = (simulate(mesh, Conduction(ischaemia=(Ischaemia(ANTERIOR, (0, to)),))).waves for to in (1, 0.4))
+    assert whole.st_mv[9] > healthy.waves.st_mv[9] + 0.1 and inner.st_mv[9] < healthy.waves.st_mv[9] - 0.05
+
+
+def test_infarcts_show_in_their_own_leads_and_their_border_changes_only_st_and_t(mesh, healthy):
+    inferior = simulate(mesh, Conduction(scar=(Scar((3, 4, 9, 10, 15)),))).waves
+    assert inferior.q_mv[[1, 2, 5]].min() > 0.1 > healthy.waves.q_mv[[1, 5]].max()
+    bare, bordered = (simulate(mesh, Conduction(scar=(Scar(ANTERIOR, border_mm=mm),))) for mm in (0, 8))
+    assert (bordered.waves.r_mv[7:10] < 0.75 * healthy.waves.r_mv[7:10]).all()
+    assert np.array_equal(bare.activation_ms, bordered.activation_ms, equal_nan=True)
+    assert bordered.waves.t_mv[9] < bare.waves.t_mv[9] - 0.05
+
+
 def test_without_the_lv_roots_there_is_left_bundle_branch_block(mesh, healthy):
     blocked = simulate(mesh, Conduction(roots={name: root for name, root in ROOTS.items() if root.wall != "lv"}))
-    assert blocked.qrs_ms > healthy.qrs_ms + 30
+    assert blocked.qrs_ms > healthy.qrs_ms + 25
     assert blocked.ecg.r_share[0] < 0.25
     assert blocked.ecg.r_share[5] > 0.9
     assert blocked.ecg.lead("V6").argmax() > 60
@@ -78,12 +109,18 @@ def test_slow_scar_holds_only_between_its_depths(mesh, healthy):
     assert np.median(delay[lateral[mesh.surface[lateral] == Surface.EPI]]) > 15
 
 
-@pytest.mark.parametrize("scale", [0.7, 1.6])
-def test_the_default_torso_keeps_its_clearance_around_any_heart(mesh, scale):
-    sized = replace(mesh, nodes=scale * mesh.nodes)
-    assert Torso().place(sized)[1] == pytest.approx(REFERENCE_MM[:, 3], abs=0.01)
-    assert Torso(170, 4 * 70).place(sized)[1] == pytest.approx(2 * REFERENCE_MM[:, 3], abs=0.01)
-    assert Torso(170, 10).place(sized)[1].min() == pytest.approx(30, abs=0.01)
+def test_a_heavier_body_has_a_smaller_ecg_and_a_lower_apex_a_steeper_axis(mesh, healthy):
+    assert simulate(mesh, torso=Torso(170, 120)).waves.r_mv[10] < 0.7 * healthy.waves.r_mv[10]
+    assert simulate(mesh, torso=Torso(orientation=(60, 66, -13))).ecg.axis_deg > healthy.ecg.axis_deg + 8
+
+
+def test_the_torso_passes_through_given_electrodes_and_takes_its_axes_from_them(mesh):
+    chest = Torso(electrodes=DTI004_MM, coordinates="heart").around(mesh).chest
+    assert np.linalg.norm(chest.electrodes - DTI004_MM, axis=1)[4:].max() < 1
+    assert chest.to_heart[:3, 2] @ [-0.04, 0.76, 0.65] > np.cos(np.radians(10))  # its scanner's head-foot axis
+    on_wrists = np.vstack([DTI004_MM[:2] + 250 * np.array([[-0.8, 0.35, -0.46], [0.8, -0.35, 0.46]]), DTI004_MM[2:]])
+    near, far = (simulate(mesh, torso=Torso(electrodes=e, coordinates="heart")).ecg for e in (DTI004_MM, on_wrists))
+    assert np.corrcoef(near.leads_mv.ravel(), far.leads_mv.ravel())[0, 1] > 0.98
 
 
 def test_given_electrodes_are_in_source_coordinates(mesh, healthy):
@@ -114,7 +151,7 @@ def test_a_users_mesh_in_any_pose_gives_the_same_ecg(mesh, healthy):
     assert own.frame == pytest.approx(MOVED, abs=0.5)
     result = simulate(own)
     assert result.qrs_ms == pytest.approx(healthy.qrs_ms, abs=3)
-    ours, theirs = (one.ecg.padded_mv(150).ravel() for one in (healthy, result))
+    ours, theirs = (one.ecg.padded_mv(600).ravel() for one in (healthy, result))
     assert np.corrcoef(ours, theirs)[0, 1] > 0.98
 
 

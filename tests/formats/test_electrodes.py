@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 import pyvista as pv
+from fixtures.ecg import DTI004_MM
 
 from cardioform.anatomy.ecg import ELECTRODES
-from cardioform.electrophysiology.torso import REFERENCE_MM
 from cardioform.errors import CardioformError
 from cardioform.formats.ecg.settings import Setup
 
-RAS = REFERENCE_MM[:, :3] + 0.5
+RAS = DTI004_MM + 0.5
 LPS = RAS * [-1, -1, 1]
 FCSV = "# Markups fiducial file version = 5.6\n# CoordinateSystem = {}\n# columns = id,x,y,z,ow,ox,oy,oz,label,desc"
 FCSV_ROW = "{n},{x},{y},{z},0,0,0,1,{name},"

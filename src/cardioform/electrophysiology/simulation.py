@@ -1,25 +1,41 @@
-"""From a mesh to its activation times and its QRS complex."""
+"""From a mesh to its activation, its repolarisation and its ECG."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cardioform.anatomy.ecg import ECG
+from cardioform.anatomy.ecg import ECG, Waves, independent_leads, measure_ecg
 from cardioform.anatomy.elements import boundary
+from cardioform.anatomy.frame import transform
 from cardioform.anatomy.tetmesh import Surface, TetMesh
 from cardioform.electrophysiology.conduction import Conduction
 from cardioform.electrophysiology.eikonal import layer_edges, solve, tissue_edges
-from cardioform.electrophysiology.potentials import node_weights, potentials_mv
-from cardioform.electrophysiology.torso import Torso
+from cardioform.electrophysiology.lead_field import Conductor
+from cardioform.electrophysiology.potentials import beat_mv, node_areas, node_weights
+from cardioform.electrophysiology.repolarisation import Repolarisation, lateness_ms, lesion_factors, wall_coordinates
+from cardioform.electrophysiology.torso import Placed, Torso
 from cardioform.errors import CardioformError
-
-# A body's surface raises potentials above those of an unbounded conductor. These gains, of the limb leads and of the
-# chest leads, match the amplitudes of the subject who gave the default torso.
-_GAINS = np.repeat([4.6, 1.4], [2, 6])[:, None]
 
 
 def activate(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
-    """Each node's activation time in ms, NaN if it has none, and each root's node.
+    """Each node's activation time in ms, NaN if it has none, and each root's node."""
+    alive = living_surface(mesh, factors)
+    roots = {name: root.node(mesh, alive) for name, root in conduction.roots.items()}
+    start_ms = np.full(len(mesh.nodes), np.inf)
+    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.roots.values()])
+    return solve(start_ms, *conducting_parts(mesh, conduction, factors)), roots
+
+
+def living_surface(mesh: TetMesh, factors: np.ndarray) -> np.ndarray:
+    """Which nodes are on the mesh's boundary, and on living tissue."""
+    alive = np.zeros(len(mesh.nodes), bool)
+    alive[mesh.faces[factors[mesh.face_tets] > 0]] = True
+    return alive
+
+
+def conducting_parts(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The tissue and the fast layer, for `solve`.
 
     The fast layer is the endocardial surface itself. It has no thickness, so the element size does not change it.
     """
@@ -29,12 +45,7 @@ def activate(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> tupl
         inner = mesh.face_surface >= Surface.LV_ENDO
         edges = layer_edges(mesh.nodes, mesh.faces[inner], conduction.endocardial_cm_s / 100)
         parts.append(_slowed(mesh.faces[inner], edges, factors[mesh.face_tets[inner]]))
-    alive = np.zeros(len(mesh.nodes), bool)
-    alive[mesh.faces[factors[mesh.face_tets] > 0]] = True
-    roots = {name: root.node(mesh, alive) for name, root in conduction.roots.items()}
-    start_ms = np.full(len(mesh.nodes), np.inf)
-    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.roots.values()])
-    return solve(start_ms, *parts), roots
+    return parts
 
 
 def _slowed(cells: np.ndarray, squared: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,29 +60,54 @@ class Simulation:
     """What `simulate` gives.
 
     Attributes:
-        activation_ms: At each node; NaN where the wave never comes.
-        ecg: The QRS complex.
+        activation_ms, apd_ms: At each node, when the wave comes and how long the action potential lasts, to nine
+            tenths of its return. Both are NaN where the wave never comes.
+        ecg: The whole beat, on the clock of `activation_ms`.
         roots: Each root's node.
         speed_factor: Each element's share of the healthy speed.
-        electrodes: (10, 3), in the mesh's coordinates.
-        clearance_mm: Each electrode's distance from the heart.
+        torso: The chest around the heart.
     """
 
     activation_ms: np.ndarray
+    apd_ms: np.ndarray
     ecg: ECG
     roots: dict[str, int]
     speed_factor: np.ndarray
-    electrodes: np.ndarray
-    clearance_mm: np.ndarray
+    torso: Placed
+
+    @cached_property
+    def waves(self) -> Waves:
+        """The ECG's measures."""
+        return measure_ecg(self.ecg)
 
     @property
     def qrs_ms(self) -> float:
+        """The width of the QRS complex on the trace."""
+        return self.waves.qrs_ms
+
+    @property
+    def total_activation_ms(self) -> float:
         """From the first activation to the last."""
         return float(np.nanmax(self.activation_ms) - np.nanmin(self.activation_ms))
 
+    @property
+    def electrodes(self) -> np.ndarray:
+        """(10, 3), in the mesh's coordinates."""
+        return self.torso.electrodes
 
-def simulate(mesh: TetMesh, conduction: Conduction | None = None, torso: Torso | None = None) -> Simulation:
-    """One beat's activation and QRS complex in a `mesh`, by default with healthy `conduction` in the default `torso`.
+    @property
+    def clearance_mm(self) -> np.ndarray:
+        """Each electrode's distance from the heart."""
+        return self.torso.clearance_mm
+
+
+def simulate(
+    mesh: TetMesh,
+    conduction: Conduction | None = None,
+    torso: Torso | None = None,
+    repolarisation: Repolarisation | None = None,
+) -> Simulation:
+    """One beat of a `mesh` and its ECG. By default the heart is healthy, at 60 a minute, in a typical chest.
 
     >>> heart = cf.generate_cohort(1, "virtual").heart("virtual000001")
     >>> mesh, measures = cf.mesh_heart(heart, size_mm=3)
@@ -79,17 +115,32 @@ def simulate(mesh: TetMesh, conduction: Conduction | None = None, torso: Torso |
     True
     """
     check_biventricular(mesh)
-    conduction = conduction or Conduction()
-    electrodes, clearance_mm = (torso or Torso()).place(mesh)
+    conduction, repolarisation = conduction or Conduction(), repolarisation or Repolarisation()
+    placed, cell = (torso or Torso()).around(mesh), repolarisation.cell
     factors = conduction.speed_factors(mesh)
     activation_ms, roots = activate(mesh, conduction, factors)
+    activation_ms /= repolarisation.speed_factor
+    lengthening, amplitude = lesion_factors(mesh, conduction)
+    apd_ms = repolarisation.durations_ms(wall_coordinates(mesh), lateness_ms(activation_ms)) * lengthening
+    used, places, areas = living_boundary(mesh, factors, activation_ms)
+    conductor = Conductor.within(*placed.chest.surface(), places)
+    weights = independent_leads(node_weights(conductor, placed.chest.electrodes, places, areas))
+    weights *= conduction.strength_mv * amplitude[used]
+    leads = beat_mv(weights, activation_ms[used], apd_ms[used], cell, conduction.upstroke_ms, repolarisation.scatter_ms)
+    return Simulation(activation_ms, apd_ms, ECG(leads, 60_000 / repolarisation.heart_rate_bpm), roots, factors, placed)
+
+
+def living_boundary(
+    mesh: TetMesh, factors: np.ndarray, activation_ms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes that bound what the wave reaches, and their places and outward areas in the heart frame."""
     faces, reached = mesh.faces, np.isfinite(activation_ms)
     if factors.min() == 0 or not reached.all():
         faces = boundary(mesh.tets[(factors > 0) & reached[mesh.tets].all(axis=1)], reached)[0]
-    used, weights = node_weights(mesh.nodes, faces, electrodes)
-    potentials = potentials_mv(weights, activation_ms[used], float(np.nanmax(activation_ms)))
-    ecg = ECG(_GAINS * ECG.from_potentials(potentials).independent_mv)
-    return Simulation(activation_ms, ecg, roots, factors, electrodes, clearance_mm)
+    if not len(faces):
+        raise CardioformError("The wave reaches no tissue. Leave some of the wall alive around a root.")
+    used, areas = node_areas(mesh.nodes, faces)
+    return used, transform(np.linalg.inv(mesh.frame), mesh.nodes[used]), areas @ mesh.frame[:3, :3]
 
 
 def check_biventricular(mesh: TetMesh) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.ecg import ECG, LEADS
+from cardioform.anatomy.ecg import BEATS, ECG, LEADS
 from cardioform.report import theme
 from cardioform.report.section import Block, Figure, Section, Table
 from cardioform.report.simulation import lead_bands
@@ -21,27 +21,45 @@ _COLUMNS = {
     "other_sd": "B, SD",
     "mean_difference_pct": "Mean, % off",
     "sd_difference_pct": "SD, % off",
-    "p_value": "p (MMD)",
+    "mean_difference": "B less A, in pairs",
+    "difference_low": "95% from",
+    "difference_high": "95% to",
+    "p_value": "p",
 }
 
 
 def comparison_sections(
-    table: pd.DataFrame, measures: Sequence[Mapping[str, np.ndarray]], ecgs: Sequence[Sequence[ECG]]
+    table: pd.DataFrame,
+    measures: Sequence[Mapping[str, np.ndarray]],
+    complexes: Sequence[Sequence[ECG]],
+    beats: Sequence[Sequence[ECG]],
 ) -> list[Section]:
     """Sections for a comparison's table, and the two populations' measures and ECGs."""
-    sections, is_lead = [], table["quantity"].isin(LEADS)
+    sections, is_lead, paired = [], table["quantity"].isin([*LEADS, *BEATS]), "pairs" in table
     if len(rows := table[~is_lead]):
         shown = rows.filter(list(_COLUMNS)).round(dict.fromkeys(_COLUMNS, 1) | {"p_value": 3}).rename(columns=_COLUMNS)
         blocks: list[Block] = [Table("measures", "Means and SDs", "B against A.", shown)]
         blocks += [_histogram(name, [side[name] for side in measures]) for name in rows["quantity"]]
-        sections.append(Section("Measures", ["A small p says that the two distributions differ."], blocks))
-    if is_lead.any():
-        text = (
-            "The maximum mean discrepancy (MMD) is about 0 for populations that are alike. A lead is told apart where "
-            "its bar passes the mark, which 95% of random halvings of A stay under."
-        )
-        bands = lead_bands("leads", dict(zip(_SIDES, ecgs, strict=True)))
-        sections.append(Section("ECGs", [text], [_discrepancies(table[is_lead]), bands]))
+        text = "each person's two values differ" if paired else "the two distributions differ, by their MMD"
+        sections.append(Section("Measures", [f"A small p says that {text}."], blocks))
+    for name, title, leads, ecgs in (
+        ("leads", "QRS complexes", LEADS, complexes),
+        ("beats", "Whole beats", BEATS, beats),
+    ):
+        if not len(rows := table[table["quantity"].isin(leads)]):
+            continue
+        blocks = [lead_bands(name, dict(zip(_SIDES, ecgs, strict=True)))]
+        text = "All are aligned at QRS onset, and none is scaled."
+        if paired:
+            shown = rows.filter(["quantity", "pairs", "p_value"]).round(3)
+            blocks.insert(0, Table(f"{name}_paired", "Paired tests", "Of each lead's largest paired t.", shown))
+        elif rows["mmd2"].notna().all():
+            blocks.insert(0, _discrepancies(rows, "mmd" if name == "leads" else "mmd_beats"))
+            text += (
+                " The maximum mean discrepancy (MMD) is about 0 for populations that are alike. A lead is told apart "
+                "where its bar passes the mark, which 95% of random halvings of A stay under."
+            )
+        sections.append(Section(title, [text], blocks))
     return sections
 
 
@@ -55,7 +73,7 @@ def _histogram(name: str, sides: Sequence[np.ndarray]) -> Figure:
     return Figure(name, name, "The distribution in each population.", chart, data)
 
 
-def _discrepancies(rows: pd.DataFrame) -> Figure:
+def _discrepancies(rows: pd.DataFrame, name: str) -> Figure:
     chart, leads = theme.chart("Lead", "Squared MMD", 320), list(rows["quantity"])
     chart.add_bar(x=leads, y=rows["mmd2_half_size"], name="A against B", marker_color=theme.COLOURS[1])
     marker = {"color": theme.INK, "size": 8}
@@ -63,4 +81,4 @@ def _discrepancies(rows: pd.DataFrame) -> Figure:
         x=leads, y=rows["mmd2_halves_p95"], name="Halves of A, 95th percentile", mode="markers", marker=marker
     )
     caption = "Unbiased estimates under a Gaussian kernel, at equal sample sizes."
-    return Figure("mmd", "MMD by lead", caption, chart, rows.dropna(axis=1, how="all"), wide=True)
+    return Figure(name, "MMD by lead", caption, chart, rows.dropna(axis=1, how="all"), wide=True)

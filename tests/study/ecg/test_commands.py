@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,22 +7,22 @@ import pandas as pd
 import pytest
 import pyvista as pv
 import wfdb
+from fixtures.ecg import DTI004_MM, drawn_leads
 
+from cardioform.anatomy.chest import upright
 from cardioform.anatomy.ecg import ECG, ELECTRODES, LEADS
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.shell import Shells, heart_from_shells
-from cardioform.electrophysiology.conduction import Conduction, Scar
-from cardioform.electrophysiology.simulation import simulate
-from cardioform.electrophysiology.torso import REFERENCE_MM
-from cardioform.formats.ecg.records import write_ecg
+from cardioform.formats.ecg.records import read_ecg, write_ecg
 from cardioform.formats.folders.cohort import heart_path, read_cohort, write_heart
 from cardioform.formats.folders.stage import write_manifest
 from cardioform.formats.tables.write import read_table, write_table
-from cardioform.meshing.build import mesh_heart
 from cardioform.report.page import write_page
 from cardioform.report.simulation import simulation_sections
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import current_subjects
+from cardioform.study.ecg.cases import subject_torso
+from cardioform.study.ecg.compare import compare
 from cardioform.study.ecg.simulate import simulate_all
 from cardioform.synthetic.ideal import ideal_shells
 
@@ -61,11 +62,12 @@ def test_simulate_writes_activation_and_the_ecg_in_three_forms(simulated):
     assert list(table["conduction"]) == ["healthy default"] * 2
     assert list(table["electrodes"]) == ["default torso, body-sized", "default torso"]
     grid = pv.read(simulated / "007.vtu")
-    assert np.ptp(grid["activation_ms"]) == pytest.approx(table["qrs_ms"][0], abs=0.06)
+    assert np.ptp(grid["activation_ms"]) == pytest.approx(table["activation_ms"][0], abs=0.06)
     assert list(grid.field_data["conduction"]) == ["healthy default"]
     assert {"fibre", "sheet", "normal", "aha", "region", "transmural", "surface"} <= set(grid.array_names)
     ecg = pd.read_csv(simulated / "007.csv")
     assert list(ecg) == ["time_ms", *LEADS]
+    assert 340 < table["qt_ms"][0] < len(ecg) and "no P wave" in (simulated / "007.svg").read_text()
     record = wfdb.read_record(simulated / "007", layout="uniform")
     assert record.metadata.fs == 1000
     assert [(signal.name, signal.units) for signal in record.metadata.signals] == [(lead, "mV") for lead in LEADS]
@@ -121,7 +123,7 @@ def test_users_meshes_are_simulated_and_a_bad_one_stops_no_other(cli, simulated,
 def test_settings_hold_for_all_subjects_or_for_one(cli, cohort, simulated, tmp_path):
     rows = [
         f"{name.lower()};{x};{y};{z}".replace(".", ",")
-        for name, (x, y, z, _) in zip(ELECTRODES, REFERENCE_MM * 1.5, strict=True)
+        for name, (x, y, z) in zip(ELECTRODES, DTI004_MM * 1.5, strict=True)
     ]
     (tmp_path / "leads.csv").write_text("\n".join(["Measured", "name;x;y;z", *rows[::-1]]))
     (tmp_path / "settings.toml").write_text(
@@ -132,9 +134,9 @@ def test_settings_hold_for_all_subjects_or_for_one(cli, cohort, simulated, tmp_p
     table, usual = (read_table(folder / "subjects.csv") for folder in (tmp_path / "out", simulated))
     assert list(table["conduction"]) == ["custom", "healthy default"]
     assert list(table["scar_pct"] > 0) == [True, False]
-    assert table["qrs_ms"][1] == usual["qrs_ms"][1] < table["qrs_ms"][0]
+    assert table["activation_ms"][1] == usual["activation_ms"][1] != table["activation_ms"][0]
     grid = pv.read(tmp_path / "out/007.vtu")
-    assert grid.field_data["electrodes"] == pytest.approx(REFERENCE_MM[:, :3] * 1.5)
+    assert grid.field_data["electrodes"] == pytest.approx(DTI004_MM * 1.5)
     assert len(grid.field_data["roots"]) == 6
     assert str(tmp_path) not in (tmp_path / "out/simulation.json").read_text()
 
@@ -144,6 +146,11 @@ def test_settings_hold_for_all_subjects_or_for_one(cli, cohort, simulated, tmp_p
     [
         ("fiber_cm_s = 50", "Did you mean fibre_cm_s"),
         ("fibre_cm_s = 0.67", "from 2 to 500"),
+        ("drug.ikr = 50", "from 0 to 1"),
+        ("drug.iks = 0.5", "Did you mean ikr"),
+        ("heart_rate_bpm = 170\ndrug.ikr = 0.9", "Block less"),
+        ('orientation = "random"', "typical or varied"),
+        ("orientation = 5", "three angles"),
         ("fibre_cm_s: 50", "not a TOML"),
         ("[[scar]]\nsegments = [18]", "1 to 17"),
         ("[[scar]]\ndepth = [0, 1]", "segments"),
@@ -193,7 +200,7 @@ def test_compare_tells_slowed_ecgs_from_alike_ones(cli, tmp_path):
     assert (table["p_value"] < 0.01).all()
     assert (table["mmd2_half_size"] > table["mmd2_halves_p95"]).all()
     assert "MMD by lead" in (tmp_path / "slow.html").read_text()
-    printed = cli("compare", tmp_path / "real", tmp_path / "alike").out.splitlines()
+    printed = cli("compare", tmp_path / "real", tmp_path / "alike").out.split("\n\n")[1].splitlines()
     assert np.median([float(line.split()[4]) for line in printed[1:]]) > 0.05
 
 
@@ -222,30 +229,67 @@ def test_a_warning_follows_its_subject_into_meshes_and_simulations(cli, heart, t
         assert (table["message"][0].removeprefix(warning).strip()) == table["message"][1]
 
 
-def recorded(folder, start_ms, end_ms, qrs_ms=90):
-    """Part of four noisy ECGs, whose QRS complexes start at 0 and at 800 ms."""
-    rng, time = np.random.default_rng(0), np.arange(start_ms, end_ms)
-    phase = (time + 250) % 800 - 250
-    wave = np.sin(2 * np.pi * phase / qrs_ms) * ((phase >= 0) & (phase < qrs_ms))
-    wave += 0.12 * np.exp(-(((phase + 120) / 25) ** 2)) + 0.35 * np.exp(-(((phase - qrs_ms - 210) / 55) ** 2))
-    for index in range(4):
-        leads = np.outer(rng.normal(1, 0.2, 8), wave) + rng.normal(0, 0.01, (8, len(time)))
-        write_ecg(ECG(leads), folder / f"{index}.csv")
+def recorded(folder, start_ms, end_ms, **shape):
+    """Part of eight people's noisy ECGs, whose QRS complexes start at 0, 800 ms and so on."""
+    for index in range(8):
+        rng = np.random.default_rng(index)
+        leads = rng.normal(1, 0.1, (8, 1)) * drawn_leads(np.arange(start_ms, end_ms), **shape)
+        write_ecg(ECG(leads + rng.normal(0, 0.005, leads.shape)), folder / f"{index}.csv")
     return folder
 
 
-@pytest.mark.parametrize("part", [(-200, 500), (0, 420), (-170, 90), (0, 890)], ids=["beat", "QT", "PQ", "two"])
-def test_compare_refuses_more_than_a_qrs_complex(cli, tmp_path, part):
-    result = cli("compare", recorded(tmp_path / "long", *part), recorded(tmp_path / "qrs", 0, 90))
-    assert result.code == 2 and "Only QRS complexes are compared" in result.err and "long/" in result.err
+@pytest.mark.parametrize("part", [(-200, 500), (-170, 90), (0, 890), (-300, 4000)], ids=["beat", "PQ", "two", "strip"])
+def test_compare_sets_qrs_against_qrs_whatever_else_was_recorded(tmp_path, part):
+    table = compare(recorded(tmp_path / "long", *part), recorded(tmp_path / "qrs", -5, 95)).set_index("quantity")
+    assert list(table.index) == ["qrs_ms", "axis_deg", *LEADS]
+    assert table["p_value"][list(LEADS)].median() > 0.05
 
 
-def test_compare_takes_wide_complexes_and_those_of_slow_scar(cli, heart, tmp_path):
-    slowed = simulate(mesh_heart(heart, 3)[0], Conduction(scar=(Scar(segments=(7, 8, 13, 14), speed_factor=0.1),))).ecg
-    assert len(slowed.time_ms) > 280
-    for index in range(4):
-        write_ecg(slowed, tmp_path / "scarred" / f"{index}.csv")
-    assert cli("compare", recorded(tmp_path / "wide", -20, 280, qrs_ms=240), tmp_path / "scarred").code == 0
+def test_compare_finds_a_long_qt_in_the_beats_alone_and_in_pairs(cli, tmp_path):
+    usual, long = recorded(tmp_path / "usual", -200, 540), recorded(tmp_path / "long", -200, 540, qt_ms=440)
+    table = compare(usual, long).set_index("quantity")
+    assert table["p_value"]["V5 beat"] < 0.01 < table["p_value"]["V5"]
+    (long / "0.csv").write_text("spoilt")
+    (long / "1.csv").rename(long / "stranger.csv")
+    result = cli("compare", usual, long, "--paired", "-o", tmp_path / "paired.csv")
+    row = pd.read_csv(tmp_path / "paired.csv").set_index("quantity").loc["qt_ms"]
+    assert (row["pairs"], row["mean_difference"]) == pytest.approx((6, 60), abs=0.9)
+    assert "1 of the 7 records are left out" in result.err and "2 subjects are on one side only" in result.err
+
+
+def test_a_scanned_or_virtual_heart_keeps_its_orientation_through_a_mesh(cli, heart, tmp_path):
+    to_source = np.eye(4)
+    to_source[:3, :3] = upright((20, 45, 5))
+    lying = replace(heart, to_source=to_source)
+    cohort = make_cohort(
+        tmp_path / "cohort", {"a": lying, "b": lying}, geometry=["sform", "pixdim"], heart_rate_bpm=[120, None]
+    )
+    cli("mesh", cohort, "-o", tmp_path / "meshes", "--format", "carp", *QUICK)
+    table = simulate_all(tmp_path / "meshes", tmp_path / "out", Execution(jobs=1), meshes=False)
+    assert list(table["orientation"]) == ["scan", "typical"] and list(table["simulated_rate_bpm"]) == [120, 60]
+    assert list(table.loc[0, ["apex_down_deg", "apex_forward_deg", "turn_deg"]]) == [20, 45, 5]
+    chosen = simulate_all(
+        tmp_path / "meshes", tmp_path / "fast", Execution(jobs=1, where="heart_rate_bpm>100"), meshes=False
+    )
+    assert list(chosen["subject"]) == ["a"]
+    write_manifest(cohort, "cohort", {"settings": {"method": "generated"}})
+    assert len({subject_torso(read_cohort(cohort), subject).orientation for subject in "ab"}) == 2
+
+
+def test_fit_writes_what_simulate_repeats_and_a_withdrawal_deletes(cli, cohort, simulated, tmp_path):
+    write_ecg(read_ecg(simulated / "007.csv"), tmp_path / "ecgs/7.csv")
+    result = cli("fit", cohort, "--ecgs", tmp_path / "ecgs", "-o", tmp_path / "fit", "--fits", 3, *QUICK)
+    assert result.code == 0 and "1 of the 2 subjects have no record" in result.err
+    (row,) = read_table(tmp_path / "fit/subjects.csv").itertuples()
+    assert row.subject == "007" and min(row.qrs_r, row.t_r) > 0.95 and row.qrs_error_pct < 25
+    fitted, record = (pd.read_csv(tmp_path / f"fit/007{end}.csv") for end in ("", "_recorded"))
+    assert list(fitted) == list(record) and fitted["time_ms"].equals(record["time_ms"])
+    assert pv.read(tmp_path / "fit/007.vtu")["activation_spread_ms"].min() > 0
+    cli("simulate", cohort, "-o", tmp_path / "again", "--settings", tmp_path / "fit/007.toml", "--no-meshes", *QUICK)
+    assert pd.read_csv(tmp_path / "again/007.csv")[:400].to_numpy() == pytest.approx(fitted[:400].to_numpy(), abs=1e-4)
+    (tmp_path / "withdrawn.txt").write_text("007\n")
+    cli("fit", cohort, "--ecgs", tmp_path / "ecgs", "-o", tmp_path / "fit", "--exclude", tmp_path / "withdrawn.txt")
+    assert not list((tmp_path / "fit").glob("007*"))
 
 
 def test_a_mirrored_mesh_is_flagged(cli, simulated, tmp_path):

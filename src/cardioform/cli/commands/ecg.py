@@ -1,4 +1,4 @@
-"""`cardioform mesh`, `simulate` and `compare`."""
+"""`cardioform mesh`, `simulate`, `fit` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,9 +8,13 @@ from typer import Argument, Option
 import cardioform as cf
 from cardioform.cli.app import app
 from cardioform.cli.console import finish
-from cardioform.cli.options import CohortFolder, CpuExecution, Out, Seed, SerialCpuExecution, Settings
+from cardioform.cli.options import CohortFolder, CpuExecution, Out, Seed, SerialCpuExecution, Settings, names
 
 _SIZE = "The mean edge length in mm."
+_Hearts = Annotated[Path, Argument(metavar="COHORT|MESHES", exists=True, help="A cohort, or one or more meshes.")]
+_Size = Annotated[float | None, Option(help=_SIZE, show_default="1.5")]
+_Unit = Annotated[Literal["mm", "cm", "m", "um"], Option(help="The unit of your own VTK meshes.")]
+_Meshes = Annotated[bool, Option(help="Keep each mesh with its activation times, at about 30 MB.")]
 
 
 @app.command(place=45)
@@ -31,16 +35,53 @@ def mesh(
 
 @app.command(place=50)
 def simulate(
-    source: Annotated[Path, Argument(metavar="COHORT|MESHES", exists=True, help="A cohort, or one or more meshes.")],
+    source: _Hearts,
     out: Out,
     execution: CpuExecution,
     settings: Settings = None,
-    size: Annotated[float | None, Option(help=_SIZE, show_default="1.5")] = None,
-    unit: Annotated[Literal["mm", "cm", "m", "um"], Option(help="The unit of your own VTK meshes.")] = "mm",
-    meshes: Annotated[bool, Option(help="Keep each mesh with its activation times, at about 30 MB.")] = True,
+    size: _Size = None,
+    unit: _Unit = "mm",
+    meshes: _Meshes = True,
 ) -> None:
-    """Simulate each heart's activation, and the QRS complex of its 12-lead ECG."""
+    """Simulate each heart's activation and recovery, and its 12-lead ECG."""
     finish(cf.simulate_all(source, out, execution, size_mm=size, settings=settings, unit=unit, meshes=meshes))
+
+
+@app.command(place=52)
+def fit(
+    source: _Hearts,
+    ecgs: Annotated[Path, Option(exists=True, help="A folder of WFDB, CSV or DICOM records, named as the subjects.")],
+    out: Out,
+    execution: CpuExecution,
+    settings: Settings = None,
+    fits: Annotated[int, Option(help="How many independent fits to make of each ECG.")] = 8,
+    electrode_sd: Annotated[
+        float, Option(help="How far, in mm, electrodes may be from their places. 0 holds them.")
+    ] = 10,
+    without: Annotated[str | None, Option(metavar="LEADS", help="Leads to leave out of the fit, such as V3.")] = None,
+    size: _Size = None,
+    unit: _Unit = "mm",
+    meshes: _Meshes = True,
+    seed: Seed = 0,
+) -> None:
+    """Fit each heart's conduction and repolarisation to its recorded ECG."""
+    from cardioform.study.ecg.fit import fit_all
+
+    table = fit_all(
+        source,
+        ecgs,
+        out,
+        execution,
+        size_mm=size,
+        settings=settings,
+        unit=unit,
+        meshes=meshes,
+        fits=fits,
+        electrode_sd_mm=electrode_sd,
+        without=[lead.upper() for lead in names(without)],
+        seed=seed,
+    )
+    finish(table)
 
 
 @app.command(place=55)
@@ -49,9 +90,10 @@ def compare(
     other: Annotated[Path, Argument(metavar="B", exists=True, file_okay=False, help="The other one.")],
     execution: SerialCpuExecution,
     out: Annotated[Path | None, Option("--out", "-o", help="A CSV file or a folder, for the table and a page.")] = None,
+    paired: Annotated[bool, Option("--paired", help="Compare each person with themselves.")] = False,
     seed: Seed = 0,
 ) -> None:
     """Compare two populations by their clinical measures and by the MMD of their ECGs."""
     from cardioform.study.ecg.compare import summary
 
-    print(summary(cf.compare(real, other, out, execution, seed=seed)))
+    print(summary(cf.compare(real, other, out, execution, seed=seed, paired=paired)))

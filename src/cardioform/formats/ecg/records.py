@@ -25,7 +25,8 @@ def ecg_table(ecg: ECG) -> pd.DataFrame:
 
 def write_ecg(ecg: ECG, path: Path) -> None:
     with atomic(path) as partial:
-        ecg_table(ecg).to_csv(partial, index=False, lineterminator="\n")
+        rows = np.vstack([ecg.time_ms, ecg.leads_mv.round(5) + 0.0]).T
+        np.savetxt(partial, rows, "%.7g", ",", header=_HEADER, comments="")
 
 
 def read_ecg(path: Path) -> ECG:
@@ -54,10 +55,13 @@ def write_wfdb(ecg: ECG, folder: Path, subject: str, comments: Sequence[str] = (
     wfdb.wrsamp(record, 1000, ["mV"] * each, list(LEADS), d_signal=digital, write_dir=str(folder), **form)
 
 
-def _columns(path: Path, names: Sequence[str]) -> np.ndarray:
+def is_own_table(path: Path) -> bool:
     with path.open("rb") as file:
-        own = file.readline() == f"{_HEADER}\n".encode()
-    if own:  # this is many times faster than the reader of users' tables
+        return file.readline(len(_HEADER) + 1) == f"{_HEADER}\n".encode()
+
+
+def _columns(path: Path, names: Sequence[str]) -> np.ndarray:
+    if is_own_table(path):  # this is many times faster than the reader of users' tables
         try:
             return np.loadtxt(
                 path, delimiter=",", skiprows=1, usecols=[_HEADER.split(",").index(n) for n in names], ndmin=2

@@ -1,22 +1,29 @@
-"""The TOML file that says how hearts conduct and where their electrodes are, for all subjects or for each."""
+"""The TOML file of conduction, repolarisation and the torso, for all subjects or for each."""
 
 import difflib
+import json
 import tomllib
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from cardioform.electrophysiology.conduction import ROOTS, Conduction, Root, Scar
+from cardioform.electrophysiology.cell import Drug
+from cardioform.electrophysiology.conduction import ROOTS, Conduction, Ischaemia, Root, Scar
+from cardioform.electrophysiology.repolarisation import Repolarisation
 from cardioform.electrophysiology.torso import Torso
-from cardioform.errors import CardioformError
+from cardioform.errors import CardioformError, check_choice
+from cardioform.formats.atomic import atomic
+from cardioform.formats.ecg.chests import read_chest
 from cardioform.formats.ecg.electrodes import declared_space, in_space, read_electrodes
 from cardioform.formats.meshes.vtk import read_triangles
 
-_SPEEDS = ("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s")
-_BODY = ("height_cm", "weight_kg", "coordinates")
+_OF_CONDUCTION = ("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s", "strength_mv", "upstroke_ms")
+_OF_CELLS = tuple(item.name for item in fields(Repolarisation))
+_LESIONS = {"scar": Scar, "ischaemia": Ischaemia}
+_BODY = ("height_cm", "weight_kg", "sex", "coordinates")
 _FILES = ("electrodes", "torso")
-_KEYS = (*_SPEEDS, "roots", "scar", *_BODY, *_FILES)
+_KEYS = (*_OF_CONDUCTION, "roots", *_LESIONS, *_OF_CELLS, *_BODY, "orientation", *_FILES)
 
 
 @dataclass(frozen=True)
@@ -25,22 +32,32 @@ class Setup:
 
     conduction: Conduction = field(default_factory=Conduction)
     body: dict[str, Any] = field(default_factory=dict)
-    """Any of `height_cm`, `weight_kg` and `coordinates`."""
+    """Any of `height_cm`, `weight_kg`, `sex` and `coordinates`."""
     files: dict[str, Path] = field(default_factory=dict)
     """Either `electrodes` or `torso`, or neither."""
+    cells: dict[str, Any] = field(default_factory=dict)
+    """Any attributes of a `Repolarisation`."""
+    orientation: str | tuple[float, float, float] | None = None
+    """`typical`, `varied`, or three angles. None leaves it to the subject."""
 
-    def torso(self, space: str | None = "RAS", **known: Any) -> Torso:
-        """The torso, with the `known` height and weight where the settings give none.
+    def repolarisation(self, **known: Any) -> Repolarisation:
+        """With the `known` heart rate where the settings give none."""
+        return Repolarisation(**(known | self.cells))
 
-        `space` is that of the heart's own source coordinates: RAS, LPS, or None if that is not known.
+    def torso(self, space: str | None = "RAS", to_source: Any = None, **known: Any) -> Torso:
+        """The torso, with what is `known` of the subject where the settings give nothing.
+
+        `space` is that of the heart's own source coordinates: RAS, LPS, or None if that is not known. `to_source`
+        leads there.
         """
         space = None if self.body.get("coordinates") == "heart" else space
-        electrodes = surface = None
         if path := self.files.get("electrodes"):
-            electrodes = in_space(*read_electrodes(path), space, path.name)
-        if path := self.files.get("torso"):
-            surface = in_space(read_triangles(path), declared_space(path), space, path.name)
-        return Torso(**(known | self.body), electrodes=electrodes, surface=surface)
+            known["electrodes"] = in_space(*read_electrodes(path), space, path.name)
+        if (path := self.files.get("torso")) and path.suffix == ".npz":
+            known["chest"] = read_chest(path, to_source)
+        elif path:
+            known |= {"surface": in_space(read_triangles(path), declared_space(path), space, path.name), "chest": None}
+        return Torso(**(known | self.body))
 
 
 @dataclass(frozen=True)
@@ -92,13 +109,44 @@ def _setup(layers: list[dict[str, Any]], folder: Path) -> Setup:
     for key, file in files.items():
         if not file.is_file():
             raise CardioformError(f"Expected {key} to name a file, but there is no {file.name}.")
-    scars = merged.get("scar", [])
-    scar = tuple(_make(Scar, "a scar", one, {}) for one in (scars if isinstance(scars, list) else [scars]))
-    body = {key: merged[key] for key in _BODY if key in merged}
-    Torso(**body)
-    return Setup(
-        Conduction(**{key: merged[key] for key in _SPEEDS if key in merged}, roots=roots, scar=scar), body, files
-    )
+    conduction = {key: merged[key] for key in _OF_CONDUCTION if key in merged}
+    for key, kind in _LESIONS.items():
+        given = merged.get(key, [])
+        conduction[key] = tuple(_make(kind, key, one, {}) for one in (given if isinstance(given, list) else [given]))
+    body, cells = ({key: merged[key] for key in keys if key in merged} for keys in (_BODY, _OF_CELLS))
+    if "drug" in cells:
+        shares = _table("drug", cells["drug"])
+        cells["drug"] = _make(Drug, "drug", {name.lower(): share for name, share in shares.items()}, {})
+    if isinstance(orientation := merged.get("orientation"), str):
+        check_choice("orientation, unless it is three angles,", orientation, ("typical", "varied"))
+    Torso(**body, orientation=None if isinstance(orientation, str) else orientation)
+    Repolarisation(**cells)
+    orientation = tuple(orientation) if isinstance(orientation, list) else orientation
+    return Setup(Conduction(**conduction, roots=roots), body, files, cells, orientation)
+
+
+def write_settings(
+    subject: str, conduction: Conduction, repolarisation: Repolarisation, torso: str, path: Path, remark: str
+) -> None:
+    """A file that gives one subject this conduction and repolarisation, in the `torso` file beside it."""
+    values: dict[str, Any] = asdict(conduction) | asdict(repolarisation) | {"torso": torso}
+    roots = dict.fromkeys(ROOTS, False) | values.pop("roots")
+    values |= {f"roots.{name}": root for name, root in roots.items()}
+    lines = [
+        f"# {remark}",
+        f"[subjects.{_toml(subject)}]",
+        *(f"{key} = {_toml(value)}" for key, value in values.items()),
+    ]
+    with atomic(path) as partial:
+        partial.write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(own)}" for key, own in value.items()) + " }"
+    if isinstance(value, tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False, default=float)
 
 
 def _make(kind: type, what: str, given: object, defaults: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """Comparing two populations by their clinical measures and their ECGs."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,15 +9,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cardioform.anatomy.ecg import ECG, LEADS
+from cardioform.anatomy.ecg import BEATS, ECG, ECG_MEASURES, LEADS, measure_ecg
 from cardioform.anatomy.measures import MEASURES
-from cardioform.electrophysiology.complexes import beyond_qrs
 from cardioform.electrophysiology.mmd import FEWEST, MOST, discrepancy
 from cardioform.errors import CardioformError
+from cardioform.formats.ecg.recorded import find_records, read_noted_beat
 from cardioform.formats.ecg.records import read_ecg
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import find_stage
+from cardioform.formats.tables.subject_ids import participant
+from cardioform.formats.tables.where import meets
 from cardioform.formats.tables.write import write_table
+from cardioform.outcomes.stats.permutation import paired_test
 from cardioform.report.section import BEGINS
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import begins_with, check_output, current_subjects
@@ -27,7 +31,8 @@ log = logging.getLogger(__name__)
 
 _PERCENTILES = (5, 25, 50, 75, 95)
 _BEGINS = "quantity,"
-_OF_ECGS = ("qrs_ms", "axis_deg")
+_OF_SIMULATIONS = ("activation_ms",)
+_BEAT_STEP_MS, _AFTER_T_MS, _FAULTS_LOGGED = 4, 30, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,37 +41,86 @@ class Sample:
 
     Attributes:
         measures: Each measure's values (subject,), by name.
-        ecgs: One for each subject, or none.
+        ecgs: One beat or QRS complex for each subject, or none.
     """
 
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)
     ecgs: Sequence[ECG] = ()
 
 
-def compare_samples(real: Sample, other: Sample, seed: int = 0) -> pd.DataFrame:
-    """How `other` differs from `real`: a row for each measure that both have, and for each lead if both have ECGs.
+def compare_samples(real: Sample, other: Sample, seed: int = 0, paired: bool = False) -> pd.DataFrame:
+    """How `other` differs from `real`: a row for each measure that both have, and if both have ECGs, for each lead.
 
-    `seed` is that of the permutation tests.
+    A lead's row, such as `V1`, compares QRS complexes. If both sides have T waves, `V1 beat` compares whole beats.
+    `seed` is that of the permutation tests. If they are `paired`, both hold the same people in the same order.
     """
+    return _compare(_Cut.of(real), _Cut.of(other), seed, paired)
+
+
+@dataclass(frozen=True, eq=False)
+class _Cut:
+    """A sample, with each ECG measured and cut from its QRS onset. A beat with no T wave to measure is None."""
+
+    measures: dict[str, np.ndarray]
+    complexes: list[ECG]
+    beats: list[ECG | None]
+
+    @staticmethod
+    def of(sample: Sample) -> "_Cut":
+        both = [(ecg, measure_ecg(ecg)) for ecg in sample.ecgs]
+        measures = {name: np.array([getattr(waves, name) for _, waves in both]) for name in ECG_MEASURES if both}
+        complexes = [ecg.between(waves.onset_ms, waves.qrs_end_ms) for ecg, waves in both]
+        beats = [
+            ecg.between(waves.onset_ms, int(waves.t_end_ms) + _AFTER_T_MS) if np.isfinite(waves.t_end_ms) else None
+            for ecg, waves in both
+        ]
+        return _Cut(measures | dict(sample.measures), complexes, beats)
+
+
+def _compare(real: _Cut, other: _Cut, seed: int, paired: bool) -> pd.DataFrame:
     rng, rows = np.random.default_rng(seed), []
-    for name in [name for name in real.measures if name in other.measures]:
-        a, b = (values[np.isfinite(values)] for values in (real.measures[name], other.measures[name]))
-        if len(a) and len(b):
-            rows.append(_row(name, a[:, None], b[:, None], rng) | _summary(a, b))
-    if real.ecgs and other.ecgs:
-        length = max(len(ecg.time_ms) for ecg in (*real.ecgs, *other.ecgs))
-        a, b = (np.stack([ecg.padded_mv(length) for ecg in sample.ecgs], axis=1) for sample in (real, other))
-        rows += [_row(lead, ours, theirs, rng) for lead, ours, theirs in zip(LEADS, a, b, strict=True)]
-    if not rows:
+
+    def row(name: str, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
+        if paired and len(a) != len(b):
+            raise CardioformError(
+                f"Expected as many of {name} on each side of a paired test, got {len(a)} and {len(b)}."
+            )
+        known = [np.isfinite(side.reshape(len(side), -1)).all(axis=1) for side in (a, b)]
+        a, b = (side[known[0] & known[1] if paired else own] for side, own in zip((a, b), known, strict=True))
+        if not len(a) or not len(b):
+            return {}
+        found: dict[str, object] = {"quantity": name, "n_real": len(a), "n_other": len(b)}
+        if paired:
+            found |= paired_test(a, b, seed)
+        elif name in LEADS or min(len(a), len(b)) >= FEWEST:
+            found |= asdict(discrepancy(a.reshape(len(a), -1), b.reshape(len(b), -1), rng))
+        return found | (_summary(a, b) if a.ndim == 1 else {})
+
+    rows += [row(name, real.measures[name], other.measures[name]) for name in real.measures if name in other.measures]
+    if real.complexes and other.complexes:
+        rows += map(row, LEADS, *_stacked(real.complexes, other.complexes, 1))
+        if any(real.beats) and any(other.beats):
+            rows += map(row, BEATS, *_stacked(real.beats, other.beats, _BEAT_STEP_MS))
+    if not any(rows):
         raise CardioformError("The two have nothing to compare. Give two cohorts, or two folders of ECGs.")
-    return pd.DataFrame(rows)
+    return pd.DataFrame(filter(None, rows))
+
+
+def _stacked(real: Sequence[ECG | None], other: Sequence[ECG | None], step: int) -> list[np.ndarray]:
+    """Each side as (lead, subject, sample), with zeros after an ECG's end, and NaN for one that is absent."""
+    length = max(len(ecg.time_ms) for ecg in (*real, *other) if ecg)
+    absent = np.full((len(LEADS), length), np.nan)
+    return [
+        np.stack([(ecg.padded_mv(length) if ecg else absent)[:, ::step] for ecg in side], 1) for side in (real, other)
+    ]
 
 
 def summary(table: pd.DataFrame) -> str:
     """The comparison's main columns, as text."""
-    leads = table["quantity"].isin(LEADS)
+    leads = table["quantity"].isin([*LEADS, *BEATS])
+    means = ["real_mean", "real_sd", "other_mean", "other_sd", "mean_difference", "difference_low", "difference_high"]
     parts = (
-        (table[~leads], ["n_real", "n_other", "real_mean", "real_sd", "other_mean", "other_sd", "p_value"]),
+        (table[~leads], ["n_real", "n_other", *means, "p_value"]),
         (table[leads], ["n_real", "n_other", "mmd2", "p_value", "mmd2_half_size", "mmd2_halves", "mmd2_halves_p95"]),
     )
     return "\n\n".join(
@@ -74,13 +128,6 @@ def summary(table: pd.DataFrame) -> str:
         for rows, columns in parts
         if len(rows)
     )
-
-
-def _row(name: str, real: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> dict[str, object]:
-    row: dict[str, object] = {"quantity": name, "n_real": len(real), "n_other": len(other)}
-    if name not in LEADS and min(len(real), len(other)) < FEWEST:
-        return row
-    return row | asdict(discrepancy(real, other, rng))
 
 
 def _summary(real: np.ndarray, other: np.ndarray) -> dict[str, float]:
@@ -102,13 +149,15 @@ def compare(
     execution: Execution | None = None,
     *,
     seed: int = 0,
+    paired: bool = False,
 ) -> pd.DataFrame:
     """`compare_samples` for two populations on disk.
 
     Args:
-        real, other: Each a `Cohort`, its folder, or a folder of ECGs.
+        real, other: Each a `Cohort`, its folder, or a folder of simulated or recorded ECGs.
         out: A CSV file, or a folder for `comparison.csv`. A page of the same name is written beside it.
         execution, seed: Withdrawals and overwriting, and the seed of the permutations.
+        paired: Compare each person with themselves. Those on one side only are counted, and left out.
     """
     execution = execution or Execution()
     folders = [side.folder if isinstance(side, Cohort) else Path(side) for side in (real, other)]
@@ -118,53 +167,122 @@ def compare(
         ecgs = [path for path in tables if path.is_file() and not begins_with(path, _BEGINS)]
         check_output(out, _BEGINS, [*ecgs, *folders, *execution.inputs], execution.overwrite)
         check_output(out.with_suffix(".html"), BEGINS, [*folders, *execution.inputs], execution.overwrite)
-    rng = np.random.default_rng(seed)
-    first, second = (_sample(side, execution, rng) for side in (real, other))
-    table = compare_samples(first, second, seed)
+    sides = [_Side.open(side, execution) for side in (real, other)]
+    if execution.where is not None and not any(side.chosen for side in sides):
+        raise CardioformError("--where needs a subjects.csv, and neither folder has one.")
+    first, second = map(_Cut.of, _paired(sides, seed) if paired else (side.sample(seed) for side in sides))
+    table = _compare(first, second, seed, paired)
     if out is not None:
         from cardioform.report.comparison import comparison_sections
         from cardioform.report.page import write_page
 
         write_table(table, out)
-        sections = comparison_sections(table, (first.measures, second.measures), (first.ecgs, second.ecgs))
+        beats = [list(filter(None, side.beats)) for side in (first, second)]
+        sections = comparison_sections(
+            table, (first.measures, second.measures), (first.complexes, second.complexes), beats
+        )
         write_page(sections, out.with_suffix(".html"), title="Comparison")
     return table
 
 
-def _sample(source: Cohort | Path | str, execution: Execution, rng: np.random.Generator) -> Sample:
-    """A cohort, with its `simulation` folder if it has one; a `simulate` folder; or a folder of ECG tables."""
-    folder = source.folder if isinstance(source, Cohort) else Path(source)
-    measures, subjects = {}, None
-    if (folder / "cohort.json").exists():
-        cohort, folder = open_cohort(source, execution), folder / "simulation"
-        measures = {name: cohort.usable[name].to_numpy(float) for name in MEASURES if name in cohort.table}
-        subjects = current_subjects(folder, cohort) if (folder / "simulation.json").exists() else []
-    if stage := find_stage(folder, "simulation"):
-        stage = stage.without(execution.report_withdrawn(stage.subjects))
-        table = stage.usable if subjects is None else stage.usable[stage.usable["subject"].isin(subjects)]
-        measures |= {name: table[name].to_numpy(float) for name in _OF_ECGS if name in table}
-        paths = [folder / f"{subject}.csv" for subject in table["subject"]]
-    else:
-        paths = [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".csv"]
-        withdrawn = execution.report_withdrawn(path.stem for path in paths)
-        paths = [
-            path
-            for path in paths
-            if path.stem not in withdrawn and path.stem != "subjects" and not begins_with(path, _BEGINS)
-        ]
-        if not paths and not measures:
-            raise CardioformError(f"{folder} is not a cohort, and holds no ECGs as CSV files.")
-    if len(paths) > MOST:
-        log.info("Comparing %d of the %d ECGs in %s, drawn at random.", MOST, len(paths), folder)
-    read = read_ecg if stage else _read_qrs
-    return Sample(measures, [read(paths[index]) for index in rng.permutation(len(paths))[:MOST]])
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """A population on disk."""
+
+    measures: pd.DataFrame
+    """By subject."""
+    paths: dict[str, Path]
+    simulated: bool
+    chosen: bool
+    """Whether it has a table to which `--where` was applied."""
+
+    @staticmethod
+    def open(source: Cohort | Path | str, execution: Execution) -> "_Side":
+        """A cohort, with its `simulation` folder if it has one; a `simulate` or `fit` folder; or records."""
+        folder = source.folder if isinstance(source, Cohort) else Path(source)
+        measures, subjects = pd.DataFrame(), None
+        if (folder / "cohort.json").exists():
+            cohort, folder = open_cohort(source, execution), folder / "simulation"
+            measures = cohort.usable.set_index("subject").filter(list(MEASURES))
+            subjects = current_subjects(folder, cohort) if (folder / "simulation.json").exists() else []
+        if stage := find_stage(folder, "simulation", "fit"):
+            table = stage.without(execution.report_withdrawn(stage.subjects)).usable
+            if subjects is not None:
+                table = table[table["subject"].isin(subjects)]
+            elif execution.where is not None:
+                table = table[meets(table, execution.where)]
+            # Up to 0.3.0, qrs_ms was the time of activation.
+            names = [*ECG_MEASURES, *_OF_SIMULATIONS] if "activation_ms" in table else []
+            measures = measures.join(table.set_index("subject").filter(names), how="outer")
+            return _Side(measures, {subject: folder / f"{subject}.csv" for subject in table["subject"]}, True, True)
+        records = find_records(folder) if subjects is None else {}
+        withdrawn, paths = execution.report_withdrawn(records), {}
+        for name, found in records.items():
+            if name not in withdrawn and (own := [path for path in found if not begins_with(path, _BEGINS)]):
+                if len(own) > 1:
+                    raise CardioformError(f"{folder} has both {own[0].name} and {own[1].name}. Keep one.")
+                paths[name] = own[0]
+        if not paths and subjects is None:
+            raise CardioformError(f"{folder} is not a cohort, and holds no ECGs as WFDB, CSV or DICOM files.")
+        if execution.where is not None and paths:
+            log.warning("%s has no subjects.csv, so --where chooses among the other side alone.", folder.name)
+        return _Side(measures, paths, False, subjects is not None)
+
+    def sample(self, seed: int) -> Sample:
+        measures = {str(name): values.to_numpy(float) for name, values in self.measures.items()}
+        return Sample(measures, list(self.read(_drawn(list(self.paths), seed)).values()))
+
+    def read(self, subjects: Sequence[str]) -> dict[str, ECG]:
+        """A record that cannot be used is reported and left out."""
+        if self.simulated:
+            return {subject: read_ecg(self.paths[subject]) for subject in subjects}
+        ecgs, faults, doubts = {}, [], Counter[str]()
+        for subject in subjects:
+            try:
+                ecgs[subject], warnings = read_noted_beat(self.paths[subject])
+                doubts.update(warnings)
+            except CardioformError as error:
+                faults.append(str(error))
+        if faults and not ecgs:
+            raise CardioformError(faults[0])
+        for doubt, count in doubts.items():
+            log.warning("In %d of the %d records: %s", count, len(subjects), doubt)
+        if faults:
+            log.warning(
+                "%d of the %d records are left out. %s", len(faults), len(subjects), " ".join(faults[:_FAULTS_LOGGED])
+            )
+        return ecgs
 
 
-def _read_qrs(path: Path) -> ECG:
-    ecg = read_ecg(path)
-    if excess := beyond_qrs(ecg):
-        raise CardioformError(
-            f"{path.parent.name}/{path.name} holds {excess}. Only QRS complexes are compared: crop each ECG from "
-            "the onset of one to its end."
+def _drawn(subjects: list[str], seed: int) -> list[str]:
+    if len(subjects) > MOST:
+        log.info("Comparing %d of the %d ECGs, drawn at random.", MOST, len(subjects))
+    return [subjects[index] for index in np.random.default_rng(seed).permutation(len(subjects))[:MOST]]
+
+
+def _paired(sides: Sequence[_Side], seed: int) -> list[Sample]:
+    """The people on both sides, in one order: by name, or by UK Biobank's participant."""
+    people = []
+    for side in sides:
+        subjects = sorted({*side.measures.index, *side.paths})
+        if twice := [person for person, count in Counter(map(participant, subjects)).items() if count > 1]:
+            raise CardioformError(
+                f"{twice[0]} has two scans on one side, so it cannot be paired. Choose one with --where."
+            )
+        people.append({participant(subject): subject for subject in subjects})
+    if not (both := [person for person in people[0] if person in people[1]]):
+        raise CardioformError("No subject is on both sides, so there are no pairs. Give each person one name on both.")
+    if alone := len(people[0]) + len(people[1]) - 2 * len(both):
+        log.warning("%d subjects are on one side only, and are left out.", alone)
+    pairs = list(zip(sides, people, strict=True))
+    drawn = _drawn([person for person in both if all(own[person] in side.paths for side, own in pairs)], seed)
+    ecgs = [side.read([own[person] for person in drawn]) for side, own in pairs]
+    drawn = [person for person in drawn if all(own[person] in read for own, read in zip(people, ecgs, strict=True))]
+    samples = []
+    for (side, own), read in zip(pairs, ecgs, strict=True):
+        table = side.measures.drop(columns=list(ECG_MEASURES), errors="ignore").reindex(
+            [own[person] for person in both]
         )
-    return ecg
+        measures = {str(name): values.to_numpy(float) for name, values in table.items()}
+        samples.append(Sample(measures, [read[own[person]] for person in drawn]))
+    return samples

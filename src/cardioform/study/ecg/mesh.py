@@ -1,22 +1,18 @@
-"""Meshing a cohort, and the settings of each subject, which simulation shares."""
+"""Meshing a cohort."""
 
-import json
 import logging
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.tetmesh import Region, TetMesh
-from cardioform.digest import digest, fingerprint
-from cardioform.electrophysiology.torso import HEIGHT_CM, WEIGHT_KG, Torso
 from cardioform.errors import CardioformError, check_choice
-from cardioform.formats.ecg.settings import Setup, SimulationSettings, read_settings
+from cardioform.formats.ecg.chests import SUFFIX, read_chest, write_chest
+from cardioform.formats.ecg.settings import SimulationSettings
 from cardioform.formats.folders.cohort import Cohort, read_heart
 from cardioform.formats.folders.stage import provenance
 from cardioform.formats.meshes.carp import write_carp, write_nodes, write_points
@@ -27,66 +23,14 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.stage import open_cohort, run_stage
 from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.study.carried import warnings_of, with_warnings
+from cardioform.study.ecg.cases import Case, cases, load_settings, orientation_columns
 
 log = logging.getLogger(__name__)
 
 
-_BODY = {"height_cm": HEIGHT_CM, "weight_kg": WEIGHT_KG}
 _MUCH_CHANGED = 0.2
 """The share of the wall whose repair or removal earns a warning."""
 _TYPICAL_LV_ML, _RV_WALL_ML = 130, 50  # of muscle, to estimate a mesh's memory
-
-
-@dataclass(frozen=True)
-class Case:
-    path: Path
-    """A heart or a mesh."""
-    setup: Setup
-    body: dict[str, float]
-    """The height and weight that the input gave."""
-
-    def torso(self, space: str | None = "RAS") -> tuple[Torso, list[str]]:
-        """The subject's torso in the `space` of its source coordinates, and any warnings."""
-        wrong = [name for name, value in self.body.items() if not _BODY[name][0] <= value <= _BODY[name][1]]
-        torso = self.setup.torso(space, **{name: value for name, value in self.body.items() if name not in wrong})
-        unused = wrong if torso.label == "default torso" else []
-        return torso, [f"A {name} of {self.body[name]:g} is not plausible, so it was not used." for name in unused]
-
-
-def load_settings(settings: SimulationSettings | Path | str | None) -> SimulationSettings:
-    if isinstance(settings, Path | str):
-        settings = read_settings(Path(settings))
-    settings = settings or SimulationSettings()
-    settings.common.torso()  # a fault in a file that all share stops the run before it starts
-    return settings
-
-
-def cases(
-    tasks: Sequence[Task[Path]], table: pd.DataFrame, settings: SimulationSettings, exclude: Collection[str]
-) -> tuple[list[Task[Case]], dict[str, Any]]:
-    """The tasks with their settings, and those settings for the manifest. `table` lists the input's subjects."""
-    if unknown := sorted(name for name in set(settings.subjects) - set(table["subject"]) if name not in exclude):
-        raise CardioformError(f"The settings name the subject {unknown[0]!r}, which the input lacks. Check the name.")
-    known = table.set_index("subject").filter(["group", *_BODY])
-    sizes = known.filter(list(_BODY)).apply(pd.to_numeric, errors="coerce").to_dict("index")
-    info = known.to_dict("index")
-    described = {id(setup): _describe(setup) for setup in settings}
-    made = []
-    for task in tasks:
-        setup = settings.of(task.subject)
-        body = {name: float(value) for name, value in sizes.get(task.subject, {}).items() if pd.notna(value)}
-        mark = f"{task.fingerprint}-{_hash((body, described[id(setup)]))}"
-        made.append(Task(task.subject, mark, Case(task.payload, setup, body), info.get(task.subject, {})))
-    own = {subject: described[id(setup)] for subject, setup in settings.subjects.items()}
-    return made, {"all": described[id(settings.common)], "subjects": _hash(own) if own else None}
-
-
-def _describe(setup: Setup) -> dict[str, Any]:
-    return asdict(setup.conduction) | setup.body | {key: fingerprint([path]) for key, path in setup.files.items()}
-
-
-def _hash(content: object) -> str:
-    return digest(json.dumps(content, sort_keys=True, default=float))
 
 
 def mesh_cohort(
@@ -116,12 +60,12 @@ def mesh_cohort(
             "Settings change only openCARP's roots and electrodes. Add --format carp, or use simulate."
         )
     execution = fit_to_memory(cohort, size_mm, execution)
-    tasks, described = cases(heart_tasks(cohort), cohort.table, load_settings(settings), execution.exclude)
+    tasks, described = cases(heart_tasks(cohort), cohort, load_settings(settings), execution)
     recorded = {"size_mm": size_mm, "phase": phase, "format": file_format} | provenance(cohort.settings)
     work = partial(_mesh_subject, size_mm=size_mm, phase=phase, file_format=file_format)
     recorded |= described if file_format == "carp" else {}
     revise = partial(with_warnings, earlier=warnings_of(cohort.table, execution.exclude))
-    return run_stage(work, tasks, Path(out), "meshes", recorded, execution, revise=revise)
+    return run_stage(work, tasks, Path(out), "meshes", recorded, execution, revise=revise, rejected=cohort.rejected)
 
 
 def fit_to_memory(cohort: Cohort, size_mm: float, execution: Execution) -> Execution:
@@ -148,14 +92,19 @@ def checked_mesh(path: Path, size_mm: float, phase: str) -> tuple[TetMesh, Resul
 
 
 def _mesh_subject(task: Task[Case], folder: Path, size_mm: float, phase: str, file_format: str) -> Result:
-    mesh, result = checked_mesh(task.payload.path, size_mm, phase)
+    case, subject = task.payload, task.subject
+    mesh, result = checked_mesh(case.path, size_mm, phase)
+    if case.chest:  # The torso and the orientation travel with the mesh, for `simulate`.
+        write_chest(read_chest(case.chest, mesh.to_source), mesh.to_source, folder / f"{subject}{SUFFIX}")
+    source, angles = case.orientation(mesh.to_source)
+    values = result.values | orientation_columns(source, angles)
     if file_format == "vtu":
-        write_vtu(mesh, folder / f"{task.subject}.vtu")
-        return result
-    write_carp(mesh, folder / f"{task.subject}.pts")
+        write_vtu(mesh, folder / f"{subject}.vtu")
+        return Result(values, result.warnings)
+    write_carp(mesh, folder / f"{subject}.pts")
     if Region.RV not in mesh.region:
-        return Result(result.values, [*result.warnings, "With no RV, there are no roots or electrodes."])
-    conduction, (torso, warnings) = task.payload.setup.conduction, task.payload.torso()
-    write_nodes(np.array([root.node(mesh) for root in conduction.roots.values()]), folder / f"{task.subject}.roots.vtx")
-    write_points(torso.place(mesh)[0], folder / f"{task.subject}.electrodes.pts")
-    return Result(result.values, [*result.warnings, *warnings])
+        return Result(values, [*result.warnings, "With no RV, there are no roots or electrodes."])
+    conduction, (torso, warnings) = case.setup.conduction, case.torso(mesh.to_source)
+    write_nodes(np.array([root.node(mesh) for root in conduction.roots.values()]), folder / f"{subject}.roots.vtx")
+    write_points(torso.place(mesh)[0], folder / f"{subject}.electrodes.pts")
+    return Result(values, [*result.warnings, *warnings])

@@ -1,6 +1,8 @@
 """Simulating the activation and the ECG of every heart of a cohort, or of every mesh of a folder."""
 
 import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,29 +10,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cardioform.anatomy.chest import orientation_of
+from cardioform.anatomy.ecg import ECG_MEASURES
 from cardioform.anatomy.elements import area_vectors, cell_means
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.digest import fingerprint
-from cardioform.electrophysiology.simulation import simulate
+from cardioform.electrophysiology.simulation import Simulation, simulate
+from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError, check_choice
+from cardioform.formats.ecg.chests import SUFFIX, write_chest
 from cardioform.formats.ecg.electrodes import declared_space
 from cardioform.formats.ecg.records import write_ecg, write_wfdb
 from cardioform.formats.ecg.settings import SimulationSettings
 from cardioform.formats.folders.cohort import Cohort
-from cardioform.formats.folders.stage import find_stage, provenance
+from cardioform.formats.folders.stage import Stage, find_stage, provenance
 from cardioform.formats.meshes.carp import carp_files, read_carp
 from cardioform.formats.meshes.vtk import read_vtu, write_vtu
+from cardioform.formats.tables.where import meets
 from cardioform.meshing.build import SIZE_MM
 from cardioform.meshing.tagged import adopt
 from cardioform.reconstruction.quality import outflow_lead_mm
-from cardioform.report.ecg_sheet import sheet_svg
+from cardioform.report.ecg_sheet import sheet_heading, sheet_svg
 from cardioform.runner.execution import Execution
 from cardioform.runner.outputs import claim
 from cardioform.runner.stage import open_cohort, run_stage
 from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.study.carried import warnings_of, with_warnings
-from cardioform.study.ecg.mesh import Case, cases, checked_mesh, fit_to_memory, load_settings
+from cardioform.study.ecg.cases import Case, cases, load_settings, orientation_columns
+from cardioform.study.ecg.mesh import checked_mesh, fit_to_memory
 
 log = logging.getLogger(__name__)
 
@@ -49,61 +57,96 @@ def simulate_all(
     unit: str = "mm",
     meshes: bool = True,
 ) -> pd.DataFrame:
-    """Simulate each subject's activation and QRS complex, and return the subjects.csv.
+    """Simulate each subject's beat and its ECG, and return the subjects.csv.
 
     Args:
         source: A `Cohort` or its folder, which is meshed at ED; a folder of meshes; or one mesh.
         out, execution: The folder to write, and where the work is done.
         size_mm: A cohort's mean edge length, by default 1.5.
-        settings: A TOML file of speeds, roots, scar and electrodes.
+        settings: A TOML file of speeds, roots, lesions, the heart rate, a drug and the torso.
         unit: That of a user's own VTK meshes: `mm`, `cm`, `m` or `um`.
         meshes: Keep each mesh with its activation times, and not just the ECG.
     """
-    execution, out, chosen = execution or Execution(), Path(out), load_settings(settings)
-    check_choice("unit", unit, MM_PER_UNIT)
-    if isinstance(source, Cohort) or (Path(source) / "cohort.json").exists():
-        source = open_cohort(source, execution)
-        size_mm = SIZE_MM if size_mm is None else size_mm
-        execution = fit_to_memory(source, size_mm, execution)
-        tasks, table, recorded = heart_tasks(source), source.table, provenance(source.settings)
-    elif size_mm is not None:
-        raise CardioformError("Meshes are simulated as they are. Leave out --size, or give the cohort.")
-    else:
-        claim(out, "simulation", inputs=[source])
-        tasks, table, recorded = _mesh_tasks(Path(source).absolute())
-    jobs, described = cases(tasks, table, chosen, execution.exclude)
-    recorded |= {"size_mm": size_mm, "unit": unit, "meshes": meshes} | described
-    work = partial(_simulate_subject, size_mm=size_mm, mm_per_unit=MM_PER_UNIT[unit], keep_mesh=meshes)
-    revise = partial(with_warnings, earlier=warnings_of(table, execution.exclude))
-    table = run_stage(work, jobs, out, "simulation", recorded, execution, revise=revise)
+    out = Path(out)
+    batch = open_hearts(source, out, "simulation", execution or Execution(), size_mm, settings, unit)
+    table = batch.run(partial(_simulate_subject, keep_mesh=meshes), {"meshes": meshes})
     if "conduction" in table and (healthy := (table["conduction"] == "healthy default").sum()):
         log.info("%d simulated with the healthy default conduction: their ECGs show anatomy, not disease.", healthy)
     return table
 
 
-def _mesh_tasks(source: Path) -> tuple[list[Task[Path]], pd.DataFrame, dict[str, Any]]:
-    if stage := find_stage(source, "meshes", "simulation"):
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The hearts of a cohort or of a folder of meshes, ready for a stage of this `kind`."""
+
+    tasks: list[Task[Any]]
+    stage: Stage
+    out: Path
+    kind: str
+    recorded: dict[str, Any]
+    execution: Execution
+    rejected: Collection[str]
+
+    def run(self, work: Any, recorded: dict[str, Any]) -> pd.DataFrame:
+        """`work` also takes `size_mm` and `mm_per_unit`, for `load_mesh`."""
+        work = partial(work, size_mm=self.recorded["size_mm"], mm_per_unit=MM_PER_UNIT[self.recorded["unit"]])
+        revise = partial(with_warnings, earlier=warnings_of(self.stage.table, self.execution.exclude))
+        recorded = self.recorded | recorded
+        return run_stage(
+            work, self.tasks, self.out, self.kind, recorded, self.execution, revise=revise, rejected=self.rejected
+        )
+
+
+def open_hearts(
+    source: Cohort | Path | str,
+    out: Path,
+    kind: str,
+    execution: Execution,
+    size_mm: float | None,
+    settings: SimulationSettings | Path | str | None,
+    unit: str,
+) -> Batch:
+    chosen = load_settings(settings)
+    check_choice("unit", unit, MM_PER_UNIT)
+    stage: Stage
+    rejected: Collection[str] = ()
+    if isinstance(source, Cohort) or (Path(source) / "cohort.json").exists():
+        stage = cohort = open_cohort(source, execution)
+        size_mm = SIZE_MM if size_mm is None else size_mm
+        execution, tasks, rejected = fit_to_memory(cohort, size_mm, execution), heart_tasks(cohort), cohort.rejected
+    elif size_mm is not None:
+        raise CardioformError("Meshes are simulated as they are. Leave out --size, or give the cohort.")
+    else:
+        claim(out, kind, inputs=[source])
+        tasks, stage = _mesh_tasks(Path(source).absolute(), execution.where)
+    jobs, described = cases(tasks, stage, chosen, execution)
+    recorded = provenance(stage.settings) | {"size_mm": size_mm, "unit": unit} | described
+    return Batch(jobs, stage, out, kind, recorded, execution, rejected)
+
+
+def _mesh_tasks(source: Path, where: str | None) -> tuple[list[Task[Path]], Stage]:
+    if stage := find_stage(source, "meshes", "simulation", "fit"):
         suffix = ".pts" if stage.settings.get("format") == "carp" else ".vtu"
         paths = [source / f"{subject}{suffix}" for subject in stage.subjects]
-        table, recorded = stage.table, provenance(stage.settings)
     else:
         paths = [source] if source.is_file() else [path for path in sorted(source.glob("[!.]*")) if _is_mesh(path)]
         if not paths or not _is_mesh(paths[0]):
             raise CardioformError(f"{source} is not a cohort, and has no .vtu, .vtk, or .pts with its .elem.")
-        table, recorded = pd.DataFrame({"subject": [path.stem for path in paths]}).drop_duplicates(), {}
-    tasks = [Task(p.stem, fingerprint(carp_files(p) if p.suffix == ".pts" else [p]), p) for p in paths]
-    return tasks, table, recorded
+        stage = Stage(paths[0].parent, pd.DataFrame({"subject": [path.stem for path in paths]}).drop_duplicates(), {})
+    if where is not None:
+        stage = replace(stage, table=stage.table[meets(stage.table, where)])
+        chosen = set(stage.table["subject"])
+        paths = [path for path in paths if path.stem in chosen]
+    return [Task(p.stem, fingerprint(carp_files(p) if p.suffix == ".pts" else [p]), p) for p in paths], stage
 
 
 def _is_mesh(path: Path) -> bool:
     return path.suffix.lower() in (".vtu", ".vtk") or (path.suffix == ".pts" and path.with_suffix(".elem").exists())
 
 
-def _simulate_subject(
-    task: Task[Case], folder: Path, size_mm: float | None, mm_per_unit: float, keep_mesh: bool
-) -> Result:
-    case, subject = task.payload, task.subject
-    if subject.casefold() == "subjects":
+def load_mesh(case: Case, size_mm: float | None, mm_per_unit: float) -> tuple[TetMesh, Torso, Result]:
+    """The subject's mesh and torso, and the mesh's columns with any warnings."""
+    if case.subject.casefold() == "subjects":
         raise CardioformError("This subject's ECG would replace subjects.csv. Rename the subject.")
     space: str | None = "RAS"
     if size_mm:
@@ -114,34 +157,58 @@ def _simulate_subject(
         space = declared_space(case.path) if isinstance(given, TaggedMesh) and case.setup.files else space
         doubts = _handedness(mesh) if isinstance(given, TaggedMesh) else []
         meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)}, doubts)
-    conduction, (torso, warnings) = case.setup.conduction, case.torso(space)
-    result = simulate(mesh, conduction, torso)
+    torso, warnings = case.torso(mesh.to_source, space, own_frame=bool(size_mm))
+    return mesh, torso, Result(meshed.values, [*meshed.warnings, *warnings])
+
+
+def beat_columns(case: Case, mesh: TetMesh, torso: Torso, result: Simulation) -> dict[str, Any]:
+    """What subjects.csv says of any simulated beat, and of its torso."""
+    chest = result.torso.chest
+    source = case.orientation(mesh.to_source)[0]
+    if torso.electrodes is not None and torso.orientation is None and torso.chest is None:
+        source = "from the electrodes"
+    return (
+        dict.fromkeys(ECG_MEASURES, np.nan)
+        | result.waves.columns()
+        | {"activation_ms": round(result.total_activation_ms, 1), "electrodes": chest.origin}
+        | orientation_columns(source, orientation_of(chest.to_heart[:3, :3].T))
+        | {"simulated_rate_bpm": round(60_000 / (result.ecg.rr_ms or 1000), 1)}
+        | {"clearance_mm": round(float(result.clearance_mm.min()), 1)}
+    )
+
+
+def _simulate_subject(
+    task: Task[Case], folder: Path, size_mm: float | None, mm_per_unit: float, keep_mesh: bool
+) -> Result:
+    case, subject = task.payload, task.subject
+    mesh, torso, meshed = load_mesh(case, size_mm, mm_per_unit)
+    conduction, repolarisation, warnings = case.setup.conduction, case.repolarisation(), list(meshed.warnings)
+    result = simulate(mesh, conduction, torso, repolarisation)
 
     unreached = np.isnan(result.activation_ms[mesh.tets[:, 0]])
     if (stranded := np.mean(unreached & (result.speed_factor > 0))) > _MOST_UNREACHED:
         warnings.append(f"The wave never reached {stranded:.0%} of the elements, though they are not dead.")
-    notes = [f"Conduction: {conduction.label}", f"Electrodes: {torso.label}"]
+    values = beat_columns(case, mesh, torso, result)
+    values |= {"conduction": conduction.label, "repolarisation": repolarisation.label}
+    notes = [
+        f"{name.capitalize()}: {values[name]}" for name in ("conduction", "repolarisation", "electrodes", "orientation")
+    ]
     write_ecg(result.ecg, folder / f"{subject}.csv")
-    write_wfdb(result.ecg, folder, subject, ["Simulated QRS complex", *notes])
-    heading = f"{subject}. QRS {result.qrs_ms:.0f} ms, axis {result.ecg.axis_deg:+.0f}°. {notes[0]}."
-    (folder / f"{subject}.svg").write_text(sheet_svg(result.ecg, heading), "utf-8")
+    write_wfdb(result.ecg, folder, subject, ["Simulated beat, with no P wave", *notes])
+    (folder / f"{subject}.svg").write_text(sheet_svg(result.ecg, sheet_heading(subject, result.ecg), notes), "utf-8")
     if keep_mesh:
         about = {
             "conduction": [conduction.label],
             "roots": list(result.roots.values()),
             "electrodes": result.electrodes,
         }
-        scar = {"speed_factor": result.speed_factor} if conduction.scar else {}
-        write_vtu(mesh, folder / f"{subject}.vtu", {"activation_ms": result.activation_ms}, scar, about)
-    values = {
-        "qrs_ms": round(result.qrs_ms, 1),
-        "axis_deg": round(result.ecg.axis_deg, 1),
-        "conduction": conduction.label,
-        "electrodes": torso.label,
-        "clearance_mm": round(float(result.clearance_mm.min()), 1),
-        "scar_pct": round(100 * float(np.mean(result.speed_factor < 1)), 1),
-    }
-    return Result(values | meshed.values, [*meshed.warnings, *warnings])
+        slowed = {"speed_factor": result.speed_factor} if conduction.scar or conduction.ischaemia else {}
+        times = {"activation_ms": result.activation_ms, "apd_ms": result.apd_ms.astype(np.float32)}
+        write_vtu(mesh, folder / f"{subject}.vtu", times, slowed, about)
+        if torso.chest:
+            write_chest(torso.chest, mesh.to_source, folder / f"{subject}{SUFFIX}")
+    scarred = replace(conduction, ischaemia=()).speed_factors(mesh) < 1
+    return Result(values | {"scar_pct": round(100 * float(scarred.mean()), 1)} | meshed.values, warnings)
 
 
 def _handedness(mesh: TetMesh) -> list[str]:

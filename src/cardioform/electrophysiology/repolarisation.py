@@ -1,0 +1,119 @@
+"""How long each part of the wall stays excited."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.tetmesh import Region, Surface, TetMesh
+from cardioform.electrophysiology.cell import ActionPotential, Drug, action_potential
+from cardioform.electrophysiology.conduction import Conduction, Lesion
+from cardioform.errors import check_range
+
+GRADIENTS = ("transmural_ms", "septal_ms", "apex_base_ms", "anterior_ms", "lateral_ms", "rv_ms")
+HEART_RATES_BPM = (30, 180)
+SHORTEST_APD_MS = 80
+_BORDER = (0.15, -0.04)
+"""The changes in the duration and the height of the action potential in scar, as shares."""
+_ISCHAEMIC = (-0.25, -0.35)
+"""The same at a severity of 1. The height is measured from the cell's own raised resting voltage."""
+_ISCHAEMIC_BORDER_MM, _MOST_LATE_MS = 3.0, 80
+
+
+@dataclass(frozen=True)
+class Repolarisation:
+    """The duration of the action potential (APD). The defaults are those of a healthy heart.
+
+    The durations hold at 60 a minute with no drug. Every node's APD then changes as the cell model's does.
+
+    Attributes:
+        heart_rate_bpm, drug: How fast the cell model is paced, and which of its currents are blocked.
+        apd_ms: The APD of the LV's endocardium, midway from apex to base, at the median time of activation.
+        transmural_ms, septal_ms: What is added at the epicardium, and at the RV's side of the septum.
+        apex_base_ms, anterior_ms, lateral_ms: The APD at the base, the anterior wall and the lateral wall, less that
+            at the apex, the inferior wall and the septum.
+        rv_ms: What is added in the RV's free wall.
+        activation_slope: What is added for each millisecond of later activation.
+        scatter_ms: The SD of the APD among the cells at one place, which widens the T wave.
+    """
+
+    heart_rate_bpm: float = 60.0
+    drug: Drug = field(default_factory=Drug)
+    apd_ms: float = 276.0
+    transmural_ms: float = -22.0
+    septal_ms: float = 59.0
+    apex_base_ms: float = 38.0
+    anterior_ms: float = 30.0
+    lateral_ms: float = 5.0
+    rv_ms: float = 21.0
+    activation_slope: float = -0.2
+    scatter_ms: float = 20.0
+
+    def __post_init__(self) -> None:
+        check_range("heart_rate_bpm", self.heart_rate_bpm, *HEART_RATES_BPM)
+        check_range("apd_ms", self.apd_ms, 120, 700)
+        for name in GRADIENTS:
+            check_range(name, getattr(self, name), -200, 200)
+        check_range("activation_slope", self.activation_slope, -1.5, 0.5)
+        check_range("scatter_ms", self.scatter_ms, 0, 60)
+
+    @property
+    def cell(self) -> ActionPotential:
+        return action_potential(self.heart_rate_bpm, self.drug)
+
+    @property
+    def speed_factor(self) -> float:
+        """Blocking INa slows all conduction, by the square root of what is left of its peak."""
+        if not self.drug.ina:
+            return 1.0
+        return float(np.sqrt(self.cell.sodium_peak / action_potential(self.heart_rate_bpm, Drug()).sodium_peak))
+
+    @property
+    def label(self) -> str:
+        """How outputs describe this repolarisation."""
+        plain = self == Repolarisation(self.heart_rate_bpm, self.drug)
+        blocked = [f"{share:.0%} of {name} blocked" for name, share in vars(self.drug).items() if share]
+        return ", ".join(blocked if plain and blocked else ["healthy default" if plain else "custom", *blocked])
+
+    def durations_ms(self, coordinates: np.ndarray, lateness_ms: np.ndarray) -> np.ndarray:
+        """The APD of nodes with these `wall_coordinates`, which are activated so long after the median."""
+        gradients = np.array([getattr(self, name) for name in GRADIENTS], coordinates.dtype)
+        at_60 = self.apd_ms + gradients @ coordinates + self.activation_slope * lateness_ms
+        return np.maximum(at_60 + self.cell.apd90_ms - action_potential(60, Drug()).apd90_ms, SHORTEST_APD_MS)
+
+
+def wall_coordinates(mesh: TetMesh) -> np.ndarray:
+    """How much of each of the `GRADIENTS` each node has: (gradient, node)."""
+    septal = np.zeros(len(mesh.nodes), bool)
+    septal[mesh.tets[mesh.region == Region.SEPTUM]] = True
+    septal &= (mesh.ventricle == 0) & (mesh.surface != Surface.EPI)
+    turn, height = np.radians(mesh.rotation_deg), mesh.apex_base
+    girth = np.sqrt(np.minimum(2 * height, 1)) / 2  # The apex has no sides.
+    depth = [mesh.transmural * ~septal, mesh.transmural * septal]
+    return np.array([*depth, height - 0.5, girth * np.sin(turn), -girth * np.cos(turn), mesh.ventricle], np.float32)
+
+
+def lateness_ms(activation_ms: np.ndarray) -> np.ndarray:
+    """From the median time of activation, up to a limit: the long wait in slow scar does not shorten its APD."""
+    return np.clip(activation_ms - np.nanmedian(activation_ms), -_MOST_LATE_MS, _MOST_LATE_MS)
+
+
+def lesion_factors(mesh: TetMesh, conduction: Conduction) -> np.ndarray:
+    """By what scar and ischaemia multiply the duration and the height of each node's action potential: (2, node)."""
+    scarred, ischaemic = np.zeros((2, len(mesh.nodes)))
+    for scar in conduction.scar:
+        scarred = np.maximum(scarred, _nearness(mesh, scar, scar.border_mm))
+    for part in conduction.ischaemia:
+        ischaemic = np.maximum(ischaemic, part.severity * _nearness(mesh, part, _ISCHAEMIC_BORDER_MM))
+    return (1 + np.outer(_BORDER, scarred)) * (1 + np.outer(_ISCHAEMIC, ischaemic))
+
+
+def _nearness(mesh: TetMesh, lesion: Lesion, border_mm: float) -> np.ndarray:
+    """1 in the lesion, falling to 0 across its border. With no border, the cells are left as they are."""
+    inside = np.flatnonzero(np.bincount(mesh.tets[lesion.elements(mesh)].ravel()))
+    nearness = np.zeros(len(mesh.nodes))
+    if border_mm and len(inside):
+        own = mesh.nodes[inside]
+        near = ((mesh.nodes > own.min(axis=0) - border_mm) & (mesh.nodes < own.max(axis=0) + border_mm)).all(axis=1)
+        nearness[near] = np.maximum(1 - nearest(own, mesh.nodes[near])[0] / border_mm, 0)
+    return nearness

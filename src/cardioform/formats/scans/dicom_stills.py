@@ -1,0 +1,39 @@
+"""One image of each plane of a DICOM study, scouts included."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cardioform.formats.scans.dicom_frames import frames_of, quiet, read_dataset
+
+_POSITION_TAG, _MOST_PLANES = 0x00200037, 200  # ImageOrientationPatient
+
+
+def read_stills(paths: Iterable[Path]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each plane's series number, image (column, row) and pose, in the frame of reference that most planes share.
+
+    Files that are no magnitude image with a position are passed over. Reading the cines accounts for them.
+    """
+    from pydicom.tag import Tag
+
+    wanted = [Tag(name) for name in ("SeriesInstanceUID", "ImagePositionPatient", "ImageOrientationPatient")]
+    seen: set[object] = set()
+    found: dict[str, dict[bytes, tuple[int, np.ndarray, np.ndarray]]] = {}
+    with quiet():
+        for path in paths:
+            with suppress(Exception):  # A damaged file can raise nearly anything.
+                header = read_dataset(path, stop_when=lambda tag, *_: int(tag) > _POSITION_TAG, specific_tags=wanted)
+                place = (
+                    tuple(header.get_item(tag).value for tag in wanted) if all(t in header for t in wanted) else path
+                )
+                if place in seen or sum(map(len, found.values())) >= _MOST_PLANES:
+                    continue
+                file = read_dataset(path)
+                planes = found.setdefault(str(file.get("FrameOfReferenceUID", "")), {})
+                for frame in frames_of(file):
+                    if (key := frame.pose.round(1).tobytes()) not in planes:
+                        planes[key] = frame.series, frame.pixels(), frame.pose
+                seen.add(place)
+    yield from max(found.values(), key=len, default={}).values()

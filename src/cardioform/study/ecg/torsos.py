@@ -1,0 +1,83 @@
+"""A subject's torso, from the images that gave its heart."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cardioform.anatomy.body import PLAUSIBLE
+from cardioform.anatomy.chest import Build, Chest, upright
+from cardioform.anatomy.heart import Heart
+from cardioform.anatomy.neighbours import nearest
+from cardioform.anatomy.slices import Slice
+from cardioform.electrophysiology.torso import scanned_orientation
+from cardioform.errors import CardioformError
+from cardioform.formats.ecg.chests import chest_path, write_chest
+from cardioform.formats.scans.dicom import DicomReader
+from cardioform.formats.scans.dicom_stills import read_stills
+from cardioform.formats.scans.reader import SubjectFiles
+from cardioform.segmentation.skin import find_skin
+
+log = logging.getLogger(__name__)
+
+
+FROM_IMAGES = "torso from the images"
+_ON_SKIN_MM, _LEAST_ON_SKIN, _FEWEST_POINTS = 10, 0.6, 200
+_SEEN_WITHIN_MM = 50
+"""Skin must have been found this near to each of V2, V3 and V4."""
+_WALL_MM = (8, 90)
+
+
+def keep_torso(
+    source: SubjectFiles, heart: Heart, slices: Sequence[Slice], geometry: str | None, cohort: Path, subject: str
+) -> dict[str, float]:
+    """Store the subject's torso if its images show enough skin, and return the columns for subjects.csv.
+
+    `slices` are in the heart frame, and `geometry` is the part of their header that placed them.
+    """
+    if geometry == "pixdim" or not heart.has("ED", "lv_epi") or not scanned_orientation(heart.to_source):
+        return {}
+    if isinstance(source.reader, DicomReader):
+        to_heart = np.linalg.inv(heart.to_source)
+        images = [(image, to_heart @ pose) for _, image, pose in read_stills(source.files.values())]
+    else:
+        images = [(piece.image, piece.to_world) for piece in slices if piece.phase == "ED" and piece.image is not None]
+    skin = np.vstack([np.empty((0, 3)), *(find_skin(*image) for image in images)])
+    try:
+        chest, skin_mm = chest_from_skin(heart, skin, source.info)
+    except CardioformError as error:
+        log.debug("%s has no torso of its own: %s", subject, error)
+        return {}
+    write_chest(chest, heart.to_source, chest_path(cohort, subject))
+    return {"skin_mm": round(skin_mm, 1)}
+
+
+def chest_from_skin(heart: Heart, skin: np.ndarray, body: Mapping[str, Any]) -> tuple[Chest, float]:
+    """The chest through these points of the heart frame, and their median distance from it. One in doubt is refused."""
+    if len(skin) < _FEWEST_POINTS or not (orientation := scanned_orientation(heart.to_source)):
+        raise CardioformError("The images show too little skin, or have no position.")
+    points = np.vstack([heart.cloud("ED", name)[::10] for name in heart.surfaces if heart.has("ED", name)])
+    known = plausible_body(body)
+    build = Build.of(known.get("height_cm"), known.get("weight_kg"), known.get("sex"))
+    chest = Chest.standard(points, upright(orientation), build).fitted(skin, build)
+    skin = skin[chest.spans(chest.local(skin))]
+    gaps = np.abs(chest.outside_mm(chest.local(skin)))
+    if (gaps < _ON_SKIN_MM).mean() < _LEAST_ON_SKIN:
+        raise CardioformError("What was taken for skin does not outline a trunk.")
+    if nearest(skin[gaps < _ON_SKIN_MM], chest.electrodes[5:8])[0].max() > _SEEN_WITHIN_MM:
+        raise CardioformError("The images do not show the front of the chest.")
+    if not _WALL_MM[0] < -chest.outside_mm(chest.local(points)).max() < _WALL_MM[1]:
+        raise CardioformError("The heart does not lie behind the skin that was found.")
+    return replace(chest, origin=FROM_IMAGES), float(np.median(gaps))
+
+
+def plausible_body(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `height_cm`, `weight_kg` and `sex` that a subject's row has, and that can be right."""
+    body: dict[str, Any] = {"sex": row["sex"]} if isinstance(row.get("sex"), str) and row["sex"] in ("F", "M") else {}
+    for name in ("height_cm", "weight_kg"):
+        if isinstance(value := row.get(name), int | float) and PLAUSIBLE[name][0] <= value <= PLAUSIBLE[name][1]:
+            body[name] = float(value)
+    return body
