@@ -1,5 +1,5 @@
 from .anatomy.cine import Cine as Cine
-from .anatomy.ecg import ECG as ECG
+from .anatomy.ecg import ECG as ECG, Waves as Waves, measure_ecg as measure_ecg
 from .anatomy.heart import Heart as Heart
 from .anatomy.measures import measure as measure
 from .anatomy.neighbours import chamfer_mm as chamfer_mm
@@ -9,10 +9,20 @@ from .anatomy.slices import Slice as Slice
 from .anatomy.surface import fit_shells as fit_shells
 from .anatomy.tetmesh import Region as Region, Surface as Surface, TetMesh as TetMesh
 from .anatomy.thickness import wall as wall
-from .electrophysiology.conduction import ROOTS as ROOTS, Conduction as Conduction, Root as Root, Scar as Scar
+from .electrophysiology.cell import Drug as Drug
+from .electrophysiology.conduction import (
+    ROOTS as ROOTS,
+    Conduction as Conduction,
+    Ischaemia as Ischaemia,
+    Root as Root,
+    Scar as Scar,
+)
+from .electrophysiology.fitting import Fit as Fit, Fits as Fits, fit_ecg as fit_ecg
+from .electrophysiology.repolarisation import Repolarisation as Repolarisation
 from .electrophysiology.simulation import Simulation as Simulation, simulate as simulate
 from .electrophysiology.torso import Torso as Torso
 from .errors import CardioformError as CardioformError
+from .formats.ecg.recorded import read_recorded_ecg as read_recorded_ecg
 from .formats.folders.cohort import Cohort as Cohort, read_cohort as read_cohort
 from .formats.folders.model import StoredModel as StoredModel
 from .formats.tables.subject_ids import read_exclusions as read_exclusions
@@ -26,7 +36,9 @@ from .report.plots import plot_cohort as plot_cohort, plot_ecg as plot_ecg, plot
 from .runner.execution import Execution as Execution
 from .shape.codes import decode as decode, encode as encode, reconstruction_error_mm as reconstruction_error_mm
 from .shape.presets import PRESETS as PRESETS, Preset as Preset
+from .study.ecg.cases import subject_torso as subject_torso
 from .study.ecg.compare import Sample as Sample, compare as compare, compare_samples as compare_samples
+from .study.ecg.fit import fit_all as fit_all
 from .study.ecg.mesh import mesh_cohort as mesh_cohort
 from .study.ecg.simulate import simulate_all as simulate_all
 from .study.figure import save_figure as save_figure

@@ -28,7 +28,7 @@ PhaseNames = Annotated[str | None, Option(help="Such as ED,ES.", show_default="t
 Beat = Annotated[int | None, Option(metavar="N", help="In place of --phases: each whole beat, resampled to N phases.")]
 SurfaceNames = Annotated[str | None, Option(help="Such as lv_endo,lv_epi.", show_default="the cohort's")]
 Settings = Annotated[
-    Path | None, Option(exists=True, dir_okay=False, help="A TOML file of speeds, roots, scar and electrodes.")
+    Path | None, Option(exists=True, dir_okay=False, help="A TOML file of conduction, lesions, a drug and the torso.")
 ]
 
 
