@@ -1,4 +1,8 @@
+from dataclasses import replace
+
+import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 from torso import Body, scanned
@@ -9,8 +13,12 @@ from cardioform.anatomy.shell import Shells, heart_from_shells
 from cardioform.electrophysiology.torso import scanned_orientation
 from cardioform.errors import CardioformError
 from cardioform.formats.ecg.chests import read_chest, write_chest
+from cardioform.formats.folders.cohort import Cohort, heart_path, write_heart
+from cardioform.formats.scans.reader import Reader, SubjectFiles
+from cardioform.formats.scans.volumes import slice_poses
 from cardioform.segmentation.skin import find_skin
-from cardioform.study.ecg.torsos import chest_from_skin
+from cardioform.study.ecg.cases import subject_torso
+from cardioform.study.ecg.torsos import chest_from_skin, keep_torso
 from cardioform.synthetic.ideal import ideal_shells
 
 
@@ -33,6 +41,22 @@ def test_electrodes_are_found_on_a_body_of_another_shape(heart, tmp_path):
     write_chest(chest, placed.to_source, tmp_path / "a.torso.npz")
     refitted = placed.to_source @ frame_from_landmarks(np.array([2.0, 1, 0]), np.array([0.1, 0, 1]), np.eye(3)[0])
     assert transform(refitted, read_chest(tmp_path / "a.torso.npz", refitted).electrodes) == pytest.approx(in_source)
+
+
+def test_masks_with_their_images_give_the_torso_that_simulate_then_uses(heart, tmp_path):
+    rng, to_source = np.random.default_rng(0), np.eye(4)
+    body = Body(rng)
+    to_source[:3] = np.column_stack([upright((40, 55, -10)), [-40, 10, -8]])
+    affine = np.array([[3.0, 0, 0, -240], [0, 3, 0, -210], [0, 0, 20, -120], [0, 0, 0, 1]])
+    stack = np.stack([body.image(pose, (160, 140), rng) for pose in slice_poses(affine, 12)], axis=-1)
+    nibabel.save(nibabel.Nifti1Image(stack.astype(np.float32), affine), tmp_path / "sa.nii")
+    source, lying = SubjectFiles("a", Reader(), {"image_sa": tmp_path / "sa.nii"}), replace(heart, to_source=to_source)
+    assert keep_torso(source, lying, "pixdim", tmp_path, "a") == {}
+    assert keep_torso(source, lying, "sform", tmp_path, "a")["skin_mm"] < 3
+    write_heart(lying, heart_path(tmp_path, "a"))
+    torso = subject_torso(Cohort(tmp_path, pd.DataFrame({"subject": ["a"], "status": "ok"}), {}), "a")
+    assert torso.label == "torso from the images"
+    assert np.linalg.norm(transform(to_source, torso.chest.electrodes)[4:] - body.electrodes(), axis=1).max() < 10
 
 
 def test_the_edge_of_a_mask_or_of_the_image_is_no_skin():

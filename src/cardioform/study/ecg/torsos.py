@@ -1,7 +1,7 @@
 """A subject's torso, from the images that gave its heart."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,13 @@ from cardioform.anatomy.body import PLAUSIBLE
 from cardioform.anatomy.chest import Build, Chest, upright
 from cardioform.anatomy.heart import Heart
 from cardioform.anatomy.neighbours import nearest
-from cardioform.anatomy.slices import Slice
 from cardioform.electrophysiology.torso import scanned_orientation
 from cardioform.errors import CardioformError
 from cardioform.formats.ecg.chests import chest_path, write_chest
 from cardioform.formats.scans.dicom import DicomReader
 from cardioform.formats.scans.dicom_stills import read_stills
 from cardioform.formats.scans.reader import SubjectFiles
+from cardioform.formats.scans.volumes import read_volume, slice_poses
 from cardioform.segmentation.skin import find_skin
 
 log = logging.getLogger(__name__)
@@ -28,31 +28,41 @@ FROM_IMAGES = "torso from the images"
 _ON_SKIN_MM, _LEAST_ON_SKIN, _FEWEST_POINTS = 10, 0.6, 200
 _SEEN_WITHIN_MM = 50
 """Skin must have been found this near to each of V2, V3 and V4."""
-_WALL_MM = (8, 90)
+_WALL_MM, _PLANES_APART_MM = (8, 90), 8
 
 
 def keep_torso(
-    source: SubjectFiles, heart: Heart, slices: Sequence[Slice], geometry: str | None, cohort: Path, subject: str
+    source: SubjectFiles, heart: Heart, geometry: str | None, cohort: Path, subject: str
 ) -> dict[str, float]:
     """Store the subject's torso if its images show enough skin, and return the columns for subjects.csv.
 
-    `slices` are in the heart frame, and `geometry` is the part of their header that placed them.
+    `geometry` is the part of the header that placed the masks.
     """
-    if geometry == "pixdim" or not heart.has("ED", "lv_epi") or not scanned_orientation(heart.to_source):
+    if geometry == "pixdim" or not scanned_orientation(heart.to_source):
         return {}
-    if isinstance(source.reader, DicomReader):
-        to_heart = np.linalg.inv(heart.to_source)
-        images = [(image, to_heart @ pose) for _, image, pose in read_stills(source.files.values())]
-    else:
-        images = [(piece.image, piece.to_world) for piece in slices if piece.phase == "ED" and piece.image is not None]
-    skin = np.vstack([np.empty((0, 3)), *(find_skin(*image) for image in images)])
+    to_heart = np.linalg.inv(heart.to_source)
     try:
+        skin = np.vstack([np.empty((0, 3)), *(find_skin(image, to_heart @ pose) for image, pose in _planes(source))])
         chest, skin_mm = chest_from_skin(heart, skin, source.info)
-    except CardioformError as error:
+    except ValueError as error:  # The heart is as good without it, and a simulation says which torso it used.
         log.debug("%s has no torso of its own: %s", subject, error)
         return {}
     write_chest(chest, heart.to_source, chest_path(cohort, subject))
     return {"skin_mm": round(skin_mm, 1)}
+
+
+def _planes(source: SubjectFiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """One image of each plane that has a position, and its pose."""
+    if isinstance(source.reader, DicomReader):
+        yield from ((image, pose) for _, image, pose in read_stills(source.files.values()))
+        return
+    # A view's file of ED is quicker to read than its cine.
+    roles = sorted((role for role in source.files if role.startswith("image_")), key=lambda role: role.endswith("_ED"))
+    for role in {role.split("_")[1].partition(":")[0]: role for role in roles}.values():
+        if (volume := read_volume(source.files[role])).placed:
+            poses = slice_poses(volume.affine, volume.data.shape[2])
+            step = max(round(_PLANES_APART_MM / volume.spacing_mm[2]), 1)
+            yield from ((volume.data[:, :, k, 0], poses[k]) for k in range(0, len(poses), step))
 
 
 def chest_from_skin(heart: Heart, skin: np.ndarray, body: Mapping[str, Any]) -> tuple[Chest, float]:
