@@ -95,7 +95,7 @@ def test_one_choice_drives_every_section(visit, study):
         assert f"axis {simulated['axis_deg'][subject]:+.0f}°" in page.text_content("#activation .note")
         picture = page.context.new_page()
         picture.goto(page.get_attribute("#ecg_sheet img", "src"))
-        assert f"{subject}. QRS" in picture.text_content("svg")
+        assert re.search(f"{re.escape(subject)}\\. .*QRS", picture.text_content("svg"))
         picture.close()
         bring(page, "hearts")
         seen.append(page.evaluate(RED_PIXELS, "hearts"))

@@ -18,7 +18,6 @@ from cardioform.formats.meshes.vtk import read_activation
 from cardioform.report import theme
 from cardioform.report.disclosure import few
 from cardioform.report.distributions import means
-from cardioform.report.ecg_sheet import sheet_svg
 from cardioform.report.section import (
     Block,
     BySubject,
@@ -107,7 +106,7 @@ def lead_bands(name: str, populations: dict[str, Sequence[ECG]]) -> Figure:
     length = max(len(ecg.time_ms) for ecgs in populations.values() for ecg in ecgs)
     # The quartiles are 0 once three quarters have ended, so the axis need not show the longest.
     end = max(np.quantile([len(ecg.time_ms) for ecg in ecgs], 0.75, method="higher") for ecgs in populations.values())
-    time_ms = np.arange(0, end, max(2, end // 60))
+    time_ms = np.arange(0, end, max(2, end // 150))
     chart, tables = theme.chart("ms", "mV", 560, 3, 4), []
     for (label, ecgs), colour in zip(populations.items(), theme.COLOURS, strict=False):
         quartiles = np.quantile([ecg.padded_mv(length)[:, time_ms] for ecg in ecgs], [0.25, 0.5, 0.75], axis=0).round(3)
@@ -137,8 +136,9 @@ def _own_blocks(folder: Path, rows: pd.DataFrame, drawn: Mapping[str, Shells]) -
     scenes, sheets = [], {}
     for subject, row in zip(rows["subject"], rows.to_dict("records"), strict=True):
         note = f"QRS {row['qrs_ms']:.0f} ms, axis {row['axis_deg']:+.0f}°. Conduction: {row['conduction']}."
-        ecg = read_ecg(folder / f"{subject}.csv")
-        sheets[subject] = Drawing("", "", row["message"], sheet_svg(ecg, f"{subject}. {note}"), ecg_table(ecg))
+        if (sheet := folder / f"{subject}.svg").is_file():
+            data = ecg_table(read_ecg(sheet.with_suffix(".csv")))
+            sheets[subject] = Drawing("", "", row["message"], sheet.read_text("utf-8", "replace"), data)
         if (path := folder / f"{subject}.vtu").is_file():
             scenes.append(_map(path, drawn[subject], subject, note))
     missing = "It was not simulated, or its heart has changed since."
