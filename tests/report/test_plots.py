@@ -15,7 +15,6 @@ import cardioform as cf
 from cardioform.anatomy.shell import heart_from_shells
 from cardioform.report.bullseye import bullseye_svg, plot_bullseye
 from cardioform.report.layers import plain_layer, shell_triangles
-from cardioform.report.plots import notebook_html, plot_ecg
 from cardioform.report.raster import render
 from cardioform.report.section import Scale
 from cardioform.report.views import view_matrix
@@ -195,10 +194,12 @@ def test_what_cannot_be_painted_is_refused_with_its_cause(shells, arguments, cau
 
 
 def test_an_ecg_prints_to_scale():
-    figure = plot_ecg(cf.ECG(np.tile(np.sin(np.arange(100) * np.pi / 100), (8, 1))))
+    figure = cf.ECG(np.tile(np.sin(np.arange(100) * np.pi / 100), (8, 1))).plot()
     (axes,) = figure.axes
     assert np.ptp(axes.get_xlim()) == pytest.approx(25.4 * figure.get_figwidth())
     assert {"I", "aVR", "V6"} < set(names(figure))
+    x_mm, y_mm = axes.lines[0].get_xydata()[5:].T
+    assert np.ptp(y_mm) == pytest.approx(10, abs=0.05) and np.ptp(x_mm) == pytest.approx(250, abs=0.1), "1 mV, and 10 s"
 
 
 def test_each_core_type_shows_itself_with_a_picture_and_users_text_stays_text(heart, mesh, make_cohort, tmp_path):
@@ -208,7 +209,7 @@ def test_each_core_type_shows_itself_with_a_picture_and_users_text_stays_text(he
     said = {
         heart._repr_html_(): f"LV EF {cf.measure(heart)['lv_ef_pct']:.0f}%",
         mesh._repr_html_(): f"{len(mesh.tets):,} tetrahedra",
-        notebook_html(cf.simulate(mesh).ecg): "An ECG of",
+        cf.simulate(mesh).ecg._repr_html_(): "An ECG of",
         cohort._repr_html_(): "2 ok, 0 with a warning, 1 failed",
         evaluation._repr_html_(): f"{evaluation.scores['auroc'][0]:.3f}",
     }

@@ -58,7 +58,7 @@ def subject_blocks(
         svg = bullseye_svg(own[: len(SEGMENT_NAMES)], scale)
         bullseyes[subject] = Drawing("", "", rv, svg, added.loc[[subject]].reset_index(drop=True))
     meaning = "Red raised the score and blue lowered it, against that region being like the controls'."
-    beyond = "The deepest colours also stand for any more."
+    beyond = "A value beyond the bar has the colour of its end."
     return [
         Viewer("regions", f"What drove {what}", f"{meaning} The RV is see-through.", scenes, scale, missing=missing),
         BySubject("bullseyes", f"{what.capitalize()} by segment", beyond, bullseyes, missing),

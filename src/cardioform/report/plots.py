@@ -43,7 +43,13 @@ def plot_ecg(ecg: ECG, *, title: str = "", ax: Axes | None = None) -> Figure:
         axes.plot(x, y, color="black", lw=0.85)
     for lead, place in sheet.labels.items():
         axes.text(*place, lead, fontsize=9)
-    axes.text(0, -1.5, SCALES, fontsize=8, va="top")
+    axes.text(
+        0,
+        -1.5,
+        f"{SCALES}. The signal lasts {len(ecg.time_ms)} ms. One shorter than a column is repeated.",
+        fontsize=8,
+        va="top",
+    )
     axes.set(xlim=(0, sheet.width), ylim=(0, sheet.height), aspect="equal")
     axes.set_title(title, fontsize=11, weight="bold", loc="left", parse_math=False)
     axes.set_axis_off()

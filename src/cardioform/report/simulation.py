@@ -73,7 +73,7 @@ def simulation_sections(
         return [Section("Meshes", [text], [meshes], few(len(table)), folded=True)]
     healthy = int((table["conduction"] == "healthy default").sum())
     conduction = (
-        f"{healthy} have the healthy default conduction, whatever the diagnosis, so they differ by anatomy alone."
+        f"{'All' if healthy == len(table) else healthy} have the healthy default conduction, whatever the diagnosis."
     )
     if healthy < len(table):
         conduction = f"{conduction} The other {len(table) - healthy} have" if healthy else "They have"
