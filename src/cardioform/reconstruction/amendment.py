@@ -13,12 +13,14 @@ import numpy as np
 from cardioform.anatomy.frame import rim_plane, transform
 from cardioform.anatomy.phases import PHASES, Phase, frame_name
 from cardioform.anatomy.separate import separate
-from cardioform.anatomy.shell import Shells
+from cardioform.anatomy.shell import Shells, normals
 from cardioform.reconstruction.fitting import Reconstruction, framed
 from cardioform.reconstruction.valves import ended
 
 _MOVED_MM = (0.25, 1.0)
-"""A vertex that the corrections move by less than the first stays. From the second on, it lies as drawn."""
+"""A vertex that the corrections move by less than the first stays. From the second on, it follows them."""
+_REDRAWN_MM = (2.0, 5.0)
+"""Between these, a touch turns into a new outline, on which the surface then lies."""
 FEW_POINTS = 500
 """Enough for a fit of which only the shells are used."""
 
@@ -75,11 +77,16 @@ def _moved(shells: Shells, old: Shells, new: Shells, places: Collection[tuple[st
     for place in places:
         before, after = old[place], new[place]
         centre, up = rim_plane(before)
-        if np.abs((after[-1] - centre) @ up).max() < _MOVED_MM[1]:  # The base was not corrected, and stays ours.
+        if same_base := np.abs((after[-1] - centre) @ up).max() < _MOVED_MM[1]:  # It then stays ours.
             before, after = (ended(shell, rim_plane(shells[place])) for shell in (before, after))
-        share = np.interp(np.linalg.norm(after - before, axis=-1, keepdims=True), _MOVED_MM, (0, 1))
-        if share.any():
-            blend = shells[place] + share * (after - shells[place])
+        moved_mm = np.linalg.norm(after - before, axis=-1, keepdims=True)
+        if (share := np.interp(moved_mm, _MOVED_MM, (0, 1))).any():
+            move, outward = after - shells[place], normals(before)
+            if same_base:  # Ours lay a little off the masks, but must not move against a touch, or further than it.
+                asked, given = ((step * outward).sum(axis=-1, keepdims=True) for step in (after - before, move))
+                excess = given - np.clip(given, np.minimum(asked, 0), np.maximum(asked, 0))
+                move -= excess * outward * np.interp(moved_mm, _REDRAWN_MM, (1, 0))
+            blend = shells[place] + share * move
             shells[place][:] = ended(blend, rim_plane(blend))
             phases.add(place[0])
     for phase in phases:

@@ -90,6 +90,20 @@ def test_painting_changes_a_segmented_heart_by_what_was_painted_and_nothing_else
     assert list(measures(dicom_cohort, FIRST)) == pytest.approx(list(before + change))
 
 
+def test_a_touch_moves_a_segmented_heart_its_own_way(dicom_cohort):
+    tab, before = Tab(dicom_cohort, FIRST), dicom_cohort.row(FIRST)["lv_esv_ml"]
+    old = tab.labels(plane := tab.with_lv[2])
+    side = np.indices(old.shape)[0] > np.argwhere(old == 1)[:, 0].mean()
+    rings = {1: ndimage.binary_dilation(old == 1) & (old != 1), 2: (old == 1) & ~ndimage.binary_erosion(old == 1)}
+    for label, ring in rings.items():
+        step = tab.step(
+            kind="paint", plane=plane, frame=tab.es, runs=differences(old, np.where(ring & side, label, old))
+        )
+        painted_ml = tab.ml(plane, np.sum(ring & side)) * (1 if label == 1 else -1)
+        assert dicom_cohort.row(FIRST)["lv_esv_ml"] - before == pytest.approx(painted_ml, rel=0.6)
+        tab.session.undo(FIRST, step, True)
+
+
 def test_another_es_is_that_frame_of_the_same_beat(dicom_cohort):
     tab = Tab(dicom_cohort, FIRST)
     curve = tab.shown["heart"]["curves"]["lv_ml"]

@@ -133,9 +133,12 @@ class Session:
                     to_heart = np.linalg.inv(read_heart(heart_path(self.folder, subject)).to_source)
                 except CardioformError as error:
                     notes.append(str(error))
-        early = bool(quick and self._finder and masks.start and not self._known_film(subject, masks, True))
-        # With no masks to place them by, the frames of a cine cannot be matched to those of a heart.
-        film, about = self._film(subject, masks, originals=bool(masks.start or not shells) and not early)
+        # Images are placed by the masks. A heart with none, or an earlier release's, cannot be matched to them.
+        placeable = bool(masks.start.masks if masks.start else not shells)
+        early = bool(
+            quick and self._finder and placeable and masks.start and not self._known_film(subject, masks, True)
+        )
+        film, about = self._film(subject, masks, originals=placeable and not early)
         drawing = film.drawing and film.drawing.after(masks.log.active)
         name = f"{drawing and drawing.grid} {len(film.matched)} {len(film.unlabelled)} {len(film.moments)}"
         return {
@@ -412,5 +415,4 @@ def _poses(film: Film, now: StoredScan | None, to_heart: np.ndarray | None) -> l
     own = [sheet.piece(0, now.scan.slices[0].phase, np.s_[0:, 0:]) for sheet in sheets]  # type: ignore[arg-type]
     planes = planes_of([*now.scan.slices, *own])[1][len(now.scan.slices) :]
     poses = [now.poses[plane] if plane < len(now.poses) else usual for plane in planes]
-    # The slices of an earlier release are in the heart frame already, and the originals are not.
-    return [*poses, *[usual if now.masks else None] * len(film.unlabelled)]
+    return [*poses, *[usual] * len(film.unlabelled)]
