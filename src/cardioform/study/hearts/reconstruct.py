@@ -41,6 +41,7 @@ from cardioform.reconstruction.outlines import planes_of, trace
 from cardioform.runner.execution import Execution
 from cardioform.runner.stage import make_cohort
 from cardioform.runner.tasks import Result, Task
+from cardioform.study.ecg.torsos import keep_torso
 from cardioform.study.hearts.accounting import log_unused, unused_column, write_unused
 from cardioform.study.hearts.segment import SegmentOptions, segment_into
 from cardioform.study.review.drawing import Correction, Drawing
@@ -415,6 +416,8 @@ def _store(
     if absent := absent + ([str(values["absent"])] if "absent" in values else []):
         values["absent"] = ", ".join(absent)
     write_heart(subject.heart, heart_path(folder, task.subject), subject.beat)
+    if task.payload:  # A review has no input. It keeps the torso that is there.
+        values |= keep_torso(task.payload, heart, subject.slices, subject.values.get("geometry"), folder, task.subject)
     if subject.stored:
         write_scan(_with_previews(subject.stored), slices_path(folder, task.subject), subject.slices)
     if subject.cine:

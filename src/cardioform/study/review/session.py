@@ -309,7 +309,7 @@ class Session:
             task, was = Task(subject, "", None), file_state(self.folder / "subjects.csv")
             self._list.held = True
             try:
-                cells = redo_subject(work, task, self.folder, self._list.subjects)
+                cells = redo_subject(work, task, self.folder, self._list.subjects, carried=["skin_mm"])
                 with self._list_lock:
                     self._list.update(subject, cells, was)
             finally:
