@@ -417,7 +417,7 @@ def _store(
         values["absent"] = ", ".join(absent)
     write_heart(subject.heart, heart_path(folder, task.subject), subject.beat)
     if task.payload:  # A review has no input. It keeps the torso that is there.
-        values |= keep_torso(task.payload, heart, subject.slices, subject.values.get("geometry"), folder, task.subject)
+        values |= keep_torso(task.payload, heart, subject.values.get("geometry"), folder, task.subject)
     if subject.stored:
         write_scan(_with_previews(subject.stored), slices_path(folder, task.subject), subject.slices)
     if subject.cine:
