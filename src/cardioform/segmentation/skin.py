@@ -1,5 +1,7 @@
 """The skin in an MR image: where the body meets the open air."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -12,15 +14,33 @@ _GAP_MM, _AIR_MM, _EDGE_MM, _SHORTEST_MM = 6, 7, 6, 30
 _LEAST_SHARE = 0.15
 """Of the image, that the trunk must fill."""
 _LEAST_CONTRAST = 3
+FEWEST_POINTS = 200
 
 
-def find_skin(image: np.ndarray, pose: np.ndarray) -> np.ndarray:
+def skin_in(planes: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """`find_skin` in each image and pose of one scan.
+
+    Some scanners blank the air. If the images have none other, only what is blank in all those of a size is padding.
+    """
+    found = [find_skin(*plane) for plane in planes]
+    if sum(map(len, found)) < FEWEST_POINTS:
+        padding: dict[tuple[int, ...], np.ndarray] = {}
+        for image, _ in planes:
+            padding[image.shape] = _blank(image) & padding.get(image.shape, True)
+        found = [find_skin(image, pose, padding[image.shape]) for image, pose in planes]
+    return np.vstack([np.empty((0, 3)), *found])
+
+
+def _blank(image: np.ndarray) -> np.ndarray:
+    return ndimage.minimum_filter(ndimage.maximum_filter(image > image.min(), 5), 5) == 0
+
+
+def find_skin(image: np.ndarray, pose: np.ndarray, padding: np.ndarray | None = None) -> np.ndarray:
     """Points (n, 3) on the skin, where `pose` takes pixel (i, j, 0, 1) to millimetres.
 
-    The edge of the image is no skin, nor is that of a mask or of padding, nor a lung that the image cuts open.
+    The image's edge is no skin, nor a lung that it cuts open, nor the edge of `padding`, by default all that is blank.
     """
     from skimage.measure import find_contours
-    from skimage.morphology import convex_hull_image
 
     steps = np.maximum(np.rint(_PIXEL_MM / np.linalg.norm(pose[:3, :2], axis=0)), 1).astype(int)
     pose = pose @ np.array([[steps[0], 0, 0, 0], [0, steps[1], 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
@@ -29,7 +49,7 @@ def find_skin(image: np.ndarray, pose: np.ndarray) -> np.ndarray:
     small = ndimage.gaussian_filter(image, steps / 2)[:: steps[0], :: steps[1]]
     if (small.shape * pixel_mm).min() < _SMALLEST_FIELD_MM or not np.ptp(small):
         return np.empty((0, 3))
-    measured = convex_hull_image(image[:: steps[0], :: steps[1]] > image.min(), offset_coordinates=False)
+    measured = ~(_blank(image) if padding is None else padding)[:: steps[0], :: steps[1]]
     air, bright = np.quantile(small[measured], [0.03, 0.97]) if measured.any() else (0, 0)
     level = _LEVEL * (bright - air)
     tissue = small > air + level

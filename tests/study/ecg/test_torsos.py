@@ -16,7 +16,7 @@ from cardioform.formats.ecg.chests import read_chest, write_chest
 from cardioform.formats.folders.cohort import Cohort, heart_path, write_heart
 from cardioform.formats.scans.reader import Reader, SubjectFiles
 from cardioform.formats.scans.volumes import slice_poses
-from cardioform.segmentation.skin import find_skin
+from cardioform.segmentation.skin import find_skin, skin_in
 from cardioform.study.ecg.cases import subject_torso
 from cardioform.study.ecg.torsos import chest_from_skin, keep_torso
 from cardioform.synthetic.ideal import ideal_shells
@@ -66,7 +66,9 @@ def test_the_edge_of_a_mask_or_of_the_image_is_no_skin():
     assert np.linalg.norm(find_skin(disc, pose)[:, :2] - 160, axis=1) == pytest.approx(110, abs=2.5)
     assert len(find_skin(disc, pose)) > 200
     for image in (disc * (radius < 100), disc[42:118, 42:118], np.zeros((160, 160)), rng.random((160, 160))):
-        assert len(find_skin(image, pose)) == 0
+        assert len(skin_in([(image, pose)] * 3)) == 0
+    blanked = skin_in([(disc * (radius < mm), pose) for mm in (90, 95, 110)])
+    assert len(blanked) > 400 and np.linalg.norm(blanked[:, :2] - 160, axis=1) == pytest.approx(92.5, abs=6)
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

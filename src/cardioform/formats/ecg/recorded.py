@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from cardioform.anatomy.ecg import ECG, LEADS, LIMB_LEADS
 from cardioform.electrophysiology.beats import typical_beat
 from cardioform.errors import CardioformError
-from cardioform.formats.ecg.records import is_own_table, read_ecg
+from cardioform.formats.ecg.records import is_own_table
 from cardioform.formats.scans.dicom_frames import quiet, read_dataset
 from cardioform.formats.tables.cells import numbers
 from cardioform.formats.tables.read import open_table
@@ -96,10 +96,13 @@ def _standard(signals: _Signals) -> ECG:
         raise CardioformError(f"It has {rate} samples a second, and needs 100 to 32,000. Check the unit of its times.")
     kept = time_ms <= _MOST_MS
     values = signals.values_mv[[names.index(lead) for lead in (*limbs, *LEADS[6:])]][:, kept]
-    if not np.abs(values - values[:, :1]).max() <= _LARGEST_MV:
-        raise CardioformError(f"It has gaps, or swings by over {_LARGEST_MV} mV. Check its unit.")
-    if flat := [lead for lead, row in zip((*limbs, *LEADS[6:]), values, strict=True) if not np.ptp(row)]:
-        raise CardioformError(f"Its lead {flat[0]} is flat, as when an electrode is off.")
+    for lead, swing in zip((*limbs, *LEADS[6:]), np.ptp(values, axis=1), strict=True):
+        if np.isnan(swing):
+            raise CardioformError(f"Its lead {lead} has gaps. Give a stretch with a number for every sample.")
+        if swing > _LARGEST_MV:
+            raise CardioformError(f"Its lead {lead} swings by {swing:.0f} mV. Check its unit.")
+        if not swing:
+            raise CardioformError(f"Its lead {lead} is flat, as when an electrode is off.")
     first_two, mismatch = _einthoven(limbs, values[: len(limbs)])
     if mismatch > _MOST_MISMATCH:
         raise CardioformError("Its limb leads disagree: III is not II less I. Check their names, signs and gains.")
@@ -182,13 +185,6 @@ def _channel_lead(channel: object) -> str | None:
 
 
 def _table(path: Path) -> _Signals:
-    if is_own_table(path):
-        try:
-            ecg = read_ecg(path)
-            if len(ecg.time_ms) < 2500:
-                return _Signals(LEADS, ecg.leads_mv, ecg.time_ms)
-        except CardioformError:
-            pass  # It only has our header.
     if path.stat().st_size > _MOST_TABLE_BYTES:
         raise CardioformError("It is over 200 MB. Save one minute of it, which is all that is read.")
     table = open_table(path)
@@ -198,7 +194,7 @@ def _table(path: Path) -> _Signals:
         raise CardioformError("Expected a column such as time_ms or time_s, and one for each lead, such as I or V1.")
     cells = table.read([clock, *headings])
     units = ""
-    if len(cells) and _mv_per_unit(cells.iloc[0, 1]) and not re.search(r"\d", cells.iloc[0, 1]):
+    if len(cells) and not re.search(r"\d", "".join(cells.iloc[0])):
         (clock_unit, units, *_), cells = cells.iloc[0], cells[1:]  # a row of units, as PhysioNet's exports have
         clock += f" {clock_unit}"
     if len(cells) < 6:
@@ -211,7 +207,7 @@ def _table(path: Path) -> _Signals:
         raise CardioformError(f"Its column {clock} may count samples. If it is in milliseconds, name it time_ms.")
     ms = ms or (1e3 if np.median(np.diff(time)) < 0.02 else 1.0)
     # An ECG swings by about a millivolt, and the units are a thousand times apart.
-    swing = np.nanmax(np.nanmax(values, axis=1) - np.nanmin(values, axis=1))
+    swing = np.ptp(np.nan_to_num(values), axis=1).max()
     guess = "V" if swing < 0.03 else "mV" if swing <= _LARGEST_MV else "uV"
     named = [next(filter(_mv_per_unit, (heading, units, *headings)), "") for heading in headings]
     warning = (

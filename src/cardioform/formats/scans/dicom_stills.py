@@ -36,4 +36,9 @@ def read_stills(paths: Iterable[Path]) -> Iterator[tuple[int, np.ndarray, np.nda
                     if (key := frame.pose.round(1).tobytes()) not in planes:
                         planes[key] = frame.series, frame.pixels(), frame.pose
                 seen.add(place)
-    yield from max(found.values(), key=len, default={}).values()
+    most, everything = (
+        max(found.values(), key=len, default={}),
+        [own for planes in found.values() for own in planes.values()],
+    )
+    # Some anonymisers give each series a frame of reference of its own.
+    yield from most.values() if 2 * len(most) > len(everything) else everything

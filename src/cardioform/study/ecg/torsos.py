@@ -19,13 +19,13 @@ from cardioform.formats.scans.dicom import DicomReader
 from cardioform.formats.scans.dicom_stills import read_stills
 from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.scans.volumes import read_volume, slice_poses
-from cardioform.segmentation.skin import find_skin
+from cardioform.segmentation.skin import FEWEST_POINTS, skin_in
 
 log = logging.getLogger(__name__)
 
 
 FROM_IMAGES = "torso from the images"
-_ON_SKIN_MM, _LEAST_ON_SKIN, _FEWEST_POINTS = 10, 0.6, 200
+_ON_SKIN_MM, _LEAST_ON_SKIN = 10, 0.6
 _SEEN_WITHIN_MM = 50
 """Skin must have been found this near to each of V2, V3 and V4."""
 _WALL_MM, _PLANES_APART_MM = (8, 90), 8
@@ -42,7 +42,7 @@ def keep_torso(
         return {}
     to_heart = np.linalg.inv(heart.to_source)
     try:
-        skin = np.vstack([np.empty((0, 3)), *(find_skin(image, to_heart @ pose) for image, pose in _planes(source))])
+        skin = skin_in([(image, to_heart @ pose) for image, pose in _planes(source)])
         chest, skin_mm = chest_from_skin(heart, skin, source.info)
     except ValueError as error:  # The heart is as good without it, and a simulation says which torso it used.
         log.debug("%s has no torso of its own: %s", subject, error)
@@ -67,7 +67,7 @@ def _planes(source: SubjectFiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def chest_from_skin(heart: Heart, skin: np.ndarray, body: Mapping[str, Any]) -> tuple[Chest, float]:
     """The chest through these points of the heart frame, and their median distance from it. One in doubt is refused."""
-    if len(skin) < _FEWEST_POINTS or not (orientation := scanned_orientation(heart.to_source)):
+    if len(skin) < FEWEST_POINTS or not (orientation := scanned_orientation(heart.to_source)):
         raise CardioformError("The images show too little skin, or have no position.")
     points = np.vstack([heart.cloud("ED", name)[::10] for name in heart.surfaces if heart.has("ED", name)])
     known = plausible_body(body)
