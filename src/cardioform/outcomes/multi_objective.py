@@ -273,8 +273,9 @@ class Trainer:
             return vae.reconstruction_loss(codes, clouds, alpha)
 
     def _precision(self) -> torch.autocast:
-        """bfloat16 would round away the small differences that an encoder with a reference heart reads."""
-        halved = has_bfloat16(self.device) and not self.start.config.encoder.reference_points
+        """bfloat16 would round away the small differences that an encoder with a reference heart or anchors reads."""
+        encoder = self.start.config.encoder
+        halved = has_bfloat16(self.device) and not (encoder.reference_points or encoder.anchors)
         return torch.autocast(self.device.type, torch.bfloat16, halved)
 
 

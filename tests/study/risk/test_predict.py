@@ -127,6 +127,12 @@ def test_the_bundled_predictor_was_trained_on_the_bundled_shape_model_and_its_su
     assert set(predictor.seen) == set(vae.seen)
 
 
+def test_the_released_predictor_is_found_by_its_hash():
+    released = read_model("m396b5e4b790e", "predictor")
+    assert released.hash == "m396b5e4b790e" != read_model("predictor", "predictor").hash
+    assert load_risk_model(released).vae.hash == read_model("bundled:vae-0.3", "vae").hash
+
+
 def edited(cohort, **columns):
     write_table(cohort.table.assign(**columns), cohort.folder / "subjects.csv")
     return read_cohort(cohort.folder)
