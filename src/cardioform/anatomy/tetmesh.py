@@ -1,11 +1,13 @@
 """The TetMesh: the ventricular wall as tetrahedra, with its tags, coordinates and fibres."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
 
 from cardioform.anatomy.plottable import Plottable
+
+COORDINATES = ("cobiveco_tv", "cobiveco_tm", "cobiveco_rt", "cobiveco_ab", "uvc_z", "uvc_rho", "uvc_phi", "uvc_v")
 
 
 class Surface(IntEnum):
@@ -44,6 +46,12 @@ class Solid:
         a, b, c = self.surface[self.faces.T]
         return np.maximum(np.maximum(a, b), c)
 
+    def nodes_on(self, surface: Surface) -> np.ndarray:
+        """Which nodes are on the faces of a surface, its rim included."""
+        on = np.zeros(len(self.nodes), bool)
+        on[self.faces[self.face_surface == surface]] = True
+        return on
+
 
 @dataclass(frozen=True, eq=False)
 class TetMesh(Solid, Plottable):
@@ -60,9 +68,11 @@ class TetMesh(Solid, Plottable):
         region: Each element's `Region`.
         aha: Each element's AHA segment, 1 to 17, or 0 in the RV's free wall.
         fibre: Each element's unit fibre direction, (m, 3).
-        sheet: Each element's unit direction through the wall, square to the fibre.
+        sheet: Each element's unit sheet direction, square to the fibre. At a sheet angle of 0 it crosses the wall.
         frame: The rigid 4x4 matrix from the heart frame to the coordinates of `nodes`.
         to_source: The 4x4 matrix from the coordinates of `nodes` to the input's own.
+        coordinates: Cobiveco's and UVC's at each node, by the names in `COORDINATES`. It is empty until
+            `with_coordinates` fills it.
     """
 
     apex_base: np.ndarray
@@ -75,6 +85,7 @@ class TetMesh(Solid, Plottable):
     sheet: np.ndarray
     frame: np.ndarray
     to_source: np.ndarray
+    coordinates: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def normal(self) -> np.ndarray:

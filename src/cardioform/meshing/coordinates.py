@@ -1,35 +1,37 @@
 """A mesh's coordinates, regions and fibres."""
 
+from dataclasses import replace
+
 import numba
 import numpy as np
 from scipy import sparse
 
 from cardioform.anatomy.aha import aha_segments, polar
-from cardioform.anatomy.elements import area_vectors, between, cell_means, cross, dot, incidence, row, unit
+from cardioform.anatomy.elements import area_vectors, between, cell_means, dot, incidence, row, unit
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.tetmesh import Region, Solid, Surface, TetMesh
+from cardioform.meshing.fibres import Fibres, by_distance, by_laplace
+from cardioform.meshing.laplace import Laplacian
+from cardioform.meshing.universal import universal_coordinates
 
 _ABSENT_MM = 1e3
-HELIX_DEG = 60.0
-"""The helix angle at the endocardium. It falls linearly to the opposite at the far side of the wall."""
 
 
-def annotate(solid: Solid, lv_endo: np.ndarray, frame: np.ndarray, to_source: np.ndarray) -> TetMesh:
-    """The solid with its coordinates and fibres. `lv_endo` is a shell in the heart frame, which `frame` places."""
-    nodes = solid.nodes.astype(np.float32)
-    graph = _neighbours(solid.tets, *incidence(solid.tets, len(nodes)))
-    tags = solid.face_surface
-    (epi, to_epi), (lv, to_lv), (rv, to_rv) = (
-        _distance(nodes, graph, solid.faces[tags == surface])
-        for surface in (Surface.EPI, Surface.LV_ENDO, Surface.RV_ENDO)
-    )
-    # A wall belongs to the RV if it is thinner than the way to the LV. Else it is septum if the RV bounds it.
-    right = rv + epi < lv
-    septal = ~right & (rv < epi)
-    inner, outer = np.where(right, rv, lv), np.where(septal, rv, epi)
-    transmural = inner / np.maximum(inner + outer, 1e-9)
-    share = transmural[:, None]
-    outward = share * np.where(septal[:, None], to_rv, to_epi) - (1 - share) * np.where(right[:, None], to_rv, to_lv)
+def annotate(
+    solid: Solid,
+    lv_endo: np.ndarray,
+    frame: np.ndarray,
+    to_source: np.ndarray,
+    fibres: Fibres | None = None,
+    coordinates: bool = False,
+) -> TetMesh:
+    """The solid with its coordinates and fibres. `lv_endo` is a shell in the heart frame, which `frame` places.
+
+    `coordinates` adds Cobiveco's and UVC's, if there is an RV.
+    """
+    fibres, coordinates = fibres or Fibres(), coordinates and Surface.RV_ENDO in solid.surface
+    laplacian = Laplacian.of(solid.nodes, solid.tets) if coordinates or fibres.rule == "ldrb" else None
+    right, septal, transmural, outward = _depths(solid, laplacian)
 
     points = transform(np.linalg.inv(frame), solid.nodes)
     height, rotation_deg = polar(points, lv_endo)
@@ -37,8 +39,11 @@ def annotate(solid: Solid, lv_endo: np.ndarray, frame: np.ndarray, to_source: np
     votes = cell_means(np.column_stack([right, septal]).astype(np.float32), solid.tets)
     region = np.select([votes[:, 0] > 0.5, votes[:, 1] >= 0.5], [Region.RV, Region.SEPTUM], Region.LV).astype(np.uint8)
     segments = aha_segments(points, lv_endo).astype(np.uint8).take(solid.tets[:, 0])
-    fibre, sheet = fibres(solid.tets, transmural, outward, frame[:3, 2])
-    return TetMesh(
+    if laplacian and fibres.rule == "ldrb":
+        fibre, sheet = by_laplace(solid, laplacian, frame[:3, 2], fibres)
+    else:
+        fibre, sheet = by_distance(solid.tets, transmural, outward, frame[:3, 2], fibres)
+    mesh = TetMesh(
         **vars(solid),
         apex_base=np.clip((height - apex) / (base - apex), 0, 1).astype(np.float32),
         transmural=transmural,
@@ -51,6 +56,38 @@ def annotate(solid: Solid, lv_endo: np.ndarray, frame: np.ndarray, to_source: np
         frame=frame,
         to_source=to_source,
     )
+    return replace(mesh, coordinates=universal_coordinates(mesh, laplacian)) if laplacian and coordinates else mesh
+
+
+def with_fibres(mesh: TetMesh, fibres: Fibres) -> TetMesh:
+    """The `mesh` with its fibres and sheets laid anew, by the rule and angles of `fibres`."""
+    if fibres.rule == "ldrb":
+        fibre, sheet = by_laplace(mesh, Laplacian.of(mesh.nodes, mesh.tets), mesh.frame[:3, 2], fibres)
+    else:
+        fibre, sheet = by_distance(mesh.tets, *_depths(mesh, None)[2:], mesh.frame[:3, 2], fibres)
+    return replace(mesh, fibre=fibre, sheet=sheet)
+
+
+def _depths(solid: Solid, laplacian: Laplacian | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Which nodes are in the RV's free wall and in the septum, their depths, and their directions through the wall."""
+    nodes = solid.nodes.astype(np.float32)
+    if laplacian:
+        graph = laplacian.first, laplacian.linked.view(np.int32)
+    else:
+        graph = _neighbours(solid.tets, *incidence(solid.tets, len(nodes)))
+    tags = solid.face_surface
+    (epi, to_epi), (lv, to_lv), (rv, to_rv) = (
+        _distance(nodes, graph, solid.faces[tags == surface])
+        for surface in (Surface.EPI, Surface.LV_ENDO, Surface.RV_ENDO)
+    )
+    # A wall belongs to the RV if it is thinner than the way to the LV. Else it is septum if the RV bounds it.
+    right = rv + epi < lv
+    septal = ~right & (rv < epi)
+    inner, outer = np.where(right, rv, lv), np.where(septal, rv, epi)
+    transmural = inner / np.maximum(inner + outer, 1e-9)
+    share = transmural[:, None]
+    outward = share * np.where(septal[:, None], to_rv, to_epi) - (1 - share) * np.where(right[:, None], to_rv, to_lv)
+    return right, septal, transmural, outward
 
 
 def _distance(nodes: np.ndarray, graph: tuple[np.ndarray, ...], faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,36 +151,3 @@ def _spread(
                 way = between(nodes, node, chosen)
                 distance[node] = np.sqrt(max(dot(way, row(normals, chosen)) ** 2, dot(way, way) - radius2))
     return distance, source
-
-
-def fibres(
-    tets: np.ndarray, transmural: np.ndarray, outward: np.ndarray, long_axis: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each element's fibre and sheet directions, from the nodes' depths and their directions through the wall.
-
-    The sheet direction crosses the wall. A helix angle of 0 runs anticlockwise as seen from the base, and a positive
-    one climbs towards the base, as a right-handed screw does.
-    """
-    helix = np.radians(HELIX_DEG * (1 - 2 * transmural))
-    return _orient(tets, np.column_stack([outward, np.cos(helix), np.sin(helix)]).astype(np.float32), tuple(long_axis))
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _orient(tets: np.ndarray, nodal: np.ndarray, axis: tuple[float, float, float]) -> tuple[np.ndarray, np.ndarray]:
-    fibre, sheet = np.empty((2, len(tets), 3), np.float32)
-    for tet in range(len(tets)):
-        x = y = z = cosine = sine = 0.0
-        for corner in range(4):
-            node = tets[tet, corner]
-            x, y, z = x + nodal[node, 0], y + nodal[node, 1], z + nodal[node, 2]
-            cosine, sine = cosine + nodal[node, 3], sine + nodal[node, 4]
-        # The nudge gives a direction to an element at the very apex.
-        x += 1e-6
-        scale = 1 / np.sqrt(x * x + y * y + z * z)
-        across = (x * scale, y * scale, z * scale)
-        around = cross(axis, across)
-        up = cross(across, around)
-        scale = 1 / np.sqrt(dot(around, around) * (cosine**2 + sine**2))
-        for i in range(3):
-            fibre[tet, i], sheet[tet, i] = (cosine * around[i] + sine * up[i]) * scale, across[i]
-    return fibre, sheet

@@ -35,11 +35,18 @@ class Wall:
         return _SPACES[np.argmax([self.grid.sample(space, points) for space in self.spaces], axis=0)]
 
 
-def build_wall(shells: Mapping[str, np.ndarray], thinnest_mm: float, rounding_mm: float, lower_mm: float = 0.0) -> Wall:
+def build_wall(
+    shells: Mapping[str, np.ndarray],
+    thinnest_mm: float,
+    rounding_mm: float,
+    lower_mm: float = 0.0,
+    rv_wall_mm: float | None = None,
+) -> Wall:
     """The wall of the shells lv_endo, lv_epi and, if given, rv_endo.
 
     No wall is thinner than `thinnest_mm`, and any gap that a ball of radius `rounding_mm` cannot enter is filled.
-    The basal plane lies `lower_mm` below the lowest point of the LV's rims.
+    The basal plane lies `lower_mm` below the lowest point of the LV's rims. The RV's free wall is `rv_wall_mm`
+    thick, or else as thin as allowed.
     """
     extent = np.ptp(np.reshape([*shells.values()], (-1, 3)), axis=0)
     if not _EXTENT_MM[0] <= extent.min() <= extent.max() <= _EXTENT_MM[1]:
@@ -49,7 +56,9 @@ def build_wall(shells: Mapping[str, np.ndarray], thinnest_mm: float, rounding_mm
         )
     frame = _base_frame(np.stack([shells["lv_endo"][-1], shells["lv_epi"][-1]]), lower_mm)
     shells = {name: transform(np.linalg.inv(frame), shell) for name, shell in shells.items()}
-    grid = _grid(np.stack([*shells.values()]), thinnest_mm / RV_WALL_MM, thinnest_mm + rounding_mm)
+    asked_mm, rv_wall_mm = rv_wall_mm or RV_WALL_MM, rv_wall_mm or thinnest_mm
+    step = min(thinnest_mm, rv_wall_mm) / RV_WALL_MM
+    grid = _grid(np.stack([*shells.values()]), step, max(thinnest_mm, rv_wall_mm) + rounding_mm)
     near = rounding_mm + grid.step
     lv = grid.distance(_extended(shells["lv_endo"], grid), thinnest_mm + near)
     epi = grid.distance(_extended(shells["lv_epi"], grid), near)
@@ -60,11 +69,11 @@ def build_wall(shells: Mapping[str, np.ndarray], thinnest_mm: float, rounding_mm
     outside = np.minimum(epi, lv - thinnest_mm)
     spaces, rv_extended_mm = [outside, -lv], 0.0
     if "rv_endo" in shells:
-        rv = grid.distance(_extended(shells["rv_endo"], grid), thinnest_mm + near)
+        rv = grid.distance(_extended(shells["rv_endo"], grid), max(rv_wall_mm, RV_WALL_MM) + near)
         rv_extended_mm = max(-float(shells["rv_endo"][-1, :, 2].mean()), 0)
         _check_rv(rv, epi)
-        spaces = [np.minimum(outside, rv - thinnest_mm), -lv, np.minimum(outside, -rv)]
-        free_wall = np.minimum(np.minimum(rv, RV_WALL_MM - rv), epi + grid.step)
+        spaces = [np.minimum(outside, rv - rv_wall_mm), -lv, np.minimum(outside, -rv)]
+        free_wall = np.minimum(np.minimum(rv, asked_mm - rv), epi + grid.step)
         given = np.maximum(given, np.minimum(free_wall, _below_rim(shells["rv_endo"], grid)))
 
     empty = spaces[0].copy()

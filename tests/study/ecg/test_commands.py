@@ -63,7 +63,7 @@ def test_simulate_writes_activation_and_the_ecg_in_three_forms(simulated):
     assert list(table["electrodes"]) == ["default torso, body-sized", "default torso"]
     grid = pv.read(simulated / "007.vtu")
     assert np.ptp(grid["activation_ms"]) == pytest.approx(table["activation_ms"][0], abs=0.06)
-    assert list(grid.field_data["conduction"]) == ["healthy default"]
+    assert "conduction: healthy default" in grid.field_data
     assert {"fibre", "sheet", "normal", "aha", "region", "transmural", "surface"} <= set(grid.array_names)
     ecg = pd.read_csv(simulated / "007.csv")
     assert list(ecg) == ["time_ms", *LEADS]
@@ -91,7 +91,9 @@ def test_meshing_first_gives_the_same_ecg(cli, cohort, simulated, tmp_path, file
         }
         assert lines["pts"][0] == str(grid.n_points)
         assert np.loadtxt(lines["pts"][1:]) == pytest.approx(1000 * np.array(grid.points), abs=0.01)
-        assert lines["elem"][:2] == [str(grid.n_cells), "Tt {} {} {} {} {}".format(*grid.cells[1:5], grid["region"][0])]
+        assert lines["elem"][0] == str(grid.n_cells)
+        assert lines["elem"][1].split()[:5] == ["Tt", *map(str, grid.cells[1:5])]
+        assert [int(line[-1]) for line in lines["elem"][1:]] == list(grid["region"])
         assert (lines["lon"][0], len(lines["lon"]), len(lines["lon"][1].split())) == ("2", grid.n_cells + 1, 6)
         assert lines["roots.vtx"] == ["7", "intra", *map(str, grid.field_data["roots"])]
         electrodes = np.loadtxt(tmp_path / "meshes/007.electrodes.pts", skiprows=1)

@@ -1,4 +1,4 @@
-"""`cardioform mesh`, `simulate`, `fit` and `compare`."""
+"""`cardioform simulate`, `fit` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,29 +8,13 @@ from typer import Argument, Option
 import cardioform as cf
 from cardioform.cli.app import app
 from cardioform.cli.console import finish
-from cardioform.cli.options import CohortFolder, CpuExecution, Out, Seed, SerialCpuExecution, Settings, names
+from cardioform.cli.options import CpuExecution, Out, Seed, SerialCpuExecution, Settings, names
 
 _SIZE = "The mean edge length in mm."
 _Hearts = Annotated[Path, Argument(metavar="COHORT|MESHES", exists=True, help="A cohort, or one or more meshes.")]
 _Size = Annotated[float | None, Option(help=_SIZE, show_default="1.5")]
 _Unit = Annotated[Literal["mm", "cm", "m", "um"], Option(help="The unit of your own VTK meshes.")]
 _Meshes = Annotated[bool, Option(help="Keep each mesh with its activation times, at about 30 MB.")]
-
-
-@app.command(place=45)
-def mesh(
-    cohort: CohortFolder,
-    out: Out,
-    execution: CpuExecution,
-    size: Annotated[float, Option(help=_SIZE)] = 1.5,
-    file_format: Annotated[Literal["vtu", "carp"], Option("--format", help="For ParaView or openCARP.")] = "vtu",
-    phase: Annotated[str, Option(help="The phase to mesh.")] = "ED",
-    settings: Settings = None,
-) -> None:
-    """Make a tetrahedral mesh of each heart, with tags, coordinates and fibres."""
-    finish(
-        cf.mesh_cohort(cohort, out, execution, size_mm=size, phase=phase, file_format=file_format, settings=settings)
-    )
 
 
 @app.command(place=50)

@@ -11,6 +11,7 @@ import pyarrow.csv
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
+from cardioform.formats.meshes.arrays import OF_NODES, Arrays
 
 _SURFACE_FILES = {surface: f"{surface.name.lower()}.vtx" for surface in Surface}
 
@@ -20,14 +21,19 @@ def carp_files(pts: Path) -> list[Path]:
     return [pts.with_suffix(f".{ending}") for ending in ("pts", "elem", "lon", *_SURFACE_FILES.values())]
 
 
-def write_carp(mesh: TetMesh, pts: Path) -> None:
-    """Write nodes, elements with their regions, fibres with their sheets, and the nodes of each surface."""
+def write_carp(mesh: TetMesh, pts: Path, tags: np.ndarray, fields: Arrays) -> None:
+    """Write nodes, elements with their `tags`, fibres with their sheets, each surface, and each field as a .dat."""
     _, elem, lon, *lists = carp_files(pts)
     write_points(mesh.nodes, pts)
-    _write(elem, len(mesh.tets), [pa.repeat("Tt", len(mesh.tets)), *mesh.tets.T, mesh.region])
+    _write(elem, len(mesh.tets), [pa.repeat("Tt", len(mesh.tets)), *mesh.tets.T, tags])
     _write(lon, 2, [*mesh.fibre.round(5).T, *mesh.sheet.round(5).T])
     for surface, path in zip(Surface, lists, strict=True):
         write_nodes(np.flatnonzero(mesh.surface == surface), path)
+        faces = mesh.faces[mesh.face_surface == surface]
+        _write(path.with_suffix(".surf"), len(faces), [pa.repeat("Tr", len(faces)), *faces.T])
+    coordinates = {name: getattr(mesh, name) for name in OF_NODES[1:]} | mesh.coordinates
+    for name, values in ({name: own.round(5) for name, own in coordinates.items()} | dict(fields)).items():
+        _write(pts.with_suffix(f".{name}.{'dat' if values.ndim == 1 else 'vec'}"), None, np.atleast_2d(values.T))
 
 
 def write_points(points_mm: np.ndarray, path: Path) -> None:
@@ -57,7 +63,7 @@ def read_carp(pts: Path) -> TaggedMesh:
 def _write(path: Path, header: object, columns: Iterable[np.ndarray]) -> None:
     table = pa.table({str(index): column for index, column in enumerate(columns)})
     with atomic(path) as partial, partial.open("wb") as file:
-        file.write(f"{header}\n".encode())
+        file.write(b"" if header is None else f"{header}\n".encode())
         pa.csv.write_csv(table, file, pa.csv.WriteOptions(include_header=False, delimiter=" ", quoting_style="none"))
 
 

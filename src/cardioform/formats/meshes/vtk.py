@@ -8,15 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cardioform.anatomy.elements import boundary
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import atomic
+from cardioform.formats.meshes.arrays import named_arrays, restored_mesh
 
 _TRIANGLE, _TETRA = 5, 10  # VTK's cell types
-_OF_NODES = ("surface", "apex_base", "transmural", "rotation_deg", "ventricle")
-_OF_ELEMENTS = ("region", "aha", "fibre", "sheet")
-_MATRICES = ("frame", "to_source")
 _TAGS, _FIBRES, _SHEETS = ("surface", "class"), ("fibre", "fiber", "fibres", "fibers"), ("sheet", "sheets")
 
 
@@ -105,7 +102,7 @@ def write_vtu(
     of_elements: Mapping[str, np.ndarray] | None = None,
     of_mesh: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the mesh with all its fields, and any further ones."""
+    """Write the mesh with all its fields, and any further ones. A list of text goes into the name of its array."""
     import pyvista as pv
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
@@ -115,14 +112,14 @@ def write_vtu(
     grid = pv.UnstructuredGrid()
     grid.points = mesh.nodes
     grid.SetCells(_TETRA, cells)
-    for data, names, further in (
-        (grid.point_data, _OF_NODES, of_nodes),
-        (grid.cell_data, (*_OF_ELEMENTS, "normal"), of_elements),
-        (grid.field_data, _MATRICES, of_mesh),
-    ):
-        for name, values in ({name: getattr(mesh, name) for name in names} | dict(further or {})).items():
-            data.set_array(values, name)
-    grid.point_data.active_scalars_name = next(iter(of_nodes or _OF_NODES))
+    targets, further = (grid.point_data, grid.cell_data, grid.field_data), (of_nodes, of_elements, of_mesh)
+    for data, own, more in zip(targets, named_arrays(mesh), further, strict=True):
+        for name, values in (own | dict(more or {})).items():
+            if np.asarray(values).dtype.kind == "U":  # meshio stops at an array of text.
+                data.set_array([1], f"{name}: {', '.join(values)}")
+            else:
+                data.set_array(values, name)
+    grid.point_data.active_scalars_name = next(iter(of_nodes or ["surface"]))
     write_vtk(vtkXMLUnstructuredGridWriter(header_type=64), grid, path)
 
 
@@ -136,11 +133,8 @@ def read_vtu(path: Path, mm_per_unit: float = 1.0) -> TetMesh | TaggedMesh:
     starts = np.asarray(grid.cell_offsets[:-1])
     tets = grid.cell_connectivity[starts[solid, None] + np.arange(4)].astype(np.int32)
     nodes = np.array(grid.points, np.float64)
-    groups = ((grid.point_data, _OF_NODES), (grid.cell_data, _OF_ELEMENTS), (grid.field_data, _MATRICES))
-    own = {name: np.array(data[name]) for data, names in groups for name in names if name in data}
-    if len(own) == len(_OF_NODES + _OF_ELEMENTS + _MATRICES) and solid.all() and _in_its_frame(nodes, own):
-        faces, face_tets = boundary(tets, np.ones(len(nodes), bool))
-        return TetMesh(nodes=nodes, tets=tets, faces=faces, face_tets=face_tets, **own)
+    if solid.all() and (own := restored_mesh(nodes, tets, grid.point_data, grid.cell_data, grid.field_data)):
+        return own
 
     surface, of_cells = _array(grid.point_data, _TAGS), _array(grid.cell_data, _TAGS)
     if surface is None:
@@ -168,11 +162,3 @@ def read_activation(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def _array(data: Any, names: tuple[str, ...]) -> np.ndarray | None:
     return next((np.array(data[key]) for name in names for key in data if key.casefold() == name), None)
-
-
-def _in_its_frame(nodes: np.ndarray, own: dict[str, np.ndarray]) -> bool:
-    """Whether the nodes still lie where the stored frame says: a viewer's transform moves them and leaves it."""
-    lv = own["surface"] == Surface.LV_ENDO
-    x, y, z = ((nodes[lv] - own["frame"][:3, 3]) @ own["frame"][:3, :3]).T
-    turned = np.cos(np.arctan2(y, x) - np.radians(own["rotation_deg"][lv]))
-    return bool(lv.any() and np.median(turned) > 0.98 and 20 < np.ptp(z) < 200 and abs(z.mean()) < 15)
