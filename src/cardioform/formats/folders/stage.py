@@ -133,6 +133,8 @@ def subject_files(
         names = [path.name] if path.is_dir() else [".".join(parts[:end]) for end in range(len(parts) - 1, 0, -1)]
         if kind == "fit" and path.name.endswith("_recorded.csv"):
             names = [path.name.removesuffix("_recorded.csv"), *names]
+        if kind == "meshes" and path.name.endswith(("_facets.xdmf", "_facets.h5")):
+            names = [path.stem.removesuffix("_facets"), *names]
         owners = [name for name in names if name in subjects] or [name for name in names if name in also]
         if owners:
             found[owners[0]].append(path)
