@@ -2,9 +2,10 @@
 
 python benchmarks/association.py nulls ACDC_COHORT [RUNS [PERMUTATIONS]]
 python benchmarks/association.py lesions FOLDER      # writes 1,700 synthetic hearts there
-python benchmarks/association.py speed COHORT        # a large one, such as benchmarks/scale.py makes
+python benchmarks/association.py speed COHORT [PERMUTATIONS]   # a large one, such as benchmarks/scale.py makes
 """
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -28,7 +29,6 @@ from cardioform.outcomes.stats.tfce import Graph
 from cardioform.runner.stage import make_cohort
 from cardioform.runner.tasks import Result, Task
 from cardioform.study.hearts.surfaces import fit_cohort
-from cardioform.study.risk.associate import associate
 from cardioform.synthetic.lesions import SEGMENTS, plant
 from cardioform.synthetic.population import thin_segment
 
@@ -51,9 +51,11 @@ def null_designs(size, rng):
     """Targets that have nothing to do with shape, but through `size`, which shape follows closely."""
     count, size = len(size), stats.zscore(size)
     people, none = np.arange(count), np.empty((count, 0))
-    sized = (size + rng.normal(size=count) > 0).astype(float)
+    noise = rng.normal(size=count)
+    sized = (size + noise > 0).astype(float)
     return {
         "Two random halves": Design(rng.permutation(count) % 2.0, none, people),
+        "A number that follows LV volume, adjusted for it": Design(size + noise, size[:, None], people),
         "A group that follows LV volume, adjusted for it": Design(sized, size[:, None], people),
         "The same, not adjusted": Design(sized, none, people),
     }
@@ -113,12 +115,12 @@ def lesions(folder):
     print_header("Segment", "Of it, % found", "Of all significant area, % in it or its neighbours", "Peak in")
     for segment in range(1, SEGMENTS + 1):
         outcome = cf.Outcome(target="lesion", positive=str(segment), negative="0")
-        found = associate(cohort, outcome, maps_only=True, execution=ONE_JOB)
+        found = cf.associate(cohort, outcome, maps_only=True, execution=ONE_JOB)
         print_row(segment, *(100 * float(share) for share in localisation(found, segment)), found.maps["peak_at"][0])
 
 
-def speed(folder):
-    """With a random group, adjusted for a random age and sex."""
+def speed(folder, beside_peer=1000):
+    """With a random group, adjusted for a random age and sex. Beside the peer, neither enhances clusters."""
     from nilearn.mass_univariate import permuted_ols
 
     cohort, rng = cf.read_cohort(folder), np.random.default_rng(0)
@@ -126,20 +128,22 @@ def speed(folder):
     table = cohort.usable[["subject"]].assign(
         mi=rng.random(count) < 0.5, age=rng.normal(60, 8, count), sex=rng.choice(["F", "M"], count)
     )
-    print_header(f"{count:,} subjects, 1,000 permutations", "Seconds", "Peak MB")
+    print_header(f"{count:,} subjects, 1,000 permutations", "Seconds", "CPU seconds", "Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
         table.to_csv(Path(scratch, "outcomes.csv"), index=False)
         words = f"associate {cohort.folder} --outcomes outcomes.csv --target mi --covariates age,sex -o out --overwrite"
-        for options in ("--maps-only --no-tfce", ""):
-            done = command(f"{words} --jobs 1 {options}", scratch)
-            print_row(f"`associate {options}`", done.seconds, done.peak_mb)
+        before = sum(os.times()[2:4])
+        done = command(f"{words} --jobs 1", scratch, cap_gb=2)
+        print_row("`associate`", done.seconds, sum(os.times()[2:4]) - before, done.peak_mb)
 
     values = maps_of(cohort)[1]
     covariates = np.column_stack([table["age"], table["sex"] == "M"])
     design = Design(table["mi"].to_numpy(float), covariates, np.arange(count))
-    ours, ours_s = cpu_timed(permute, ((design, each, None) for each in values), 1000)
-    values = np.hstack(list(values))
-    theirs, theirs_s = cpu_timed(permuted_ols, design.target, values, covariates, n_perm=1000, random_state=0)
+    ours, ours_s = cpu_timed(permute, ((design, each, None) for each in values), int(beside_peer))
+    values = np.hstack(list(values), dtype=float)
+    theirs, theirs_s = cpu_timed(
+        permuted_ols, design.target, values, covariates, n_perm=int(beside_peer), random_state=0
+    )
     t, p = (np.concatenate([getattr(each, name) for each in ours]) for name in ("t", "corrected"))
     print_header("The test alone, CPU s", "`permuted_ols`", "Ratio", "Largest difference in t", "In corrected p")
     differences = np.abs(t - theirs["t"][0]).max(), np.abs(p - 10 ** -theirs["logp_max_t"][0]).max()

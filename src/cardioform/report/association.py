@@ -73,7 +73,7 @@ def _contrast(found: Association, contrast: str) -> Section:
     blocks = [_map_table(rows), *pictures, *viewers, _morph(found.shapes[contrast])]
     if len(measures := found.measures[found.measures["contrast"] == contrast]):
         blocks.append(_measure_table(measures))
-    return Section(contrast, [], blocks, findings=_findings(rows))
+    return Section(contrast, [], blocks, findings=_findings(rows), folded=len(found.shapes) > 1)
 
 
 def _findings(rows: pd.DataFrame) -> list[str]:
@@ -82,7 +82,7 @@ def _findings(rows: pd.DataFrame) -> list[str]:
     for row in rows[rows["significant_pct"] > 0].itertuples():
         _, higher, lower = _WORDS[str(row.measure)]
         shares = [(higher, row.higher_pct), (lower, row.lower_pct)]
-        change = ", and ".join(f"{words} over {_share(share)} of its area" for words, share in shares if share)
+        change = ", and ".join(f"{words} on {_share(share)} of its area" for words, share in shares if share)
         part = "LV wall" if str(row.measure).startswith("thick") else SURFACE_NAMES.get(str(row.surface), row.surface)
         when = "In systole" if row.phase == SYSTOLE else f"At {row.phase}"
         where = f", in the {row.peak_at} segment" if isinstance(row.peak_at, str) else ""
@@ -144,7 +144,7 @@ def _picture(found: Association, row: int, scale: Scale, meaning: str) -> Pictur
     if mean.segments(each.which).any() and not np.isnan(each.regions.effect).all():
         figure = plot_bullseye(each.regions.effect[1:], label=scale.label, cmap=scale.colours, limits=limits)
         _paint_points(figure, each, mean, scale)
-        meaning += " Significant regions are outlined, and the rest is paler. Numbers are the segments' means."
+        meaning += " " + _what_is_significant(each) + " Numbers are the segments' means."
     else:
         values = {each.which.surface: np.where(each.significant, each.points.effect, 0)}
         options: dict[str, Any] = {"label": scale.label, "cmap": scale.colours, "limits": limits}
@@ -161,6 +161,14 @@ def _picture(found: Association, row: int, scale: Scale, meaning: str) -> Pictur
     detail = each.which.measure in ("position", "motion") and not each.significant.any()
     data = found.points(row).round(6)
     return Picture(name, _title(each.which), meaning, pixels, data, participant=False, detail=detail)
+
+
+def _what_is_significant(each: TestedMap) -> str:
+    if each.significant.all():
+        return "All of it is significant."
+    return (
+        "Significant regions are outlined, and the rest is paler." if each.significant.any() else "None is significant."
+    )
 
 
 def _paint_points(figure: Drawing, each: TestedMap, mean: MeanHeart, scale: Scale) -> None:
@@ -257,6 +265,7 @@ def _method(found: Association) -> Section:
         "thickening is its rise from ED to ES. Motion is how far a point moves inwards from ED to ES.",
         f"A linear model was fitted at each point. By Freedman and Lane's method, {moved} "
         f"{settings['permutations']:,} times"
+        + ("" if settings["paired"] else ", on a t that allows for unequal spread")
         + (", with threshold-free cluster enhancement (H = 2, E = 0.5)" if settings["tfce"] else "")
         + f". The chance of any false region, over all {len(found.maps)} maps, is {LEVEL:.0%}. Intervals are for one "
         "point or mean at a time.",

@@ -55,14 +55,25 @@ def test_what_a_column_cannot_give_is_nan():
     assert np.isnan(tested.t).tolist() == np.isnan(tested.corrected).tolist() == [True] * 4 + [False]
 
 
-def test_a_shuffle_is_freedman_and_lanes():
-    rng, target, covariates, values = sample(2)
-    nuisance, order = sm.add_constant(covariates), rng.permutation(40)
-    reduced = sm.OLS(values[:, 0], nuisance).fit()
-    shuffled = reduced.fittedvalues + reduced.resid[np.argsort(order)]
-    [part] = fit(Design(target, covariates, np.arange(40)), values)[1]
-    expected = sm.OLS(shuffled, np.column_stack([target, nuisance])).fit().tvalues[0]
-    assert shuffled_t(part, order[None])[0, 0] == pytest.approx(expected, rel=1e-4)
+@pytest.mark.parametrize(("adjusted", "shuffled", "tolerance"), [(2, False, 1e-4), (0, True, 1e-4), (2, True, 0.05)])
+def test_a_shuffle_is_freedman_and_lanes_with_the_sandwich_error(adjusted, shuffled, tolerance):
+    rng, target, covariates, values = sample(2, scans=200)
+    nuisance = np.column_stack([np.ones(200), covariates[:, :adjusted]])
+    order, reduced = rng.permutation(200) if shuffled else np.arange(200), sm.OLS(values[:, 0], nuisance).fit()
+    y = reduced.fittedvalues + reduced.resid[np.argsort(order)]
+    [part] = fit(Design(target, covariates[:, :adjusted], np.arange(200)), values)[1]
+    expected = sm.OLS(y, np.column_stack([target, nuisance])).fit(cov_type="HC1").tvalues[0]
+    assert shuffled_t(part, order[None])[0, 0] == pytest.approx(expected, rel=tolerance)
+
+
+def test_a_small_group_that_only_varies_more_is_seldom_found():
+    rng, ill, ordinary, corrected = np.random.default_rng(0), np.arange(200) < 30, [], []
+    for run in range(200):
+        values = rng.normal(size=(200, 1)) * np.where(ill, 3, 1)[:, None]
+        [tested] = permute([(Design(1.0 * ill, np.empty((200, 0)), np.arange(200)), values, None)], 99, run)
+        ordinary.append(tested.p[0] <= 0.05)
+        corrected.append(tested.corrected[0] <= 0.05)
+    assert np.mean(ordinary) > 0.2 and np.mean(corrected) < 0.09
 
 
 def test_shuffles_of_some_people_are_all_equally_likely():

@@ -83,8 +83,8 @@ def test_null_runs_seldom_find_anything_unless_a_confounder_is_ignored(hearts, v
     for run in range(100):
         designs = null_designs(hearts.table["lv_edv_ml"][:30].to_numpy(), np.random.default_rng([1, run]))
         found.append([finds_anything(design, maps, graphs, 19, run) for design in designs.values()])
-    random, adjusted, ignored = np.mean(found, axis=0)
-    assert 0.01 <= random <= 0.11 and 0.01 <= adjusted <= 0.11 and ignored > 0.4
+    *sound, ignored = np.mean(found, axis=0)
+    assert 0.01 <= min(sound) <= max(sound) <= 0.11 and ignored > 0.4
 
 
 def test_a_persons_scans_count_once_or_are_paired(hearts, table, values):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import cardioform as cf
 from cardioform.cli.app import Bundle, app
 from cardioform.cli.options import AnyExecution, CohortFolder, Model, Seed, option
 from cardioform.cli.outcome_options import OPTIONS, Covariates
@@ -33,9 +34,7 @@ def associate(
     seed: Seed = 0,
 ) -> None:
     """Map where on the heart shape goes with a group, a number or a genotype."""
-    from cardioform.study.risk.associate import associate
-
-    found = associate(
+    found = cf.associate(
         cohort,
         outcome,
         out,
@@ -61,6 +60,4 @@ def describe(
     out: Annotated[Path | None, Option("--out", "-o", help="A .csv file, or a folder for cohort_table.csv.")] = None,
 ) -> None:
     """Tabulate the cohort by group, as a paper's first table."""
-    from cardioform.study.risk.describe import describe
-
-    print(describe(cohort, by, columns, out, outcome, execution).to_string(index=False))
+    print(cf.describe(cohort, by, columns, out, outcome, execution).to_string(index=False))

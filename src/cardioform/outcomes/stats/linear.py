@@ -159,6 +159,10 @@ class Part:
     residuals: np.ndarray
     """Float32 (row, column) of length 1: what the covariates, but not the target, leave."""
 
+    @cached_property
+    def squares(self) -> np.ndarray:
+        return np.square(self.residuals)
+
 
 def fit(design: Design, values: np.ndarray) -> tuple[Effects, list[Part]]:
     """Regress each column of `values` (scan, column) on the scans where it is not NaN."""

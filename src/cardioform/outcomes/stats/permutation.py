@@ -3,6 +3,9 @@
 Freedman and Lane's method (Winkler et al., NeuroImage 92, 2014): fit the covariates alone, shuffle what they leave, and
 fit the whole model to that. A column's p-value is the share of shuffles whose largest statistic, anywhere in the
 family, reaches its own. People are shuffled whole. In a paired design, each person's differences change sign instead.
+
+Shuffling an ordinary t finds too much where the spread differs between people, as it does between a disease and its
+controls. So the t that is shuffled has the sandwich standard error (HC1). Changes of sign need no such help.
 """
 
 from collections.abc import Iterable, Iterator
@@ -18,6 +21,7 @@ FEWEST_PAIRS = 6
 """With fewer, no two-sided p-value can be under 0.05."""
 _TIED = 1 - 1e-4
 """A shuffle that repeats the data must count, although it is computed in single precision."""
+_LEAST = np.float32(1e-6)
 _VALUES_AT_ONCE, _SHUFFLES_AT_ONCE = 2**24, 256
 
 
@@ -38,15 +42,14 @@ def permute(
     largest, observed = np.zeros(permutations), []
     for design, values, graph in family:
         effects, parts = fit(design, values)
-        observed.append((effects, np.abs(effects.t) if graph is None else enhance(effects.t[None], graph)[0]))
+        people = np.arange(design.people.max() + 1)[None]
+        t = _statistics(parts, np.ones(people.shape, np.float32) if design.paired else people, values.shape[1])
+        observed.append((effects, np.abs(t[0]) if graph is None else enhance(t, graph)[0]))
         done = 0
-        for shuffles in _shuffles(design, permutations, seed) if parts else ():
-            t = np.zeros((len(shuffles), values.shape[1]), np.float32)
-            for part in parts:
-                t[:, part.columns if len(part.columns) < t.shape[1] else slice(None)] = shuffled_t(part, shuffles)
-            so_far = largest[done : done + len(shuffles)]
+        for shuffles in _shuffles(design, permutations, seed):
+            t, so_far = _statistics(parts, shuffles, values.shape[1]), largest[done : done + len(shuffles)]
             if graph is None:
-                np.maximum(so_far, np.abs(t).max(axis=1), out=so_far)
+                np.maximum(so_far, np.abs(t).max(axis=1, initial=0), out=so_far)
             else:
                 raise_to_largest(so_far, t, graph)
             done += len(shuffles)
@@ -73,20 +76,38 @@ def _shuffles(design: Design, count: int, seed: int) -> Iterator[np.ndarray]:
             yield rng.permuted(np.broadcast_to(np.arange(people), (size, people)), axis=1)
 
 
+def _statistics(parts: list[Part], shuffles: np.ndarray, columns: int) -> np.ndarray:
+    t = np.zeros((len(shuffles), columns), np.float32)
+    for part in parts:
+        t[:, part.columns if len(part.columns) < columns else slice(None)] = shuffled_t(part, shuffles)
+    return t
+
+
 def shuffled_t(part: Part, shuffles: np.ndarray) -> np.ndarray:
-    """The t (shuffle, column) of each shuffle.
+    """The statistic (shuffle, column) of each shuffle.
 
     Shuffling the model's few columns is the same as shuffling the data's many, so all the fits are one matrix product.
     """
     design = part.design
-    model = np.vstack([design.tested / np.linalg.norm(design.tested), design.nuisance.T]).astype(np.float32)
+    target = design.tested / np.linalg.norm(design.tested)
+    model = np.vstack([target, design.nuisance.T]).astype(np.float32)
     if design.paired:
-        moved = model[:, None] * shuffles[:, design.owners]
+        along = _products(model[:, None] * shuffles[:, design.owners], part.residuals)
     else:
-        moved = model.take(_among(shuffles, design.owners), axis=1)
-    along = (moved.reshape(-1, model.shape[1]) @ part.residuals).reshape(len(model), len(shuffles), -1)
-    left = np.maximum(1 - np.einsum("isc,isc->sc", along, along), np.float32(1e-7))
-    return along[0] * np.sqrt(design.spare / left)
+        places = _among(shuffles, design.owners)
+        along = _products(model.take(places, axis=1), part.residuals)
+    slope, left = along[0], np.maximum(1 - np.einsum("isc,isc->sc", along, along), _LEAST)
+    if not design.paired:
+        # The squared residuals, weighted as the slope weighs them, over their plain mean. The covariates' refit is
+        # left out of both, which changes nothing for the data as they are.
+        squares, cubes = ((target**power).astype(np.float32)[places] for power in (2, 3))
+        weighted = squares @ part.squares - slope * (2 * cubes @ part.residuals - slope * float(np.sum(target**4)))
+        left *= np.maximum(len(target) * weighted, _LEAST) / np.maximum(1 - slope**2, _LEAST)
+    return slope * np.sqrt(design.spare / left)
+
+
+def _products(moved: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    return (moved.reshape(-1, len(residuals)) @ residuals).reshape(*moved.shape[:2], -1)
 
 
 def _among(shuffles: np.ndarray, owners: np.ndarray) -> np.ndarray:

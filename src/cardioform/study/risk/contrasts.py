@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cardioform.errors import CardioformError
-from cardioform.formats.tables.cells import numbers_or_none
+from cardioform.formats.tables.cells import categories, numbers_or_none
 from cardioform.outcomes.association import Contrast
 from cardioform.outcomes.stats.linear import FEWEST_SPARE, Design, basis, explained
 from cardioform.outcomes.stats.permutation import FEWEST_PAIRS
@@ -76,8 +76,8 @@ def contrasts_of(labelled: Labelled, paired: bool) -> list[Contrast]:
         contrasts = [Contrast(f"{labelled.title}, for each 1 more", design, labelled_ends)]
     else:
         names = labelled.classes
-        if labelled.kind == "binary" and f"{names[1]} against" not in labelled.title:  # Such as yes and no.
-            names = tuple(f"{labelled.title} {name}" for name in names)
+        if categories(pd.Series(names)).str.fullmatch(r"[\d, ]+").all():  # Numbers, or yes and no, say too little.
+            names = tuple(f"{labelled.cells.columns[0]} {name}" for name in names)
         contrasts = []
         for number, name in enumerate(names[1:], 1):
             target = np.select([design.target == 0, design.target == number], [0, 1], np.nan)
@@ -124,7 +124,8 @@ def _check_covariates(contrast: Contrast, owners: list[str], whole: bool) -> Non
     for name in dict.fromkeys(owners) if whole else ():
         own = directions[:, names == name]
         if not own.any():
-            raise CardioformError(f"The covariate {name} is constant {where}, so it explains nothing. Leave it out.")
+            why = "pairing already adjusts for it" if design.paired else "it explains nothing"
+            raise CardioformError(f"The covariate {name} is constant {where}, so {why}. Leave it out.")
         if explained(own, basis(directions[:, names != name])):
             others = _needed(own, directions[:, names != name], names[names != name])
             raise CardioformError(f"The covariate {name} is collinear with {others} {where}. Leave one out.")
