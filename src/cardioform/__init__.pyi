@@ -27,6 +27,10 @@ from .formats.folders.cohort import Cohort as Cohort, read_cohort as read_cohort
 from .formats.folders.model import StoredModel as StoredModel
 from .formats.tables.subject_ids import read_exclusions as read_exclusions
 from .meshing.build import mesh_heart as mesh_heart
+from .meshing.coordinates import with_fibres as with_fibres
+from .meshing.fibres import Fibres as Fibres
+from .meshing.transfer import carry_field as carry_field
+from .meshing.universal import with_coordinates as with_coordinates
 from .models.loader import load_vae as load_vae, stored_vae as stored_vae
 from .outcomes.association import Association as Association
 from .outcomes.evaluation import Evaluation as Evaluation
@@ -40,6 +44,7 @@ from .study.ecg.cases import subject_torso as subject_torso
 from .study.ecg.compare import Sample as Sample, compare as compare, compare_samples as compare_samples
 from .study.ecg.fit import fit_all as fit_all
 from .study.ecg.mesh import mesh_cohort as mesh_cohort
+from .study.ecg.mesh_files import read_mesh as read_mesh, write_mesh as write_mesh
 from .study.ecg.simulate import simulate_all as simulate_all
 from .study.figure import save_figure as save_figure
 from .study.hearts.encode import cohort_codes as cohort_codes, encode_cohort as encode_cohort
