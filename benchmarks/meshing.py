@@ -2,7 +2,8 @@
 
 python benchmarks/meshing.py REAL_COHORT [GENERATED_COHORT] [--ecgs 100] [--first N]
 
-The mesher refuses any mesh that fails its own checks. Here VTK also checks every 25th, independently.
+The mesher refuses any mesh that fails its own checks. Here VTK also checks every 25th, independently. Every 4th gets
+Cobiveco, UVC and Laplace fibres, and its nodes are carried to the one before and back.
 """
 
 import argparse
@@ -21,6 +22,8 @@ from cardioform.errors import CardioformError
 from cardioform.formats.folders.cohort import read_cohort
 from cardioform.meshing.build import SIZE_MM, mesh_shells
 from cardioform.meshing.coordinates import annotate
+from cardioform.meshing.fibres import Fibres
+from cardioform.meshing.transfer import carry_field
 from cardioform.study.ecg.compare import Sample, compare_samples
 
 
@@ -32,7 +35,7 @@ def sound_by_vtk(solid):
 
 
 def mesh_all(folder, first, with_ecgs):
-    cohort, rows, ecgs, failed = read_cohort(folder), [], [], 0
+    cohort, rows, ecgs, failed, previous = read_cohort(folder), [], [], 0, None
     for index, subject in enumerate(cohort.table["subject"][:first]):
         start = time.process_time()
         try:
@@ -46,6 +49,16 @@ def mesh_all(folder, first, with_ecgs):
         measures["volume_error_pct"] = 100 * (measures["volume_ml"] / measures["wall_ml"] - 1)
         if index % 25 == 0:
             measures["sound_by_vtk"] = float(sound_by_vtk(solid))
+        if index % 4 == 0:
+            mesh = annotate(solid, shells["lv_endo"], np.eye(4), np.eye(4), Fibres("ldrb"), coordinates=True)
+            measures["finite"] = float(all(np.isfinite(own).all() for own in (mesh.fibre, *mesh.coordinates.values())))
+            if previous:
+                back = carry_field(carry_field(mesh.nodes, mesh, previous), previous, mesh)
+                error = np.linalg.norm(back - mesh.nodes, axis=1)
+                measures |= {"carried_mean_mm": error.mean(), "carried_within_1mm_pct": 100 * np.mean(error < 1)}
+                if error.mean() > 0.2:
+                    print(f"{subject} returns within {error.mean():.2f} mm on average", flush=True)
+            previous = mesh
         if index < with_ecgs:
             mesh = annotate(solid, shells["lv_endo"], np.eye(4), np.eye(4))
             result = simulate(mesh)  # with one body size for all, as generated hearts have none

@@ -12,7 +12,7 @@ from cardioform.electrophysiology.simulation import living_surface
 FAST, ZONE = 10, 100
 """An element's tag is its `Region`, plus `FAST` in the fast layer, plus `ZONE` times the number of its zone."""
 STIMULUS_MM = 2.5
-"""The least radius of a stimulus. A smaller one loses its charge to the fast layer."""
+"""The least radius of a stimulus. In benchmarks/stimulus.py, one of 1 mm starts no wave."""
 
 
 @dataclass(frozen=True)

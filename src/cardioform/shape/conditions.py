@@ -1,4 +1,4 @@
-"""Conditions on a heart's measures, such as `lv_ef_pct<40`, and how many hearts meet them."""
+"""Conditions on a virtual heart, such as `lv_ef_pct<40` or `sex==F`, and how many hearts meet them."""
 
 import operator
 import re
@@ -13,16 +13,21 @@ from cardioform.errors import CardioformError
 SMALLEST_BIN = 5
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*")
+_LABEL = re.compile(r"""\s*(\w+)\s*(==?|!=)\s*("[^"]+"|'[^']+'|[^<>=!|"']+?)\s*""")
+_AND = re.compile(r"""(?i)(?:\band\b|&+)(?=(?:[^"']|"[^"]*"|'[^']*')*$)""")
 
 
 @dataclass(frozen=True)
 class Condition:
     measure: str
     comparison: str
-    limit: float
+    limit: float | str
+    """A number, or else a label, which `holds` does not judge."""
 
     def __str__(self) -> str:
-        return f"{self.measure}{self.comparison}{self.limit:g}"
+        return (
+            f"{self.measure}{self.comparison}{self.limit if isinstance(self.limit, str) else format(self.limit, 'g')}"
+        )
 
     def holds(self, value: Any) -> Any:
         return _OPERATORS[self.comparison](value, self.limit)
@@ -31,10 +36,13 @@ class Condition:
 def parse_conditions(texts: Iterable[str]) -> list[Condition]:
     """Each text is one comparison, or several joined by `and` or `&`."""
     conditions = []
-    for text in (part for joined in texts for part in re.split(r"\band\b|&+", joined.lower())):
-        if not (match := _CONDITION.fullmatch(text)):
-            raise CardioformError(f"Expected a condition such as lv_ef_pct<40, with <, <=, > or >=, got {text!r}.")
-        conditions.append(Condition(match[1], match[2], float(match[3])))
+    for text in (part for joined in texts for part in _AND.split(joined)):
+        if match := _CONDITION.fullmatch(text):
+            conditions.append(Condition(match[1].lower(), match[2], float(match[3])))
+        elif match := _LABEL.fullmatch(text):
+            conditions.append(Condition(match[1].lower(), "!=" if match[2] == "!=" else "==", match[3].strip("\"'")))
+        else:
+            raise CardioformError(f"Expected a condition such as lv_ef_pct<40 or sex==F, got {text!r}.")
     return conditions
 
 

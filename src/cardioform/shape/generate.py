@@ -1,11 +1,11 @@
 """Virtual hearts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from cardioform.anatomy.body import surface_area_m2
 from cardioform.anatomy.measures import measure_shells
 from cardioform.anatomy.shell import Shells
 from cardioform.anatomy.thickness import clearance_mm, thicknesses
@@ -13,40 +13,20 @@ from cardioform.errors import CardioformError
 from cardioform.shape.codes import decode_shells
 from cardioform.shape.conditions import Condition
 from cardioform.shape.point_vae import PointVAE
+from cardioform.shape.population import BODY, CodeDistribution, Person, Population
 
 LOWEST_RATE = 0.005
 """Hearts that are rarer than this lie outside what the model has learnt."""
-FEWEST_LIKE = 5
 _CROSSING_MM = 0.5
 """How far the RV may dip into the LV's wall, which it lies against."""
 _HIGHEST_EF_PCT = 92
 
 
-@dataclass(frozen=True)
-class CodeDistribution:
-    """A normal distribution: `mean + standard normal @ root`."""
-
-    mean: np.ndarray
-    root: np.ndarray
-
-    @classmethod
-    def prior(cls, latent: int) -> "CodeDistribution":
-        return cls(np.zeros(latent), np.eye(latent))
-
-    @classmethod
-    def like(cls, codes: np.ndarray) -> "CodeDistribution":
-        """With the mean and covariance of a cohort's codes. No draw starts from any one subject."""
-        if len(codes) < FEWEST_LIKE:
-            raise CardioformError(f"Expected at least {FEWEST_LIKE} hearts to imitate, got {len(codes)}.")
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(codes.T)))
-        return cls(codes.mean(axis=0), axes * np.sqrt(variances.clip(0)) @ axes.T)
-
-
-def check_rate(model: PointVAE, distribution: CodeDistribution, conditions: Sequence[Condition]) -> None:
+def check_rate(model: PointVAE, distribution: CodeDistribution | Population, conditions: Sequence[Condition]) -> None:
     """Stop, with the acceptance rate, if a trial finds acceptable hearts to be rarer than `LOWEST_RATE`."""
     needed = 3
     trial = islice(_draws(model, distribution, np.random.default_rng(0), conditions), round(needed / LOWEST_RATE))
-    if (found := len(list(islice((code for code in trial if code is not None), needed)))) < needed:
+    if (found := len(list(islice(filter(None, trial), needed)))) < needed:
         raise CardioformError(
             f"The acceptance rate is {found * LOWEST_RATE / needed:.2%} ({found} of {needed / LOWEST_RATE:.0f} draws), "
             f"under the limit of {LOWEST_RATE:.1%}. Loosen --where, or steer with --like."
@@ -56,26 +36,47 @@ def check_rate(model: PointVAE, distribution: CodeDistribution, conditions: Sequ
 def draw_code(
     model: PointVAE, distribution: CodeDistribution, rng: np.random.Generator, conditions: Sequence[Condition] = ()
 ) -> tuple[np.ndarray, int]:
-    """The first code drawn whose heart is valid and meets the conditions, and the number of draws that it took."""
+    """`draw_person`, where there is only the code."""
+    code, _, tries = draw_person(model, distribution, rng, conditions)
+    return code, tries
+
+
+def draw_person(
+    model: PointVAE,
+    distribution: CodeDistribution | Population,
+    rng: np.random.Generator,
+    conditions: Sequence[Condition],
+) -> tuple[np.ndarray, Person, int]:
+    """The first code and person that meet the conditions with a valid heart, and the number of draws that it took."""
     most = round(100 / LOWEST_RATE)
-    for tries, code in enumerate(islice(_draws(model, distribution, rng, conditions), most), start=1):
-        if code is not None:
-            return code, tries
+    for tries, drawn in enumerate(islice(_draws(model, distribution, rng, conditions), most), start=1):
+        if drawn:
+            return *drawn, tries
     raise CardioformError(f"None of {most} draws gave a valid heart that meets the conditions.")
 
 
 def _draws(
-    model: PointVAE, distribution: CodeDistribution, rng: np.random.Generator, conditions: Sequence[Condition]
-) -> Iterator[np.ndarray | None]:
-    """Endless codes, with None for each that is rejected."""
+    model: PointVAE,
+    distribution: CodeDistribution | Population,
+    rng: np.random.Generator,
+    conditions: Sequence[Condition],
+) -> Iterator[tuple[np.ndarray, Person] | None]:
+    """Endless codes with their people, and None for each that is rejected."""
+    of_body = [condition for condition in conditions if condition.measure in (*BODY, "bsa_m2")]
+    of_heart = [condition for condition in conditions if condition not in of_body]
     while True:
-        code = (distribution.mean + rng.standard_normal(model.config.latent) @ distribution.root).astype(np.float32)
-        shells = decode_shells(model, code)
+        code, person = distribution.draw(rng)
+        body = {name: person.get(name, np.nan) for name in BODY}
+        body["bsa_m2"] = surface_area_m2(body["height_cm"], body["weight_kg"])
+        if not all(condition.holds(body[condition.measure]) for condition in of_body):
+            yield None
+            continue
+        shells = decode_shells(model, code := code.astype(np.float32))
         measures = measure_shells(shells)
-        if any(condition.measure not in measures for condition in conditions):
+        if any(condition.measure not in measures for condition in of_heart):
             measures |= thicknesses(shells)
-        wanted = all(condition.holds(measures[condition.measure]) for condition in conditions)
-        yield code if wanted and is_valid(shells) else None
+        wanted = all(condition.holds(measures[condition.measure]) for condition in of_heart)
+        yield (code, person) if wanted and is_valid(shells) else None
 
 
 def is_valid(shells: Shells) -> bool:

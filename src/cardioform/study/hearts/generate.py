@@ -26,8 +26,10 @@ from cardioform.runner.tasks import Result, Task
 from cardioform.shape.beat import needs_beat
 from cardioform.shape.codes import code_names, decode_with_shells
 from cardioform.shape.conditions import Condition, count_bounds, parse_conditions
-from cardioform.shape.generate import CodeDistribution, check_rate, draw_code
+from cardioform.shape.generate import check_rate, draw_person
+from cardioform.shape.population import CodeDistribution, Population
 from cardioform.study.hearts.encode import cohort_codes
+from cardioform.study.hearts.people import LABELS, OF_PEOPLE, narrowed, population_like
 
 log = logging.getLogger(__name__)
 
@@ -105,8 +107,9 @@ def generate_cohort(
 
     Args:
         model: A shape model, as for `stored_vae`.
-        like: A `Cohort` to imitate, or its folder. By default, hearts come from the model's prior.
-        where: Conditions on the measures, which every heart meets.
+        like: A `Cohort` to imitate, or its folder. Each heart then has a diagnosis, sex, age, height and weight,
+            as far as that cohort has them. By default, hearts come from the model's prior.
+        where: Conditions on the measures, or on those columns, which every heart meets.
         seed: Of all random numbers.
         execution: Workers, device, withdrawals and overwriting.
         like_where: A condition such as `group==HCM`, which chooses whom to imitate.
@@ -126,33 +129,38 @@ def generate_cohort(
     conditions = parse_conditions([where] if isinstance(where, str) else where)
     if (known := stored.training.get("census")) is None:
         raise CardioformError("A predictor or survival model does not generate hearts. Give a shape model as --model.")
-    if unknown := [condition.measure for condition in conditions if condition.measure not in known]:
+    of_heart = [condition for condition in conditions if condition.measure not in OF_PEOPLE]
+    if unknown := [condition.measure for condition in of_heart if condition.measure not in known]:
         examples = [name for name in (*MEASURES, "thickness_ed_01_mm", "thickening_01_pct") if name in known]
         raise CardioformError(f"This model's hearts have no measure {unknown[0]}. They have {', '.join(examples)}...")
-    distribution = CodeDistribution.prior(stored.architecture["latent"])
+    latent, population = stored.architecture["latent"], None
     if like:
         codes = cohort_codes(like, stored, execution=execution).query("status != 'failed'")
-        distribution = CodeDistribution.like(codes.reindex(columns=code_names(len(distribution.mean))).to_numpy(float))
-    if conditions:
-        fewest, most, total = count_bounds(known, conditions)
+        rows = like.table.set_index("subject").loc[codes["subject"]]
+        population = population_like(rows, codes.reindex(columns=code_names(latent)).to_numpy(float))
+    distribution = narrowed(population, conditions) or CodeDistribution.prior(latent)
+    if of_heart:
+        fewest, most, total = count_bounds(known, of_heart)
         between = fewest if fewest == most else f"Between {fewest} and {most}"
-        log.info("%s of the model's %d real training hearts met the conditions.", between, total)
-    if conditions and like and all(condition.measure in like.table for condition in conditions):
-        met = np.all([condition.holds(like.usable[condition.measure]) for condition in conditions], axis=0)
+        which = "the conditions" if of_heart == conditions else "the conditions on measures"
+        log.info("%s of the model's %d real training hearts met %s.", between, total, which)
+    if of_heart and like and all(condition.measure in like.table for condition in of_heart):
+        met = np.all([condition.holds(like.usable[condition.measure]) for condition in of_heart], axis=0)
         log.info("%d of the %d hearts imitated meet them.", met.sum(), len(met))
-    check_rate(shared_network(stored, execution.device), distribution, conditions)
+    of_draws = [condition for condition in conditions if condition.measure not in LABELS]
+    check_rate(shared_network(stored, execution.device), distribution, of_draws)
 
     settings = {
         "method": "generated",
         "synthetic": True,
         "model": stored.hash,
         "licence": stored.licence,
-        "like": like and digest(distribution.mean.tobytes() + distribution.root.tobytes()),
+        "like": population and population.hash,
         "where": [str(condition) for condition in conditions],
         "seed": seed,
     }
     work = partial(
-        _generate_subject, model=stored, distribution=distribution, conditions=conditions, device=execution.device
+        _generate_subject, model=stored, distribution=distribution, conditions=of_draws, device=execution.device
     )
     tasks = [Task(f"virtual{number:06}", "", (seed, number)) for number in range(1, count + 1)]
     cohort = make_cohort(work, tasks, out, settings, execution)
@@ -165,11 +173,11 @@ def _generate_subject(
     task: Task[tuple[int, int]],
     folder: Path,
     model: StoredModel,
-    distribution: CodeDistribution,
+    distribution: CodeDistribution | Population,
     conditions: Sequence[Condition],
     device: str | None,
 ) -> Result:
-    code, draws = draw_code(
+    code, person, draws = draw_person(
         shared_network(model, device), distribution, np.random.default_rng(task.payload), conditions
     )
-    return Result(write_decoded(task.subject, code, folder, model, device) | {"draws": draws})
+    return Result(write_decoded(task.subject, code, folder, model, device) | {"draws": draws} | person)
