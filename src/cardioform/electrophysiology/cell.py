@@ -32,7 +32,10 @@ _compiled = numba.njit(cache=True, error_model="numpy")
 
 @dataclass(frozen=True)
 class Drug:
-    """The shares, from 0 to 1, that are blocked of the rapid potassium, L-type calcium and fast sodium currents."""
+    """The shares, from 0 to 1, that are blocked of three currents.
+
+    `ikr` is the rapid potassium current, `ical` the L-type calcium current, and `ina` the fast sodium current.
+    """
 
     ikr: float = 0.0
     ical: float = 0.0

@@ -107,7 +107,9 @@ def simulate(
     torso: Torso | None = None,
     repolarisation: Repolarisation | None = None,
 ) -> Simulation:
-    """One beat of a `mesh` and its ECG. By default the heart is healthy, at 60 a minute, in a typical chest.
+    """One beat of a `mesh` and its ECG.
+
+    By default its `conduction` and `repolarisation` are healthy, at 60 a minute, and its `torso` is a typical one.
 
     >>> heart = cf.generate_cohort(1, "virtual").heart("virtual000001")
     >>> mesh, measures = cf.mesh_heart(heart, size_mm=3)
