@@ -99,7 +99,7 @@ def generate(
     like_where: Annotated[
         str | None, Option(metavar="CONDITION", help='Imitate only these of its subjects, such as "group==HCM".')
     ] = None,
-    where: Annotated[list[str] | None, Option(help='A condition on a measure, such as "lv_ef_pct<40".')] = None,
+    where: Annotated[list[str] | None, Option(help='Such as "lv_ef_pct<40", or with --like "sex==F".')] = None,
     model: Model = "bundled:vae",
     seed: Seed = 0,
 ) -> None:
