@@ -89,6 +89,7 @@ def test_the_laplace_rule_lines_both_cavities_with_a_right_handed_helix(ventricl
     # Anticlockwise about the RV's cavity is +y on its free wall, and -y on the septum.
     assert (slope[mesh.region[tets] == Region.RV] > 20).all()
     assert (slope[mesh.region[tets] == Region.SEPTUM] < -30).all()
+    assert (mesh.sheet[tets, 0] > 0).all()
 
 
 @pytest.mark.parametrize("wrong", [{"rule": "bayer"}, {"helix_deg": (100, 0)}, {"sheet_deg": 30}])

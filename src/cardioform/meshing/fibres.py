@@ -71,11 +71,15 @@ def by_laplace(
     septal = right / np.maximum(left + right, 1e-20)
 
     rightward, sense = _blend(unit(-to_left), unit(to_right), septal)
-    outward, sign = _blend(unit(-to_left - to_right), rightward, 1 - outer)
+    # In the septum the two slopes cancel, and their sum has no sense of its own. There, outward is towards the RV.
+    to_outside = -to_left - to_right
+    cancel = np.einsum("ij,ij->i", to_outside, to_outside) < -0.25 * np.einsum("ij,ij->i", to_left, to_right)
+    outward, sign = _blend(unit(to_outside), rightward, 1 - outer)
+    turned = np.where(cancel, sign, 1)[:, None]
     upward = -laplacian.gradient(_apex_field(solid, laplacian, long_axis))
     # Both sides of the septum have the endocardium's angles, each as seen from its own cavity.
     angles = fibres.angles(sign * (1 - septal - sense * septal) * (1 - outer), outer)
-    return _of_elements(solid.tets, outward, unit(upward) + 1e-3 * long_axis, angles, two_way=True)
+    return _of_elements(solid.tets, turned * outward, unit(upward) + 1e-3 * long_axis, turned * angles, two_way=True)
 
 
 def _blend(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

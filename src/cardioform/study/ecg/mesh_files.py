@@ -23,7 +23,7 @@ MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 
 
 def read_mesh(path: Path | str, unit: str = "mm") -> TetMesh:
-    """The mesh in a .vtu, a .vtk, openCARP's .pts or our .xdmf.
+    """The mesh at `path`: a .vtu, a .vtk, openCARP's .pts or our .xdmf.
 
     A mesh of your own needs its surfaces tagged. It gets a frame, coordinates and, unless it has them, fibres.
     `unit` is that of such a VTK file: `mm`, `cm`, `m` or `um`.
