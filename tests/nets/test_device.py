@@ -113,4 +113,5 @@ class NoFloat64(TorchFunctionMode):
 def test_the_shape_models_loss_needs_no_float64():
     model = load_vae()
     with NoFloat64():
-        assert model.reconstruction_loss(torch.zeros(1, 16), model.encoder.reference, 1.0) > 0
+        clouds = model.decoder(torch.zeros(1, 16), 512)[1]
+        assert model.reconstruction_loss(model.posterior(clouds)[0], clouds, 1.0) > 0
