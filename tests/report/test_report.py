@@ -94,12 +94,13 @@ def test_codes_are_shown_only_if_the_same_model_made_them(study, tmp_path, secti
 
     cohort = read_cohort(shutil.copytree(study, tmp_path / "study"))
     codes = pd.DataFrame({"subject": cohort.subjects} | {f"z{n:02}": 0.0 for n in range(1, 17)} | {"chamfer_mm": 1.25})
-    for model in (read_model("vae", "vae").hash, "m000000000000"):
+    for model in (read_model("vae", "vae").hash, "m000000000000", read_model("vae-0.3", "vae").hash):
         write_table(codes.assign(model=model), cohort.folder / "latents.csv")
         record_derived(cohort, cohort.folder / "latents.csv")
         write_report(cohort, tmp_path / "report.html", hearts=0)
-    same, other = ({block.name: block for section in each for block in section.blocks} for each in sections)
+    same, other, earlier = ({block.name: block for section in each for block in section.blocks} for each in sections)
     assert "The mean is 1.25 mm" in same["shape_errors"].caption and "shape_errors" not in other
+    assert "shape_errors" in earlier
     assert "another shape model made it" in sections[1][0].notices[1]
 
 

@@ -30,7 +30,7 @@ from cardioform.formats.folders.model import StoredModel
 from cardioform.formats.folders.stage import stage_kind
 from cardioform.formats.tables.codes import UNREFINED
 from cardioform.formats.tables.write import read_table
-from cardioform.models.loader import ShapeModel, load_vae, suited_model
+from cardioform.models.loader import ShapeModel, bundled_instead, load_vae, suited_model
 from cardioform.reconstruction.outlines import trace
 from cardioform.report.beat import beat_curves, beat_sections
 from cardioform.report.cohort import measure_sections, overview_section, subjects_section
@@ -96,7 +96,13 @@ def write_report(
     claim(figures_folder(out), "figures")
     notices = [] if execution.where is None else [_chosen_by(execution.where, cohort, whole, shareable)]
     stored = suited_model(cohort, model)
-    codes = None if stored is None else _codes(cohort, whole, stored, execution, notices)
+    codes = None if stored is None else _codes(cohort, whole, execution, notices)
+    if stored and codes is not None and (makers := set(codes["model"].str.removesuffix(UNREFINED))) != {stored.hash}:
+        if len(makers) == 1 and (maker := bundled_instead(model, *makers)):
+            stored = maker
+        else:
+            notices.append("latents.csv is left out: another shape model made it. Give that model as --model.")
+            codes = None
     results = {
         name: path
         for name, command in (("evaluation", "evaluate"), ("predictions", "predict"))
@@ -185,17 +191,12 @@ def _one_scan_each(cohort: Cohort) -> Cohort:
     return cohort.only(people.index[~people.duplicated()])
 
 
-def _codes(
-    cohort: Cohort, whole: Cohort, model: StoredModel, execution: Execution, notices: list[str]
-) -> pd.DataFrame | None:
+def _codes(cohort: Cohort, whole: Cohort, execution: Execution, notices: list[str]) -> pd.DataFrame | None:
     path = cohort.folder / "latents.csv"
     # Each row is one subject's alone, so a withdrawal leaves the others true.
     if not (is_current(whole, path) or _current(cohort, path, "encode", execution, notices)):
         return None
     codes = read_table(path).set_index("subject")
-    if set(codes["model"].str.removesuffix(UNREFINED)) != {model.hash}:
-        notices.append(f"{path.name} is left out: another shape model made it. Give that model as --model.")
-        return None
     return codes[codes.index.isin(cohort.subjects)]
 
 
