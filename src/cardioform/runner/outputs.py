@@ -16,7 +16,7 @@ from cardioform.digest import digest, file_hash, fingerprint
 from cardioform.errors import CardioformError
 from cardioform.formats.atomic import copy_file, write_json
 from cardioform.formats.folders.cohort import Cohort, heart_path
-from cardioform.formats.folders.stage import read_manifest
+from cardioform.formats.folders.stage import Stage, read_manifest
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
         lock.release()
 
 
-def record_derived(cohort: Cohort, *paths: Path) -> None:
+def record_derived(cohort: Stage, *paths: Path) -> None:
     """Note that these files were just made from `cohort`. Only those inside its folder are noted."""
     folder, state = cohort.folder.resolve(), _state(cohort)
     for path in (path.resolve() for path in paths):
@@ -158,7 +158,7 @@ def _note(folder: Path, path: Path) -> Path:
     return folder / ".derived" / f"{digest(name)}.json"
 
 
-def _state(cohort: Cohort) -> str:
+def _state(cohort: Stage) -> str:
     table = file_hash(cohort.folder / "subjects.csv")
     return hashlib.sha256(json.dumps([cohort.settings, table, cohort.subjects], sort_keys=True).encode()).hexdigest()
 

@@ -31,7 +31,7 @@ SAME_SCAN = "the same scan as "
 _STATUSES = ("ok", "warning", "failed")
 _SUBJECTS_IN = {"cohort": ("hearts", "slices"), "export": ("clouds", "surfaces", "beats")}
 """Where each kind of folder keeps the subjects' files, if not at its top."""
-_KINDS = (*_SUBJECTS_IN, "segmentation", "meshes", "simulation", "fit", "association")
+_KINDS = (*_SUBJECTS_IN, "segmentation", "meshes", "simulation", "sweep", "fit", "association")
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
