@@ -1,24 +1,32 @@
-"""How the ventricles conduct: speeds, roots, scar and ischaemia."""
+"""How the ventricles conduct: speeds, roots, blocks and pacing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cardioform.anatomy.elements import cell_means
-from cardioform.anatomy.tetmesh import Surface, TetMesh
+from cardioform.anatomy.aha import SEGMENT_NAMES, segment_centre
+from cardioform.anatomy.tetmesh import Region, Surface, TetMesh
+from cardioform.electrophysiology.lesions import Ischaemia, Scar, node_at
 from cardioform.errors import CardioformError, check_choice, check_range
 
-_WALLS = {"lv": (Surface.LV_ENDO, 0), "rv_septum": (Surface.RV_ENDO, 0), "rv_free_wall": (Surface.RV_ENDO, 1)}
-_LENGTH_PER_DEG = 0.006  # a degree around a typical LV, as a share of its length
-_ISCHAEMIC_SLOWING = 0.25
+_WALLS = {
+    "lv": (Surface.LV_ENDO, 0),
+    "rv_septum": (Surface.RV_ENDO, 0),
+    "rv_free_wall": (Surface.RV_ENDO, 1),
+    "lv_epicardium": (Surface.EPI, 0),
+    "rv_epicardium": (Surface.EPI, 1),
+}
+_BLOCKS = {"lv": (0, 0, 360), "rv": (1, 0, 360), "lv_anterior": (0, 20, 180), "lv_posterior": (0, 170, 180)}
+"""What each bundle or fascicle serves: the ventricle, from which rotation, and over how many degrees."""
 
 
 @dataclass(frozen=True)
 class Root:
     """A site of earliest activation, which fires at `delay_ms`.
 
-    It is the endocardial node of `wall` (`lv`, `rv_septum` or `rv_free_wall`) that is nearest to `apex_base`, from 0
-    to 1, and to `rotation_deg`, which is 0 at mid-septum and 90 at the anterior wall.
+    It is the node of `wall` that is nearest to `apex_base`, from 0 to 1, and to `rotation_deg`, which is 0 at
+    mid-septum and 90 at the anterior wall. The walls `lv`, `rv_septum` and `rv_free_wall` are endocardium, and the
+    others are `lv_epicardium` and `rv_epicardium`.
     """
 
     wall: str
@@ -44,66 +52,8 @@ class Root:
         surface, ventricle = _WALLS[self.wall]
         nodes = np.flatnonzero((mesh.surface == surface) & (mesh.ventricle == ventricle) & alive)
         if not len(nodes):
-            raise CardioformError(f"A root is on the wall {self.wall}, where this mesh has no living endocardium.")
-        turn = (mesh.rotation_deg[nodes] - self.rotation_deg + 180) % 360 - 180
-        return int(nodes[np.hypot(mesh.apex_base[nodes] - self.apex_base, _LENGTH_PER_DEG * turn).argmin()])
-
-
-@dataclass(frozen=True)
-class Lesion:
-    """A part of the wall."""
-
-    segments: tuple[int, ...]
-    depth: tuple[float, float] = (0.0, 1.0)
-
-    def __post_init__(self) -> None:
-        if not self.segments or any(segment not in range(1, 18) for segment in self.segments):
-            raise CardioformError(f"Expected a lesion's segments to be from 1 to 17, got {list(self.segments)}.")
-        for depth in self.depth:
-            check_range("a lesion's depth", depth, 0, 1)
-        if len(self.depth) != 2 or self.depth[0] >= self.depth[1]:
-            raise CardioformError(f"Expected a lesion's depth as [from, to], such as [0, 0.5], got {list(self.depth)}.")
-
-    def elements(self, mesh: TetMesh) -> np.ndarray:
-        elements = np.flatnonzero(np.isin(mesh.aha, self.segments))
-        depth = cell_means(mesh.transmural, mesh.tets[elements])
-        return elements[(depth >= self.depth[0]) & (depth <= self.depth[1])]
-
-
-@dataclass(frozen=True)
-class Scar(Lesion):
-    """The tissue of these AHA `segments` within a transmural `depth`, from 0 at the endocardium to 1.
-
-    It conducts at `speed_factor` times the healthy speed, and 0 makes it dead. Its living cells, and less and less
-    those within `border_mm` of it, have a longer and lower action potential.
-    """
-
-    speed_factor: float = 0.0
-    border_mm: float = 8.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.speed_factor != 0:
-            check_range("a speed_factor other than 0", self.speed_factor, 0.01, 1)
-        check_range("border_mm", self.border_mm, 0, 30)
-
-
-@dataclass(frozen=True)
-class Ischaemia(Lesion):
-    """The tissue of these AHA `segments` within a transmural `depth`, acutely ischaemic with a `severity` up to 1.
-
-    It conducts more slowly, and its action potential is shorter and lower.
-    """
-
-    severity: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("severity", self.severity, 0, 1)
-
-    @property
-    def speed_factor(self) -> float:
-        return 1 - _ISCHAEMIC_SLOWING * self.severity
+            raise CardioformError(f"A root is on the wall {self.wall}, where this mesh has no living surface.")
+        return node_at(mesh, nodes, self.apex_base, self.rotation_deg)
 
 
 ROOTS = {
@@ -117,6 +67,18 @@ ROOTS = {
 }
 """The seven homologous sites of a healthy heart, as chosen by benchmarks/roots.py."""
 
+PACING_SITES = {
+    "rv-apex": Root("rv_septum", 0.2, 0),
+    "rv-septum": Root("rv_septum", 0.55, 0),
+    "rv-outflow": Root("rv_septum", 0.9, 45),
+    "lv-septum": Root("lv", 0.65, 0),
+} | {
+    SEGMENT_NAMES[segment].replace(" ", "-"): Root("lv_epicardium", round(height, 2), angle)
+    for segment in (1, 6, 5, 4, 7, 12, 11, 10, 13, 16, 15)
+    for height, angle in [segment_centre(segment)]
+}
+"""Where leads are put, by name. Those named after an AHA segment are in the middle of its epicardium."""
+
 
 @dataclass(frozen=True)
 class Conduction:
@@ -128,6 +90,11 @@ class Conduction:
         roots, scar, ischaemia: Each `Root` by name, any `Scar`, and any `Ischaemia`.
         strength_mv: The jump in potential across the wave front, which scales the whole ECG.
         upstroke_ms: The SD of the Gaussian over which each node's voltage rises.
+        block: The `lv`, the `rv`, or the `lv_anterior` or `lv_posterior` half. Its roots do not fire, and its wall
+            and fast layer have `block_speed_factor` times their speed. The septum's wall counts as the LV's.
+        pacing: Each lead by name, as a `Root`.
+        intrinsic_delay_ms: What is added to the roots' delays in a paced heart. By default they do not fire there.
+        condition: The name in `CONDITIONS` that it was made from.
     """
 
     fibre_cm_s: float = 67.0
@@ -139,6 +106,11 @@ class Conduction:
     ischaemia: tuple[Ischaemia, ...] = ()
     strength_mv: float = 28.0
     upstroke_ms: float = 2.5
+    block: str | None = None
+    block_speed_factor: float = 0.75
+    pacing: dict[str, Root] = field(default_factory=dict)
+    intrinsic_delay_ms: float | None = None
+    condition: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("fibre_cm_s", "transmural_cm_s", "normal_cm_s"):
@@ -147,19 +119,82 @@ class Conduction:
             check_range("an endocardial_cm_s other than 0", self.endocardial_cm_s, 5, 1000)
         check_range("strength_mv", self.strength_mv, 1, 200)
         check_range("upstroke_ms", self.upstroke_ms, 0.5, 10)
-        if not self.roots:
-            raise CardioformError("Expected at least one root, got none.")
+        if self.block is not None:
+            check_choice("block", self.block, _BLOCKS)
+        check_range("block_speed_factor", self.block_speed_factor, 0.05, 1)
+        if self.intrinsic_delay_ms is not None:
+            check_range("intrinsic_delay_ms", self.intrinsic_delay_ms, 0, 400)
+        if shared := self.roots.keys() & self.pacing.keys():
+            raise CardioformError(f"A root and a pacing lead are both called {min(shared)}. Rename the lead.")
+        if not self.sites:
+            raise CardioformError("Expected at least one root that is not blocked, or a pacing lead, got none.")
 
     @property
     def label(self) -> str:
         """How outputs describe this conduction."""
-        return "healthy default" if self == Conduction() else "custom"
+        if self.condition in CONDITIONS and self.condition != "healthy":
+            return self.condition if self == CONDITIONS[self.condition] else f"{self.condition}, changed"
+        return "healthy default" if replace(self, condition=None) == Conduction() else "custom"
+
+    @property
+    def sites(self) -> dict[str, Root]:
+        """The roots and the leads that fire."""
+        if self.pacing and self.intrinsic_delay_ms is None:
+            return self.pacing
+        wait_ms = self.intrinsic_delay_ms if self.pacing and self.intrinsic_delay_ms else 0
+        return self.pacing | {
+            name: replace(root, delay_ms=root.delay_ms + wait_ms)
+            for name, root in self.roots.items()
+            if not self.blocked(np.array(root.wall.startswith("rv")), np.array(root.rotation_deg))
+        }
+
+    def blocked(self, right: np.ndarray, rotation_deg: np.ndarray) -> np.ndarray:
+        """Which places lie beyond the block, given which of them are the RV's."""
+        ventricle, start_deg, span_deg = _BLOCKS[self.block] if self.block else (-1, 0, 0)
+        return (right == ventricle) & ((rotation_deg - start_deg) % 360 <= span_deg)
+
+    def slowed(self, mesh: TetMesh) -> np.ndarray:
+        """Which elements the block slows."""
+        if not self.block or self.block_speed_factor == 1:
+            return np.zeros(len(mesh.tets), bool)
+        return self.blocked(mesh.region == Region.RV, mesh.rotation_deg[mesh.tets[:, 0]])
 
     def speed_factors(self, mesh: TetMesh) -> np.ndarray:
-        """Each element's share of the healthy speed. Where lesions overlap, the slowest holds."""
+        """Each element's share of the healthy speed. Where lesions overlap, the slowest holds. A block slows that."""
         factors = np.ones(len(mesh.tets), np.float32)
         lesions: tuple[Scar | Ischaemia, ...] = (*self.scar, *self.ischaemia)
         for lesion in lesions:
             elements = lesion.elements(mesh)
             factors[elements] = np.minimum(factors[elements], lesion.speed_factor)
+        for scar in self.scar:
+            if scar.border_speed_factor < 1:
+                border = scar.with_border(mesh)
+                border[scar.elements(mesh)] = False
+                factors[border] = np.minimum(factors[border], scar.border_speed_factor)
+        factors[self.slowed(mesh)] *= self.block_speed_factor
         return factors
+
+
+_RV_LEAD = {"rv": PACING_SITES["rv-apex"]}
+_LAFB_ROOTS = {
+    "lv_septum": Root("lv", 0.6, 0, 28),
+    "lv_posterior_septal": Root("lv", 0.1, 270, 0),
+    "lv_posterior_lateral": Root("lv", 0.35, 225, 14),
+    "rv_septum": Root("rv_septum", 0.15, -35, 7),
+    "rv_apical": Root("rv_free_wall", 0.25, -50, 7),
+    "rv_posterior": Root("rv_free_wall", 0.5, -45, 0),
+}
+_LPFB_ROOTS = {"lv_septum": Root("lv", 0.35, 45, 5), "lv_anterior": Root("lv", 0.6, 135, 0)} | {
+    name: replace(ROOTS[name], delay_ms=delay_ms)
+    for name, delay_ms in (("rv_septum", 50), ("rv_anterior", 52), ("rv_posterior", 32))
+}
+CONDITIONS = {
+    "healthy": Conduction(condition="healthy"),
+    "lbbb": Conduction(block="lv", condition="lbbb"),
+    "rbbb": Conduction(block="rv", condition="rbbb"),
+    "lafb": Conduction(roots=_LAFB_ROOTS, block="lv_anterior", block_speed_factor=1, condition="lafb"),
+    "lpfb": Conduction(roots=_LPFB_ROOTS, block="lv_posterior", block_speed_factor=1, condition="lpfb"),
+    "rv-pacing": Conduction(block="lv", pacing=_RV_LEAD, condition="rv-pacing"),
+    "crt": Conduction(block="lv", pacing=_RV_LEAD | {"lv": PACING_SITES["mid-inferolateral"]}, condition="crt"),
+}
+"""The usual blocks and pacing, tuned on generated hearts. Change one with `dataclasses.replace`."""

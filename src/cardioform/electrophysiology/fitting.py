@@ -164,6 +164,9 @@ class Model:
     def of(mesh: TetMesh, conduction: Conduction, torso: Torso) -> "Model":
         check_biventricular(mesh)
         chest, alive = torso.around(mesh).chest, living_surface(mesh, conduction.speed_factors(mesh))
+        if conduction.pacing:
+            raise CardioformError("A fit finds the sites of activation itself. Leave the pacing out of its settings.")
+        alive &= ~conduction.blocked(mesh.surface == Surface.RV_ENDO, mesh.rotation_deg.astype(float).round(1))
         nodes = np.flatnonzero(alive & (mesh.surface >= Surface.LV_ENDO) & (mesh.apex_base < _HIGHEST_SITE))
         if len(nodes) < _SITES:
             raise CardioformError(f"Only {len(nodes)} nodes of the endocardium are alive, which is too few to fit.")

@@ -9,8 +9,8 @@ from cardioform.electrophysiology.conduction import Conduction, Ischaemia, Scar
 from cardioform.electrophysiology.repolarisation import lesion_factors
 from cardioform.electrophysiology.simulation import living_surface
 
-FAST, ZONE = 10, 100
-"""An element's tag is its `Region`, plus `FAST` in the fast layer, plus `ZONE` times the number of its zone."""
+FAST, BLOCKED, ZONE = 10, 20, 100
+"""A tag is the `Region` plus `FAST` in the fast layer, `BLOCKED` beyond a block, and `ZONE` times its zone."""
 STIMULUS_MM = 2.5
 """The least radius of a stimulus. In benchmarks/stimulus.py, one of 1 mm starts no wave."""
 
@@ -43,22 +43,27 @@ def tissue_regions(mesh: TetMesh, conduction: Conduction) -> tuple[np.ndarray, l
     zone, zones = np.zeros(len(mesh.tets), np.int32), [("healthy", 1.0)]
     for number, lesion in enumerate(lesions, 1):
         alone = Conduction(scar=(lesion,)) if isinstance(lesion, Scar) else Conduction(ischaemia=(lesion,))
-        zone[(lesion_factors(mesh, alone) != 1).any(axis=0)[mesh.tets].all(axis=1)] = 2 * number
+        border = (lesion_factors(mesh, alone) != 1).any(axis=0)[mesh.tets].all(axis=1)
         name = f"{type(lesion).__name__.lower()}{number}"
-        zones += [(name, lesion.speed_factor), (f"{name}_border", 1.0)]
+        zones += [
+            (name, lesion.speed_factor),
+            (f"{name}_border", lesion.border_speed_factor if isinstance(lesion, Scar) else 1.0),
+        ]
+        zone[border & (np.array([factor for _, factor in zones])[zone] >= zones[-1][1])] = 2 * number
     # A core covers any border, and the slowest core holds.
     for index, lesion in sorted(enumerate(lesions), key=lambda pair: -pair[1].speed_factor):
         zone[lesion.elements(mesh)] = 2 * index + 1
     lining = mesh.nodes_on(Surface.LV_ENDO) | mesh.nodes_on(Surface.RV_ENDO)
     living = np.array([factor > 0 for _, factor in zones])[zone]
-    tags = (
-        mesh.region + FAST * (lining[mesh.tets].any(axis=1) & living & (conduction.endocardial_cm_s > 0)) + ZONE * zone
-    )
+    layer = lining[mesh.tets].any(axis=1) & living & (conduction.endocardial_cm_s > 0)
+    tags = mesh.region + FAST * layer + BLOCKED * conduction.slowed(mesh) + ZONE * zone
 
     present, tissues = np.unique(tags), []
     for kind in np.unique(present // FAST):
         name, factor = zones[kind * FAST // ZONE]
-        fast = conduction.endocardial_cm_s if kind * FAST % ZONE else 0
+        blocked, rest = divmod(kind * FAST % ZONE, BLOCKED)
+        fast, factor = conduction.endocardial_cm_s if rest else 0, factor * conduction.block_speed_factor**blocked
+        name = f"{name}_blocked".removeprefix("healthy_") if blocked else name
         speeds = max(conduction.fibre_cm_s, fast), conduction.transmural_cm_s, max(conduction.normal_cm_s, fast)
         own = tuple(present[present // FAST == kind].tolist())
         tissues.append(Tissue(f"{name}_fast" if fast else name, own, tuple(factor * speed for speed in speeds)))
@@ -66,13 +71,13 @@ def tissue_regions(mesh: TetMesh, conduction: Conduction) -> tuple[np.ndarray, l
 
 
 def stimuli(mesh: TetMesh, conduction: Conduction) -> list[Stimulus]:
-    """For each root, the living nodes within `STIMULUS_MM` of it, or within an edge and a half if that is more."""
+    """For each site, the living nodes within `STIMULUS_MM` of it, or within an edge and a half if that is more."""
     factors = conduction.speed_factors(mesh)
     surface, alive = living_surface(mesh, factors), np.zeros(len(mesh.nodes), bool)
     alive[mesh.tets[factors > 0]] = True
     edge_mm = np.linalg.norm(mesh.nodes[mesh.faces[:, 0]] - mesh.nodes[mesh.faces[:, 1]], axis=1).mean()
     found = []
-    for name, root in conduction.roots.items():
+    for name, root in conduction.sites.items():
         centre = root.node(mesh, surface)
         near = np.linalg.norm(mesh.nodes - mesh.nodes[centre], axis=1) <= max(STIMULUS_MM, 1.5 * edge_mm)
         found.append(Stimulus(name, centre, np.flatnonzero(near & alive), root.delay_ms))

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cardioform.anatomy.neighbours import nearest
 from cardioform.anatomy.tetmesh import Region, Surface, TetMesh
 from cardioform.electrophysiology.cell import ActionPotential, Drug, action_potential
-from cardioform.electrophysiology.conduction import Conduction, Lesion
+from cardioform.electrophysiology.conduction import Conduction
 from cardioform.errors import check_range
 
 GRADIENTS = ("transmural_ms", "septal_ms", "apex_base_ms", "anterior_ms", "lateral_ms", "rv_ms")
@@ -102,18 +101,7 @@ def lesion_factors(mesh: TetMesh, conduction: Conduction) -> np.ndarray:
     """By what scar and ischaemia multiply the duration and the height of each node's action potential: (2, node)."""
     scarred, ischaemic = np.zeros((2, len(mesh.nodes)))
     for scar in conduction.scar:
-        scarred = np.maximum(scarred, _nearness(mesh, scar, scar.border_mm))
+        scarred = np.maximum(scarred, scar.nearness(mesh, scar.border_mm))
     for part in conduction.ischaemia:
-        ischaemic = np.maximum(ischaemic, part.severity * _nearness(mesh, part, _ISCHAEMIC_BORDER_MM))
+        ischaemic = np.maximum(ischaemic, part.severity * part.nearness(mesh, _ISCHAEMIC_BORDER_MM))
     return (1 + np.outer(_BORDER, scarred)) * (1 + np.outer(_ISCHAEMIC, ischaemic))
-
-
-def _nearness(mesh: TetMesh, lesion: Lesion, border_mm: float) -> np.ndarray:
-    """1 in the lesion, falling to 0 across its border. With no border, the cells are left as they are."""
-    inside = np.flatnonzero(np.bincount(mesh.tets[lesion.elements(mesh)].ravel()))
-    nearness = np.zeros(len(mesh.nodes))
-    if border_mm and len(inside):
-        own = mesh.nodes[inside]
-        near = ((mesh.nodes > own.min(axis=0) - border_mm) & (mesh.nodes < own.max(axis=0) + border_mm)).all(axis=1)
-        nearness[near] = np.maximum(1 - nearest(own, mesh.nodes[near])[0] / border_mm, 0)
-    return nearness

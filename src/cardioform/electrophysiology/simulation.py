@@ -21,9 +21,9 @@ from cardioform.errors import CardioformError
 def activate(mesh: TetMesh, conduction: Conduction, factors: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
     """Each node's activation time in ms, NaN if it has none, and each root's node."""
     alive = living_surface(mesh, factors)
-    roots = {name: root.node(mesh, alive) for name, root in conduction.roots.items()}
+    roots = {name: root.node(mesh, alive) for name, root in conduction.sites.items()}
     start_ms = np.full(len(mesh.nodes), np.inf)
-    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.roots.values()])
+    np.minimum.at(start_ms, list(roots.values()), [root.delay_ms for root in conduction.sites.values()])
     return solve(start_ms, *conducting_parts(mesh, conduction, factors)), roots
 
 
@@ -63,7 +63,7 @@ class Simulation:
         activation_ms, apd_ms: At each node, when the wave comes and how long the action potential lasts, to nine
             tenths of its return. Both are NaN where the wave never comes.
         ecg: The whole beat, on the clock of `activation_ms`.
-        roots: Each root's node.
+        roots: The node of each root and lead that fires.
         speed_factor: Each element's share of the healthy speed.
         torso: The chest around the heart.
     """
@@ -116,20 +116,45 @@ def simulate(
     >>> 50 < cf.simulate(mesh).qrs_ms < 150
     True
     """
-    check_biventricular(mesh)
-    conduction, repolarisation = conduction or Conduction(), repolarisation or Repolarisation()
-    placed, cell = (torso or Torso()).around(mesh), repolarisation.cell
-    factors = conduction.speed_factors(mesh)
-    activation_ms, roots = activate(mesh, conduction, factors)
-    activation_ms /= repolarisation.speed_factor
-    lengthening, amplitude = lesion_factors(mesh, conduction)
-    apd_ms = repolarisation.durations_ms(wall_coordinates(mesh), lateness_ms(activation_ms)) * lengthening
-    used, places, areas = living_boundary(mesh, factors, activation_ms)
-    conductor = Conductor.within(*placed.chest.surface(), places)
-    weights = independent_leads(node_weights(conductor, placed.chest.electrodes, places, areas))
-    weights *= conduction.strength_mv * amplitude[used]
-    leads = beat_mv(weights, activation_ms[used], apd_ms[used], cell, conduction.upstroke_ms, repolarisation.scatter_ms)
-    return Simulation(activation_ms, apd_ms, ECG(leads, 60_000 / repolarisation.heart_rate_bpm), roots, factors, placed)
+    return Simulator(mesh).run(conduction or Conduction(), torso or Torso(), repolarisation or Repolarisation())
+
+
+class Simulator:
+    """Beats of one mesh. The lead fields are kept while the torso and the living tissue stay the same."""
+
+    def __init__(self, mesh: TetMesh) -> None:
+        check_biventricular(mesh)
+        self.mesh, self._coordinates = mesh, wall_coordinates(mesh)
+        self._placed: tuple[Torso, Placed] | None = None
+        self._weights: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def run(self, conduction: Conduction, torso: Torso, repolarisation: Repolarisation) -> Simulation:
+        mesh, cell = self.mesh, repolarisation.cell
+        if self._placed is None or self._placed[0] is not torso:
+            self._placed, self._weights = (torso, torso.around(mesh)), None
+        placed, factors = self._placed[1], conduction.speed_factors(mesh)
+        activation_ms, roots = activate(mesh, conduction, factors)
+        activation_ms /= repolarisation.speed_factor
+        lengthening, amplitude = lesion_factors(mesh, conduction)
+        apd_ms = repolarisation.durations_ms(self._coordinates, lateness_ms(activation_ms)) * lengthening
+        used, weights = self._lead_weights(placed, factors, activation_ms)
+        weights = weights * (conduction.strength_mv * amplitude[used])
+        leads = beat_mv(
+            weights, activation_ms[used], apd_ms[used], cell, conduction.upstroke_ms, repolarisation.scatter_ms
+        )
+        ecg = ECG(leads, 60_000 / repolarisation.heart_rate_bpm)
+        return Simulation(activation_ms, apd_ms, ecg, roots, factors, placed)
+
+    def _lead_weights(
+        self, placed: Placed, factors: np.ndarray, activation_ms: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        living = np.concatenate([factors > 0, np.isfinite(activation_ms)])
+        if self._weights is None or not np.array_equal(self._weights[0], living):
+            used, places, areas = living_boundary(self.mesh, factors, activation_ms)
+            conductor = Conductor.within(*placed.chest.surface(), places)
+            weights = independent_leads(node_weights(conductor, placed.chest.electrodes, places, areas))
+            self._weights = living, used, weights
+        return self._weights[1:]
 
 
 def living_boundary(

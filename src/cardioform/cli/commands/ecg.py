@@ -1,7 +1,7 @@
 """`cardioform simulate`, `fit` and `compare`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -14,7 +14,8 @@ _SIZE = "The mean edge length in mm."
 _Hearts = Annotated[Path, Argument(metavar="COHORT|MESHES", exists=True, help="A cohort, or one or more meshes.")]
 _Size = Annotated[float | None, Option(help=_SIZE, show_default="1.5")]
 _Unit = Annotated[Literal["mm", "cm", "m", "um"], Option(help="The unit of your own VTK meshes.")]
-_Meshes = Annotated[bool, Option(help="Keep each mesh with its activation times, at about 30 MB.")]
+_MESHES = "Keep each mesh with its activation times, at about 30 MB."
+_Meshes = Annotated[bool, Option(help=_MESHES)]
 
 
 @app.command(place=50)
@@ -23,12 +24,34 @@ def simulate(
     out: Out,
     execution: CpuExecution,
     settings: Settings = None,
+    condition: Annotated[
+        Literal["healthy", "lbbb", "rbbb", "lafb", "lpfb", "rv-pacing", "crt"] | None,
+        Option(metavar="NAME", help="lbbb, rbbb, lafb, lpfb, rv-pacing or crt.", show_default="healthy"),
+    ] = None,
+    vary: Annotated[
+        list[str] | None, Option(metavar="KEY=a,b,c", help="Simulate each value of a setting. Repeat it for a grid.")
+    ] = None,
+    control: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="With --vary: the arm to compare with.", show_default="the first"),
+    ] = None,
     size: _Size = None,
     unit: _Unit = "mm",
-    meshes: _Meshes = True,
+    meshes: Annotated[
+        bool | None,
+        Option("--meshes/--no-meshes", help=_MESHES, show_default="kept, but not with --vary"),
+    ] = None,
 ) -> None:
     """Simulate each heart's activation and recovery, and its 12-lead ECG."""
-    finish(cf.simulate_all(source, out, execution, size_mm=size, settings=settings, unit=unit, meshes=meshes))
+    shared: dict[str, Any] = {"size_mm": size, "settings": settings, "unit": unit, "condition": condition}
+    if not (vary or control):
+        finish(cf.simulate_all(source, out, execution, meshes=meshes is not False, **shared))
+        return
+    from cardioform.formats.ecg.arms import parse_control, parse_varied
+    from cardioform.study.ecg.sweep import sweep
+
+    varied, first = parse_varied(vary or ()), parse_control(control or ())
+    finish(sweep(source, out, varied, execution, control=first, meshes=bool(meshes), **shared).subjects)
 
 
 @app.command(place=52)

@@ -1,15 +1,18 @@
 """The TOML file of conduction, repolarisation and the torso, for all subjects or for each."""
 
+import copy
 import difflib
 import json
+import re
 import tomllib
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from cardioform.electrophysiology.cell import Drug
-from cardioform.electrophysiology.conduction import ROOTS, Conduction, Ischaemia, Root, Scar
+from cardioform.electrophysiology.conduction import CONDITIONS, PACING_SITES, ROOTS, Conduction, Root
+from cardioform.electrophysiology.lesions import Ischaemia, Scar
 from cardioform.electrophysiology.repolarisation import Repolarisation
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError, check_choice
@@ -18,12 +21,16 @@ from cardioform.formats.ecg.chests import read_chest
 from cardioform.formats.ecg.electrodes import declared_space, in_space, read_electrodes
 from cardioform.formats.meshes.vtk import read_triangles
 
-_OF_CONDUCTION = ("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s", "strength_mv", "upstroke_ms")
+_OF_CONDUCTION = (
+    *("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s", "strength_mv", "upstroke_ms"),
+    *("block", "block_speed_factor", "intrinsic_delay_ms"),
+)
+_SITES = ("roots", "pacing")
 _OF_CELLS = tuple(item.name for item in fields(Repolarisation))
 _LESIONS = {"scar": Scar, "ischaemia": Ischaemia}
 _BODY = ("height_cm", "weight_kg", "sex", "coordinates")
 _FILES = ("electrodes", "torso")
-_KEYS = (*_OF_CONDUCTION, "roots", *_LESIONS, *_OF_CELLS, *_BODY, "orientation", *_FILES)
+_KEYS = ("condition", *_OF_CONDUCTION, *_SITES, *_LESIONS, *_OF_CELLS, *_BODY, "orientation", *_FILES)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,11 @@ class Setup:
     """Any attributes of a `Repolarisation`."""
     orientation: str | tuple[float, float, float] | None = None
     """`typical`, `varied`, or three angles. None leaves it to the subject."""
+
+    @property
+    def of_torso(self) -> tuple[object, ...]:
+        """All that the torso depends on."""
+        return self.body, self.files, self.orientation
 
     def repolarisation(self, **known: Any) -> Repolarisation:
         """With the `known` heart rate where the settings give none."""
@@ -72,47 +84,111 @@ class SimulationSettings:
         return iter((self.common, *self.subjects.values()))
 
 
-def read_settings(path: Path) -> SimulationSettings:
-    """Read and check the whole file. The files that it names are relative to it."""
+def read_settings(
+    path: Path | None, condition: str | None = None, changes: Mapping[str, Any] | None = None
+) -> SimulationSettings:
+    """Read and check the whole file, if there is one. The files that it names are relative to it.
+
+    A `condition` replaces the common one. `changes`, by dotted keys such as `drug.ikr`, hold for every subject.
+    """
     try:
-        common = tomllib.loads(path.read_text("utf-8-sig"))
+        common = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise CardioformError(f"{path.name} is not a TOML file in UTF-8: {error}") from error
-    subjects, where = common.pop("subjects", {}), path.name
+        raise CardioformError(f"{path and path.name} is not a TOML file in UTF-8: {error}") from error
+    subjects, folder, where = common.pop("subjects", {}), path.parent if path else Path.cwd(), ""
+    common |= {"condition": condition} if condition else {}
     try:
-        settings = SimulationSettings(_setup([common], path.parent))
+        settings = SimulationSettings(_setup(_changed([common], changes or {}), folder))
         for subject, own in _table("subjects", subjects).items():
-            where = f"{path.name}, subject {subject}"
-            settings.subjects[subject] = _setup([common, _table(subject, own)], path.parent)
+            where = f", subject {subject}"
+            settings.subjects[subject] = _setup(_changed([common, _table(subject, own)], changes or {}), folder)
     except CardioformError as error:
-        raise CardioformError(f"In {where}: {error}") from error
+        if path is None:
+            raise
+        raise CardioformError(f"In {path.name}{where}: {error}") from error
     return settings
 
 
+def _changed(layers: list[dict[str, Any]], changes: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """With a further layer for each change. A key of a lesion changes all of that kind, unless it has its number."""
+    for key in sorted(changes, key=lambda key: key.count(".")):
+        (top, *inner), value = key.split("."), changes[key]
+        earlier: Any = copy.deepcopy(next((layer[top] for layer in reversed(layers) if top in layer), {}))
+        if inner and top in _LESIONS:
+            chosen = lesions = earlier if isinstance(earlier, list) and earlier else [earlier or {}]
+            if inner[0].isdecimal():
+                if not 1 <= (number := int(inner.pop(0))) <= len(lesions) or not inner:
+                    raise CardioformError(f"Expected {top}.N.KEY with N from 1 to {len(lesions)}, got {key}.")
+                chosen = [lesions[number - 1]]
+            for lesion in chosen:
+                _table(top, lesion)[".".join(inner)] = value
+            value = lesions
+        elif inner and top not in _SITES:
+            value = _table(top, earlier) | {".".join(inner): value}
+        else:
+            for name in reversed(inner):
+                value = {name: value}
+        layers = [*layers, {top: value}]
+    return layers
+
+
+def _sites(key: str, layers: list[dict[str, Any]], start: dict[str, Root]) -> dict[str, Root]:
+    """The roots or the leads, changed name by name. False removes one, or all."""
+    sites, usual = dict(start), ROOTS if key == "roots" else {}
+    for given in (layer[key] for layer in layers if key in layer):
+        for name, change in (dict.fromkeys(sites, False) if given is False else _table(key, given)).items():
+            if change is False:
+                _table(key, {name: change}, [*usual, *sites, "lv", "rv"] if key == "pacing" else [*usual, *sites])
+                sites.pop(name, None)
+                continue
+            what, earlier = f"the {'root' if usual else 'lead'} {name}", sites.get(name) or usual.get(name)
+            values, own = asdict(earlier) if earlier else {}, {"site": change} if isinstance(change, str) else change
+            if (site := (own := dict(_table(what, own))).pop("site", None)) is not None:
+                check_choice(f"the site of {what}", site, PACING_SITES)
+                values = asdict(PACING_SITES[site]) | {"delay_ms": values.get("delay_ms", 0.0)}
+            sites[name] = _make(Root, what, own, values)
+    return sites
+
+
+def _lesion(key: str, given: object, folder: Path) -> Scar | Ischaemia:
+    if isinstance(name := _table(key, given).get("nodes"), str):
+        given = _table(key, given) | {"nodes": _read_nodes(folder / name)}
+    return _make(_LESIONS[key], key, given, {})
+
+
+def _read_nodes(path: Path) -> list[int]:
+    """Whole numbers, under any one heading, or in openCARP's .vtx."""
+    if not path.is_file():
+        raise CardioformError(f"Expected nodes to be a list or to name a file, but there is no {path.name}.")
+    text = re.sub(r"#.*", "", path.read_text("utf-8-sig", "replace")).strip()
+    words = re.findall(r"[^\s,;]+", re.sub(r"\A(\d+\s+(intra|extra)|[\"A-Za-z].*)", "", text))
+    if not words or not all(re.fullmatch(r"\d+(\.0*)?", word) for word in words):
+        raise CardioformError(f"Expected {path.name} to hold the numbers of nodes, counted from 0, and nothing else.")
+    return [int(float(word)) for word in words]
+
+
 def _setup(layers: list[dict[str, Any]], folder: Path) -> Setup:
-    """Later layers replace the values of earlier ones, and change their roots name by name."""
+    """Later layers replace the values of earlier ones, and all of them change those of the condition."""
     merged: dict[str, Any] = {}
     files: dict[str, Path] = {}
-    roots = dict(ROOTS)
     for layer in layers:
         merged |= _table("the settings", layer, _KEYS)
         files = {key: folder / str(layer[key]) for key in _FILES if key in layer} or files
-        for name, change in _table("roots", layer.get("roots", {})).items():
-            if change is False:
-                _table("roots", {name: change}, [*ROOTS, *roots])
-                roots.pop(name, None)
-            else:
-                earlier = roots.get(name) or ROOTS.get(name)
-                roots[name] = _make(Root, f"the root {name}", change, asdict(earlier) if earlier else {})
+    start = Conduction()
+    if "condition" in merged:
+        check_choice("condition", merged["condition"], CONDITIONS)
+        start = CONDITIONS[merged["condition"]]
     if len(files) > 1:
         raise CardioformError("Expected either electrodes or torso, got both.")
     for key, file in files.items():
         if not file.is_file():
             raise CardioformError(f"Expected {key} to name a file, but there is no {file.name}.")
     conduction = {key: merged[key] for key in _OF_CONDUCTION if key in merged}
-    for key, kind in _LESIONS.items():
-        given = merged.get(key, [])
-        conduction[key] = tuple(_make(kind, key, one, {}) for one in (given if isinstance(given, list) else [given]))
+    conduction |= {key: None for key in ("block", "intrinsic_delay_ms") if merged.get(key) is False}
+    conduction |= {key: _sites(key, layers, getattr(start, key)) for key in _SITES}
+    for key in _LESIONS:
+        given = merged.get(key) or []
+        conduction[key] = tuple(_lesion(key, one, folder) for one in (given if isinstance(given, list) else [given]))
     body, cells = ({key: merged[key] for key in keys if key in merged} for keys in (_BODY, _OF_CELLS))
     if "drug" in cells:
         shares = _table("drug", cells["drug"])
@@ -122,7 +198,7 @@ def _setup(layers: list[dict[str, Any]], folder: Path) -> Setup:
     Torso(**body, orientation=None if isinstance(orientation, str) else orientation)
     Repolarisation(**cells)
     orientation = tuple(orientation) if isinstance(orientation, list) else orientation
-    return Setup(Conduction(**conduction, roots=roots), body, files, cells, orientation)
+    return Setup(replace(start, **conduction), body, files, cells, orientation)
 
 
 def write_settings(
@@ -132,20 +208,21 @@ def write_settings(
     values: dict[str, Any] = asdict(conduction) | asdict(repolarisation) | {"torso": torso}
     roots = dict.fromkeys(ROOTS, False) | values.pop("roots")
     values |= {f"roots.{name}": root for name, root in roots.items()}
+    values = {key: value for key, value in values.items() if value is not None and key != "condition"}
     lines = [
         f"# {remark}",
-        f"[subjects.{_toml(subject)}]",
-        *(f"{key} = {_toml(value)}" for key, value in values.items()),
+        f"[subjects.{as_toml(subject)}]",
+        *(f"{key} = {as_toml(value)}" for key, value in values.items()),
     ]
     with atomic(path) as partial:
         partial.write_text("\n".join(lines) + "\n", "utf-8")
 
 
-def _toml(value: object) -> str:
+def as_toml(value: object) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(own)}" for key, own in value.items()) + " }"
-    if isinstance(value, tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
+        return "{ " + ", ".join(f"{key} = {as_toml(own)}" for key, own in value.items() if own is not None) + " }"
+    if isinstance(value, tuple | list):
+        return "[" + ", ".join(map(as_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=float)
 
 

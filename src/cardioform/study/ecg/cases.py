@@ -1,8 +1,8 @@
 """What is known of each subject's body, and the settings that hold for it, for meshing, simulating and fitting."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from cardioform.anatomy.chest import TYPICAL_DEG, Orientation
+from cardioform.anatomy.tetmesh import TetMesh
 from cardioform.digest import digest, fingerprint
+from cardioform.electrophysiology.conduction import Conduction
 from cardioform.electrophysiology.repolarisation import HEART_RATES_BPM, Repolarisation
 from cardioform.electrophysiology.torso import Torso, drawn_orientation, scanned_orientation
 from cardioform.errors import CardioformError
 from cardioform.formats.ecg.chests import SUFFIX, chest_path, read_chest
 from cardioform.formats.ecg.settings import Setup, SimulationSettings, read_settings
-from cardioform.formats.folders.cohort import Cohort, heart_path
+from cardioform.formats.folders.cohort import Cohort, heart_path, read_slices, slices_path
 from cardioform.formats.folders.stage import Stage
 from cardioform.runner.execution import Execution
 from cardioform.runner.tasks import Task
@@ -37,6 +39,27 @@ class Case:
     """What the input's table says of the body, and of how the heart lay."""
     chest: Path | None
     """The file of the subject's own torso."""
+    slices: Path | None = None
+    """The file of its masks, where the settings ask for their scar."""
+
+    def conduction(self, mesh: TetMesh, phase: str = "ED") -> tuple[Conduction, list[str]]:
+        """With the subject's own labelled lesions and its own draw of the random ones, and any warnings."""
+        conduction, warnings, lesions = self.setup.conduction, [], dict[str, Any]()
+        for kind in ("scar", "ischaemia"):
+            own = []
+            for lesion in getattr(conduction, kind):
+                if lesion.territory:
+                    lesion = replace(lesion, seed=int(digest(f"{self.subject} {lesion.seed}")[:8], 16))
+                elif lesion.labelled:
+                    if self.slices is None:
+                        raise CardioformError("A labelled scar needs a cohort that was made from masks.")
+                    if not (nodes := lesion.in_masks(mesh, read_slices(self.slices), phase)):
+                        warnings.append(f"Its short-axis masks have no scar label at {phase}, so it got none.")
+                        continue
+                    lesion = replace(lesion, labelled=False, nodes=nodes)
+                own.append(lesion)
+            lesions[kind] = tuple(own)
+        return replace(conduction, **lesions), warnings
 
     def orientation(self, to_source: np.ndarray) -> tuple[str, Orientation]:
         """Where the heart's orientation comes from, and its angles."""
@@ -91,10 +114,15 @@ def subject_torso(cohort: Cohort, subject: str) -> Torso:
     return case.torso(to_source)[0]
 
 
-def load_settings(settings: SimulationSettings | Path | str | None) -> SimulationSettings:
-    if isinstance(settings, Path | str):
-        settings = read_settings(Path(settings))
-    settings = settings or SimulationSettings()
+def load_settings(
+    settings: SimulationSettings | Path | str | None,
+    condition: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> SimulationSettings:
+    if not isinstance(settings, SimulationSettings):
+        settings = read_settings(Path(settings) if settings else None, condition, changes)
+    elif condition or changes:
+        raise CardioformError("A condition or a sweep changes a file of settings. Give its path.")
     # A fault in what all share stops the run before it starts.
     settings.common.torso()
     if {"drug", "heart_rate_bpm"} <= settings.common.cells.keys():
@@ -116,8 +144,10 @@ def cases(
     made = []
     for task in tasks:
         setup, chest = settings.of(task.subject), _chest(stage, task.subject)
-        case = Case(task.subject, task.payload, setup, rows.get(task.subject, {}), chest)
-        mark = f"{task.fingerprint}-{_hash((case.row, described[id(setup)], chest and fingerprint([chest])))}"
+        slices = _slices(stage, task.subject, setup.conduction)
+        case = Case(task.subject, task.payload, setup, rows.get(task.subject, {}), chest, slices)
+        files = [path for path in (chest, slices) if path]
+        mark = f"{task.fingerprint}-{_hash((case.row, described[id(setup)], fingerprint(files) if files else None))}"
         made.append(Task(task.subject, mark, case, info.get(task.subject, {})))
     own = {subject: described[id(setup)] for subject, setup in settings.subjects.items()}
     return made, {"all": described[id(settings.common)], "subjects": _hash(own) if own else None}
@@ -146,10 +176,18 @@ def _chest(stage: Stage, subject: str) -> Path | None:
     return path if path.is_file() else None
 
 
+def _slices(stage: Stage, subject: str, conduction: Conduction) -> Path | None:
+    wanted = any(lesion.labelled for lesion in (*conduction.scar, *conduction.ischaemia))
+    return path if wanted and (path := slices_path(stage.folder, subject)).is_file() else None
+
+
 def _describe(setup: Setup) -> dict[str, Any]:
     cells = {name: asdict(value) if name == "drug" else value for name, value in setup.cells.items()}
     files = {key: fingerprint([path]) for key, path in setup.files.items()}
-    return asdict(setup.conduction) | cells | setup.body | {"orientation": setup.orientation} | files
+    conduction = asdict(setup.conduction)
+    for lesion in (*conduction["scar"], *conduction["ischaemia"]):
+        lesion["nodes"] = _hash(lesion["nodes"]) if lesion["nodes"] else None
+    return conduction | cells | setup.body | {"orientation": setup.orientation} | files
 
 
 def _hash(content: object) -> str:

@@ -124,8 +124,9 @@ def _fit_subject(
     recorded, doubts = read_noted_beat(job.records[0])
     check_beat(recorded)
     mesh, torso, meshed = load_mesh(case, size_mm, mm_per_unit)
-    found = fit_ecg(mesh, recorded, case.setup.conduction, torso, case.repolarisation(), **options)
-    best, warnings = found.best, [*meshed.warnings, *doubts]
+    conduction, missing = case.conduction(mesh)
+    found = fit_ecg(mesh, recorded, conduction, torso, case.repolarisation(), **options)
+    best, warnings = found.best, [*meshed.warnings, *doubts, *missing]
 
     write_ecg(best.ecg, folder / f"{subject}.csv")
     write_ecg(recorded, folder / f"{subject}{RECORDED}.csv")
@@ -136,7 +137,8 @@ def _fit_subject(
         )
         remark += f". To repeat it, simulate with --size {size_mm:g}." if size_mm else "."
         write_chest(fit.simulation.torso.chest, mesh.to_source, folder / f"{stem}{SUFFIX}")
-        write_settings(subject, fit.conduction, fit.repolarisation, f"{stem}{SUFFIX}", folder / f"{stem}.toml", remark)
+        asked = replace(fit.conduction, scar=case.setup.conduction.scar, ischaemia=case.setup.conduction.ischaemia)
+        write_settings(subject, asked, fit.repolarisation, f"{stem}{SUFFIX}", folder / f"{stem}.toml", remark)
     notes = ["Black: fitted", "Blue: the recorded beat", f"Electrodes: {best.simulation.torso.chest.origin}"]
     (folder / f"{subject}.svg").write_text(
         sheet_svg(best.ecg, sheet_heading(subject, best.ecg), notes, recorded), "utf-8"

@@ -115,7 +115,9 @@ def _mesh_subject(task: Task[Case], folder: Path, size_mm: float, phase: str, su
         write_chest(read_chest(case.chest, mesh.to_source), mesh.to_source, folder / f"{subject}{SUFFIX}")
     source, angles = case.orientation(mesh.to_source)
     values = result.values | orientation_columns(source, angles)
-    write_mesh(mesh, folder / f"{subject}{suffix}", None if suffix == ".vtu" else case.setup.conduction)
+    conduction, missing = case.conduction(mesh, phase)
+    write_mesh(mesh, folder / f"{subject}{suffix}", None if suffix == ".vtu" else conduction)
+    result = replace(result, warnings=[*result.warnings, *missing])
     if suffix != ".pts":
         return Result(values, result.warnings)
     if Region.RV not in mesh.region:

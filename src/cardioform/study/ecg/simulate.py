@@ -1,7 +1,7 @@
 """Simulating the activation and the ECG of every heart of a cohort, or of every mesh of a folder."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,8 @@ from cardioform.anatomy.elements import area_vectors, cell_means
 from cardioform.anatomy.frame import transform
 from cardioform.anatomy.tetmesh import Surface, TaggedMesh, TetMesh
 from cardioform.digest import fingerprint
-from cardioform.electrophysiology.simulation import Simulation, simulate
+from cardioform.electrophysiology.dyssynchrony import dyssynchrony
+from cardioform.electrophysiology.simulation import Simulation, Simulator
 from cardioform.electrophysiology.torso import Torso
 from cardioform.errors import CardioformError, check_choice
 from cardioform.formats.ecg.chests import SUFFIX, write_chest
@@ -25,8 +26,7 @@ from cardioform.formats.ecg.records import write_ecg, write_wfdb
 from cardioform.formats.ecg.settings import SimulationSettings
 from cardioform.formats.folders.cohort import Cohort
 from cardioform.formats.folders.stage import Stage, find_stage, provenance
-from cardioform.formats.meshes.carp import carp_files, read_carp
-from cardioform.formats.meshes.vtk import read_vtu, write_vtu
+from cardioform.formats.meshes.vtk import write_vtu
 from cardioform.formats.tables.where import meets
 from cardioform.meshing.build import SIZE_MM
 from cardioform.meshing.tagged import adopt
@@ -39,12 +39,12 @@ from cardioform.runner.tasks import Result, Task, heart_tasks
 from cardioform.study.carried import warnings_of, with_warnings
 from cardioform.study.ecg.cases import Case, cases, load_settings, orientation_columns
 from cardioform.study.ecg.mesh import checked_mesh, fit_to_memory
+from cardioform.study.ecg.mesh_files import MM_PER_UNIT, SUFFIXES, files_of, read_as_stored
 
 log = logging.getLogger(__name__)
 
 
-MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
-_MOST_UNREACHED = 0.01
+_MOST_UNREACHED, _MOST_MOVED_MM = 0.01, 3
 
 
 def simulate_all(
@@ -56,6 +56,7 @@ def simulate_all(
     settings: SimulationSettings | Path | str | None = None,
     unit: str = "mm",
     meshes: bool = True,
+    condition: str | None = None,
 ) -> pd.DataFrame:
     """Simulate each subject's beat and its ECG, and return the subjects.csv.
 
@@ -66,9 +67,12 @@ def simulate_all(
         settings: A TOML file of speeds, roots, lesions, the heart rate, a drug and the torso.
         unit: That of a user's own VTK meshes: `mm`, `cm`, `m` or `um`.
         meshes: Keep each mesh with its activation times, and not just the ECG.
+        condition: A name in `CONDITIONS`, such as `lbbb` or `crt`, which the settings then change.
     """
     out = Path(out)
-    batch = open_hearts(source, out, "simulation", execution or Execution(), size_mm, settings, unit)
+    batch = open_hearts(
+        source, out, "simulation", execution or Execution(), size_mm, load_settings(settings, condition), unit
+    )
     table = batch.run(partial(_simulate_subject, keep_mesh=meshes), {"meshes": meshes})
     if "conduction" in table and (healthy := (table["conduction"] == "healthy default").sum()):
         log.info("%d simulated with the healthy default conduction: their ECGs show anatomy, not disease.", healthy)
@@ -126,7 +130,7 @@ def open_hearts(
 
 def _mesh_tasks(source: Path, where: str | None) -> tuple[list[Task[Path]], Stage]:
     if stage := find_stage(source, "meshes", "simulation", "fit"):
-        suffix = ".pts" if stage.settings.get("format") == "carp" else ".vtu"
+        suffix = SUFFIXES[stage.settings.get("format", "vtu")]
         paths = [source / f"{subject}{suffix}" for subject in stage.subjects]
     else:
         paths = [source] if source.is_file() else [path for path in sorted(source.glob("[!.]*")) if _is_mesh(path)]
@@ -137,28 +141,42 @@ def _mesh_tasks(source: Path, where: str | None) -> tuple[list[Task[Path]], Stag
         stage = replace(stage, table=stage.table[meets(stage.table, where)])
         chosen = set(stage.table["subject"])
         paths = [path for path in paths if path.stem in chosen]
-    return [Task(p.stem, fingerprint(carp_files(p) if p.suffix == ".pts" else [p]), p) for p in paths], stage
+    return [Task(p.stem, fingerprint(files_of(p)), p) for p in paths], stage
 
 
 def _is_mesh(path: Path) -> bool:
-    return path.suffix.lower() in (".vtu", ".vtk") or (path.suffix == ".pts" and path.with_suffix(".elem").exists())
+    partner = {".pts": ".elem", ".xdmf": ".h5"}.get(path.suffix)
+    if path.suffix == ".xdmf" and path.stem.endswith("_facets"):
+        return False
+    return path.with_suffix(partner).exists() if partner else path.suffix.lower() in (".vtu", ".vtk")
 
 
 def load_mesh(case: Case, size_mm: float | None, mm_per_unit: float) -> tuple[TetMesh, Torso, Result]:
     """The subject's mesh and torso, and the mesh's columns with any warnings."""
+    mesh, torso_of, meshed = load_heart(case, size_mm, mm_per_unit)
+    torso, warnings = torso_of(case)
+    return mesh, torso, Result(meshed.values, [*meshed.warnings, *warnings])
+
+
+def load_heart(
+    case: Case, size_mm: float | None, mm_per_unit: float
+) -> tuple[TetMesh, Callable[[Case], tuple[Torso, list[str]]], Result]:
+    """As `load_mesh`, with a function that gives the torso under any settings."""
     if case.subject.casefold() == "subjects":
         raise CardioformError("This subject's ECG would replace subjects.csv. Rename the subject.")
-    space: str | None = "RAS"
+    foreign = False
     if size_mm:
         mesh, meshed = checked_mesh(case.path, size_mm, "ED")
     else:
-        given = read_carp(case.path) if case.path.suffix == ".pts" else read_vtu(case.path, mm_per_unit)
-        mesh = adopt(given) if isinstance(given, TaggedMesh) else given
-        space = declared_space(case.path) if isinstance(given, TaggedMesh) and case.setup.files else space
-        doubts = _handedness(mesh) if isinstance(given, TaggedMesh) else []
-        meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)}, doubts)
-    torso, warnings = case.torso(mesh.to_source, space, own_frame=bool(size_mm))
-    return mesh, torso, Result(meshed.values, [*meshed.warnings, *warnings])
+        given = read_as_stored(case.path, mm_per_unit)
+        mesh, foreign = (adopt(given), True) if isinstance(given, TaggedMesh) else (given, False)
+        meshed = Result({"nodes": len(mesh.nodes), "elements": len(mesh.tets)}, _handedness(mesh) if foreign else [])
+
+    def torso_of(own: Case) -> tuple[Torso, list[str]]:
+        space = declared_space(own.path) if foreign and own.setup.files else "RAS"
+        return own.torso(mesh.to_source, space, own_frame=bool(size_mm))
+
+    return mesh, torso_of, meshed
 
 
 def beat_columns(case: Case, mesh: TetMesh, torso: Torso, result: Simulation) -> dict[str, Any]:
@@ -180,35 +198,50 @@ def beat_columns(case: Case, mesh: TetMesh, torso: Torso, result: Simulation) ->
 def _simulate_subject(
     task: Task[Case], folder: Path, size_mm: float | None, mm_per_unit: float, keep_mesh: bool
 ) -> Result:
-    case, subject = task.payload, task.subject
-    mesh, torso, meshed = load_mesh(case, size_mm, mm_per_unit)
-    conduction, repolarisation, warnings = case.setup.conduction, case.repolarisation(), list(meshed.warnings)
-    result = simulate(mesh, conduction, torso, repolarisation)
+    mesh, torso, meshed = load_mesh(task.payload, size_mm, mm_per_unit)
+    beat = write_beat(task.payload, Simulator(mesh), torso, folder, task.subject, keep_mesh)
+    return Result(beat.values | meshed.values, [*meshed.warnings, *beat.warnings])
+
+
+def write_beat(
+    case: Case, simulator: Simulator, torso: Torso, folder: Path, stem: str, keep_mesh: bool, remark: str = ""
+) -> Result:
+    """Simulate one beat, write the files that are named `stem`, and return its columns."""
+    mesh, repolarisation = simulator.mesh, case.repolarisation()
+    conduction, warnings = case.conduction(mesh)
+    result = simulator.run(conduction, torso, repolarisation)
 
     unreached = np.isnan(result.activation_ms[mesh.tets[:, 0]])
     if (stranded := np.mean(unreached & (result.speed_factor > 0))) > _MOST_UNREACHED:
         warnings.append(f"The wave never reached {stranded:.0%} of the elements, though they are not dead.")
-    values = beat_columns(case, mesh, torso, result)
+    for name, root in conduction.pacing.items() if conduction.scar else ():
+        if (moved_mm := np.linalg.norm(mesh.nodes[result.roots[name]] - mesh.nodes[root.node(mesh)])) > _MOST_MOVED_MM:
+            warnings.append(f"The lead {name} lay on dead tissue, and paces {moved_mm:.0f} mm away.")
+    values = beat_columns(case, mesh, torso, result) | dyssynchrony(mesh, result)
+    values |= {"condition": conduction.condition} if conduction.condition else {}
     values |= {"conduction": conduction.label, "repolarisation": repolarisation.label}
     notes = [
         f"{name.capitalize()}: {values[name]}" for name in ("conduction", "repolarisation", "electrodes", "orientation")
     ]
-    write_ecg(result.ecg, folder / f"{subject}.csv")
-    write_wfdb(result.ecg, folder, subject, ["Simulated beat, with no P wave", *notes])
-    (folder / f"{subject}.svg").write_text(sheet_svg(result.ecg, sheet_heading(subject, result.ecg), notes), "utf-8")
+    notes += [remark] if remark else []
+    write_ecg(result.ecg, folder / f"{stem}.csv")
+    write_wfdb(result.ecg, folder, stem, ["Simulated beat, with no P wave", *notes])
+    (folder / f"{stem}.svg").write_text(sheet_svg(result.ecg, sheet_heading(case.subject, result.ecg), notes), "utf-8")
     if keep_mesh:
         about = {
             "conduction": [conduction.label],
             "roots": list(result.roots.values()),
             "electrodes": result.electrodes,
         }
-        slowed = {"speed_factor": result.speed_factor} if conduction.scar or conduction.ischaemia else {}
+        slowed = {"speed_factor": result.speed_factor} if result.speed_factor.min() < 1 else {}
         times = {"activation_ms": result.activation_ms, "apd_ms": result.apd_ms.astype(np.float32)}
-        write_vtu(mesh, folder / f"{subject}.vtu", times, slowed, about)
+        write_vtu(mesh, folder / f"{stem}.vtu", times, slowed, about)
         if torso.chest:
-            write_chest(torso.chest, mesh.to_source, folder / f"{subject}{SUFFIX}")
-    scarred = replace(conduction, ischaemia=()).speed_factors(mesh) < 1
-    return Result(values | {"scar_pct": round(100 * float(scarred.mean()), 1)} | meshed.values, warnings)
+            write_chest(torso.chest, mesh.to_source, folder / f"{stem}{SUFFIX}")
+    scarred = np.zeros(len(mesh.tets), bool)
+    for scar in conduction.scar:
+        scarred[scar.elements(mesh)] = True
+    return Result(values | {"scar_pct": round(100 * float(scarred.mean()), 1)}, warnings)
 
 
 def _handedness(mesh: TetMesh) -> list[str]:
