@@ -45,6 +45,11 @@ def test_blocks_and_pacing_have_their_clinical_signs(mesh, beats):
     assert uncoupling["crt"] < uncoupling["lbbb"] - 30
 
 
+def test_a_name_alone_does_not_pass_for_a_condition():
+    with pytest.raises(CardioformError, match="not lbbb"):
+        Conduction(condition="lbbb")
+
+
 def test_kept_lead_fields_give_the_same_ecg_as_new_ones(mesh):
     simulator, torso, scarred = Simulator(mesh), Torso(), Conduction(scar=(Scar((7, 12)),))
     for conduction, body in (

@@ -124,6 +124,11 @@ class Conduction:
         check_range("block_speed_factor", self.block_speed_factor, 0.05, 1)
         if self.intrinsic_delay_ms is not None:
             check_range("intrinsic_delay_ms", self.intrinsic_delay_ms, 0, 400)
+        if self.condition not in (None, "healthy") and not (self.block or self.pacing):
+            raise CardioformError(
+                f"With no block and no pacing, this is not {self.condition}. Start from one of CONDITIONS, or leave "
+                "out the condition."
+            )
         if shared := self.roots.keys() & self.pacing.keys():
             raise CardioformError(f"A root and a pacing lead are both called {min(shared)}. Rename the lead.")
         if not self.sites:
