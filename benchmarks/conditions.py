@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import cardioform as cf
-from cardioform.electrophysiology.conduction import CONDITIONS
 from cardioform.formats.ecg.records import read_ecg
-from cardioform.study.ecg.sweep import sweep
 
 V1, V6 = 6, 11
 
@@ -38,7 +36,7 @@ def main():
     parser.add_argument("--where")
     given = parser.parse_args()
     execution = cf.Execution(jobs=1, where=given.where)
-    table = sweep(given.cohort, given.out, {"condition": list(CONDITIONS)}, execution).results
+    table = cf.sweep(given.cohort, given.out, {"condition": list(cf.CONDITIONS)}, execution).results
     table = table.join(
         table.apply(
             lambda row: shapes(read_ecg(given.out / row.subject / f"arm{row.arm}.csv")), axis=1, result_type="expand"

@@ -11,13 +11,15 @@ from .anatomy.tetmesh import Region as Region, Surface as Surface, TetMesh as Te
 from .anatomy.thickness import wall as wall
 from .electrophysiology.cell import Drug as Drug
 from .electrophysiology.conduction import (
+    CONDITIONS as CONDITIONS,
+    PACING_SITES as PACING_SITES,
     ROOTS as ROOTS,
     Conduction as Conduction,
-    Ischaemia as Ischaemia,
     Root as Root,
-    Scar as Scar,
 )
+from .electrophysiology.dyssynchrony import dyssynchrony as dyssynchrony
 from .electrophysiology.fitting import Fit as Fit, Fits as Fits, fit_ecg as fit_ecg
+from .electrophysiology.lesions import Ischaemia as Ischaemia, Scar as Scar
 from .electrophysiology.repolarisation import Repolarisation as Repolarisation
 from .electrophysiology.simulation import Simulation as Simulation, simulate as simulate
 from .electrophysiology.torso import Torso as Torso
@@ -46,6 +48,7 @@ from .study.ecg.fit import fit_all as fit_all
 from .study.ecg.mesh import mesh_cohort as mesh_cohort
 from .study.ecg.mesh_files import read_mesh as read_mesh, write_mesh as write_mesh
 from .study.ecg.simulate import simulate_all as simulate_all
+from .study.ecg.sweep import Sweep as Sweep, sweep as sweep
 from .study.figure import save_figure as save_figure
 from .study.hearts.encode import cohort_codes as cohort_codes, encode_cohort as encode_cohort
 from .study.hearts.export import export_cohort as export_cohort

@@ -48,10 +48,9 @@ def simulate(
         finish(cf.simulate_all(source, out, execution, meshes=meshes is not False, **shared))
         return
     from cardioform.formats.ecg.arms import parse_control, parse_varied
-    from cardioform.study.ecg.sweep import sweep
 
     varied, first = parse_varied(vary or ()), parse_control(control or ())
-    finish(sweep(source, out, varied, execution, control=first, meshes=bool(meshes), **shared).subjects)
+    finish(cf.sweep(source, out, varied, execution, control=first, meshes=bool(meshes), **shared).subjects)
 
 
 @app.command(place=52)
