@@ -199,7 +199,7 @@ def test_the_keyboard_alone_reaches_and_works_the_table_the_heart_and_the_folds(
     tab_to("#shape_sliders input[type=range]")
     average = page.evaluate(RED_PIXELS, "shape_sliders")
     page.keyboard.press("End")
-    page.wait_for_function("document.querySelector('#shape_sliders output').value === '3.0'")
+    page.wait_for_function("() => document.querySelector('#shape_sliders output').value === '3.0'")
     moved = page.evaluate(RED_PIXELS, "shape_sliders")
     assert all(abs(after / before - 1) > 0.1 for before, after in zip(average, moved, strict=True))
 
@@ -232,7 +232,7 @@ def test_on_a_phone_nothing_overflows_or_overprints_and_a_swipe_scrolls(visit):
     for step, kind in enumerate(["touchStart", *["touchMove"] * 6, "touchEnd"]):
         points = [{"x": 150 + 8 * step, "y": box["y"] + 280 - 25 * step}] * (kind != "touchEnd")
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-    page.wait_for_function(f"scrollY > {before[0] + 50}")
+    page.wait_for_function(f"() => scrollY > {before[0] + 50}")
     assert chart.evaluate(state)[1:] == before[1:]
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
