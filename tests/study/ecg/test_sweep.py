@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from cardioform.formats.ecg.settings import read_settings
 from cardioform.formats.folders.cohort import heart_path, slices_path, write_heart, write_slices
 from cardioform.formats.folders.stage import write_manifest
 from cardioform.formats.tables.write import read_table
+from cardioform.meshing.fibres import Fibres
 from cardioform.runner.execution import Execution
 from cardioform.study.ecg import simulate
 from cardioform.study.ecg.mesh import mesh_cohort
@@ -59,6 +62,15 @@ def test_a_sweep_meshes_once_agrees_with_single_runs_and_forgets_the_withdrawn(c
         path for path in out.rglob("*") if "heart2" in str(path) or (path.is_file() and b"heart2" in path.read_bytes())
     ]
     assert set(read_table(out / "differences.csv")["pairs"]) <= {0, 1}
+
+
+def test_swept_fibres_give_the_ecgs_of_meshes_that_were_made_with_them(cohort, tmp_path):
+    one = replace(ONE, exclude={"heart2"})
+    found = sweep(cohort, tmp_path / "trial", {"fibres.helix_deg": [[60, -60], [0, 0]]}, one, size_mm=3)
+    mesh_cohort(cohort, tmp_path / "flat", one, size_mm=3, fibres=Fibres(helix_deg=(0, 0)), coordinates=False)
+    flat = simulate.simulate_all(tmp_path / "flat", tmp_path / "ecgs", one, meshes=False)
+    usual, changed = found.results["activation_ms"]
+    assert changed == pytest.approx(flat["activation_ms"][0], abs=0.2) and abs(changed - usual) > 0.5
 
 
 def test_the_command_sweeps_the_torso_and_an_arm_may_fail_alone(cohort, tmp_path, cli):

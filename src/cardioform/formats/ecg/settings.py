@@ -20,6 +20,7 @@ from cardioform.formats.atomic import atomic
 from cardioform.formats.ecg.chests import read_chest
 from cardioform.formats.ecg.electrodes import declared_space, in_space, read_electrodes
 from cardioform.formats.meshes.vtk import read_triangles
+from cardioform.meshing.fibres import Fibres
 
 _OF_CONDUCTION = (
     *("fibre_cm_s", "transmural_cm_s", "normal_cm_s", "endocardial_cm_s", "strength_mv", "upstroke_ms"),
@@ -30,7 +31,7 @@ _OF_CELLS = tuple(item.name for item in fields(Repolarisation))
 _LESIONS = {"scar": Scar, "ischaemia": Ischaemia}
 _BODY = ("height_cm", "weight_kg", "sex", "coordinates")
 _FILES = ("electrodes", "torso")
-_KEYS = ("condition", *_OF_CONDUCTION, *_SITES, *_LESIONS, *_OF_CELLS, *_BODY, "orientation", *_FILES)
+_KEYS = ("condition", *_OF_CONDUCTION, *_SITES, *_LESIONS, *_OF_CELLS, *_BODY, "orientation", "fibres", *_FILES)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Setup:
     """Any attributes of a `Repolarisation`."""
     orientation: str | tuple[float, float, float] | None = None
     """`typical`, `varied`, or three angles. None leaves it to the subject."""
+    fibres: Fibres | None = None
+    """None leaves the mesh its own."""
 
     @property
     def of_torso(self) -> tuple[object, ...]:
@@ -198,14 +201,22 @@ def _setup(layers: list[dict[str, Any]], folder: Path) -> Setup:
     Torso(**body, orientation=None if isinstance(orientation, str) else orientation)
     Repolarisation(**cells)
     orientation = tuple(orientation) if isinstance(orientation, list) else orientation
-    return Setup(replace(start, **conduction), body, files, cells, orientation)
+    fibres = _make(Fibres, "fibres", merged["fibres"], {}) if "fibres" in merged else None
+    return Setup(replace(start, **conduction), body, files, cells, orientation, fibres)
 
 
 def write_settings(
-    subject: str, conduction: Conduction, repolarisation: Repolarisation, torso: str, path: Path, remark: str
+    subject: str,
+    conduction: Conduction,
+    repolarisation: Repolarisation,
+    torso: str,
+    path: Path,
+    remark: str,
+    fibres: Fibres | None = None,
 ) -> None:
     """A file that gives one subject this conduction and repolarisation, in the `torso` file beside it."""
     values: dict[str, Any] = asdict(conduction) | asdict(repolarisation) | {"torso": torso}
+    values["fibres"] = fibres and asdict(fibres)
     roots = dict.fromkeys(ROOTS, False) | values.pop("roots")
     values |= {f"roots.{name}": root for name, root in roots.items()}
     values = {key: value for key, value in values.items() if value is not None and key != "condition"}

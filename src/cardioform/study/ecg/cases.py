@@ -20,6 +20,7 @@ from cardioform.formats.ecg.chests import SUFFIX, chest_path, read_chest
 from cardioform.formats.ecg.settings import Setup, SimulationSettings, read_settings
 from cardioform.formats.folders.cohort import Cohort, heart_path, read_slices, slices_path
 from cardioform.formats.folders.stage import Stage
+from cardioform.meshing.coordinates import with_fibres
 from cardioform.runner.execution import Execution
 from cardioform.runner.tasks import Task
 from cardioform.study.ecg.torsos import plausible_body
@@ -60,6 +61,10 @@ class Case:
                 own.append(lesion)
             lesions[kind] = tuple(own)
         return replace(conduction, **lesions), warnings
+
+    def with_fibres(self, mesh: TetMesh) -> TetMesh:
+        """The mesh with the fibres that the settings ask for, if any."""
+        return with_fibres(mesh, self.setup.fibres) if self.setup.fibres else mesh
 
     def orientation(self, to_source: np.ndarray) -> tuple[str, Orientation]:
         """Where the heart's orientation comes from, and its angles."""
@@ -187,7 +192,8 @@ def _describe(setup: Setup) -> dict[str, Any]:
     conduction = asdict(setup.conduction)
     for lesion in (*conduction["scar"], *conduction["ischaemia"]):
         lesion["nodes"] = _hash(lesion["nodes"]) if lesion["nodes"] else None
-    return conduction | cells | setup.body | {"orientation": setup.orientation} | files
+    fibres = {"fibres": asdict(setup.fibres)} if setup.fibres else {}
+    return conduction | cells | setup.body | {"orientation": setup.orientation} | files | fibres
 
 
 def _hash(content: object) -> str:

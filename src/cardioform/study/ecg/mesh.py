@@ -64,6 +64,8 @@ def mesh_cohort(
             "Settings are written only for other solvers. Add --format carp or xdmf, or use simulate."
         )
     chosen = load_settings(settings)
+    if fibres not in (None, Fibres()) and any(setup.fibres for setup in chosen):
+        raise CardioformError("Both the settings and the options choose the fibres. Leave out one.")
     if cells := sorted({name for setup in chosen for name in setup.cells}):
         log.warning("These settings are of our own cell model, and are not written: %s.", ", ".join(cells))
     execution = fit_to_memory(cohort, size_mm, execution, rv_wall_mm)
@@ -111,6 +113,7 @@ def _check_facet_names(subjects: set[str]) -> None:
 def _mesh_subject(task: Task[Case], folder: Path, size_mm: float, phase: str, suffix: str, **options: Any) -> Result:
     case, subject = task.payload, task.subject
     mesh, result = checked_mesh(case.path, size_mm, phase, **options)
+    mesh = case.with_fibres(mesh)
     if case.chest:  # The torso and the orientation travel with the mesh, for `simulate`.
         write_chest(read_chest(case.chest, mesh.to_source), mesh.to_source, folder / f"{subject}{SUFFIX}")
     source, angles = case.orientation(mesh.to_source)

@@ -155,13 +155,13 @@ def load_mesh(case: Case, size_mm: float | None, mm_per_unit: float) -> tuple[Te
     """The subject's mesh and torso, and the mesh's columns with any warnings."""
     mesh, torso_of, meshed = load_heart(case, size_mm, mm_per_unit)
     torso, warnings = torso_of(case)
-    return mesh, torso, Result(meshed.values, [*meshed.warnings, *warnings])
+    return case.with_fibres(mesh), torso, Result(meshed.values, [*meshed.warnings, *warnings])
 
 
 def load_heart(
     case: Case, size_mm: float | None, mm_per_unit: float
 ) -> tuple[TetMesh, Callable[[Case], tuple[Torso, list[str]]], Result]:
-    """As `load_mesh`, with a function that gives the torso under any settings."""
+    """As `load_mesh`, with the mesh's own fibres and a function that gives the torso under any settings."""
     if case.subject.casefold() == "subjects":
         raise CardioformError("This subject's ECG would replace subjects.csv. Rename the subject.")
     foreign = False

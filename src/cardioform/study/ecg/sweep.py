@@ -120,12 +120,15 @@ def _sweep_subject(
         raise CardioformError("Its name is that of one of the sweep's own files. Rename it.")
     first, own = task.payload.cases[0], folder / task.subject
     mesh, torso_of, meshed = load_heart(first, size_mm, mm_per_unit)
-    simulator, rows, warned = Simulator(mesh), [], dict[str, list[int]]()
+    rows, warned = [], dict[str, list[int]]()
+    fibres, simulator = first.setup.fibres, Simulator(first.with_fibres(mesh))
     body, (torso, doubts) = first.setup.of_torso, torso_of(first)
     for number, (case, label) in enumerate(zip(task.payload.cases, labels, strict=True), 1):
         try:
             if case.setup.of_torso != body:
                 torso, body = torso_of(case)[0], case.setup.of_torso
+            if case.setup.fibres != fibres:
+                simulator, fibres = Simulator(case.with_fibres(mesh)), case.setup.fibres
             beat = write_beat(case, simulator, torso, own, f"arm{number}", keep_mesh, f"Arm {number}: {label}")
             status, message, values = "warning" if beat.warnings else "ok", " ".join(beat.warnings), beat.values
         except CardioformError as error:  # The other arms are as good without it.
