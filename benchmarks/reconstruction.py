@@ -36,7 +36,8 @@ from cardioform.reconstruction.quality import outflow_lead_mm
 from cardioform.reconstruction.stack import stack_frame
 from cardioform.reconstruction.valves import ended
 from cardioform.runner.execution import Execution
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.hearts.reconstruct import reconstruct_cohort
+from cardioform.study.hearts.subject import ReconstructionOptions
 from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 OUTSIDE = (reference.bivme, reference.cobiveco, reference.dti004)

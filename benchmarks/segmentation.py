@@ -26,8 +26,8 @@ from cardioform.formats.scans.reader import SubjectFiles
 from cardioform.formats.scans.volumes import read_volume
 from cardioform.models.loader import shared_network, stored_segmenters
 from cardioform.segmentation.short_axis import choose_stack
-from cardioform.study.hearts.reconstruct import reconstruct_subject
 from cardioform.study.hearts.segment import SegmentOptions, segment_cine
+from cardioform.study.hearts.subject import reconstruct_subject
 
 LPS_TO_RAS = np.array([-1, -1, 1])
 

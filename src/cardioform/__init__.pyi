@@ -54,12 +54,12 @@ from .study.hearts.encode import cohort_codes as cohort_codes, encode_cohort as 
 from .study.hearts.export import export_cohort as export_cohort
 from .study.hearts.generate import decode_codes as decode_codes, generate_cohort as generate_cohort
 from .study.hearts.measure import Measures as Measures, measure_cohort as measure_cohort
-from .study.hearts.reconstruct import (
+from .study.hearts.reconstruct import reconstruct_cohort as reconstruct_cohort
+from .study.hearts.segment import SegmentOptions as SegmentOptions, segment as segment, segment_cine as segment_cine
+from .study.hearts.subject import (
     ReconstructionOptions as ReconstructionOptions,
-    reconstruct_cohort as reconstruct_cohort,
     reconstruct_subject as reconstruct_subject,
 )
-from .study.hearts.segment import SegmentOptions as SegmentOptions, segment as segment, segment_cine as segment_cine
 from .study.hearts.surfaces import pack_cohort as pack_cohort
 from .study.hearts.synthetic import planted_cohort as planted_cohort, write_example_scans as write_example_scans
 from .study.report import write_report as write_report

@@ -12,7 +12,7 @@ from cardioform.anatomy.rings import cut_spokes
 from cardioform.anatomy.shell import Shells
 from cardioform.anatomy.strain import long_contours_mm
 from cardioform.anatomy.thickness import thicknesses
-from cardioform.study.hearts.reconstruct import ReconstructionOptions
+from cardioform.study.hearts.subject import ReconstructionOptions
 from cardioform.synthetic.ideal import beating_shells
 
 ALL_VIEWS = Acquisition(mitral=True, tricuspid=True)

@@ -13,7 +13,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.reader import ReadOptions
 from cardioform.reconstruction.clouds import shells_from_clouds
-from cardioform.study.hearts.reconstruct import reconstruct_subject
+from cardioform.study.hearts.subject import reconstruct_subject
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from cardioform.cli.app import Bundle
 
 if TYPE_CHECKING:
-    from cardioform.study.hearts.reconstruct import ReconstructionOptions
+    from cardioform.study.hearts.subject import ReconstructionOptions
 
 Input = Annotated[Path, Argument(metavar="INPUT", exists=True, help="One subject, a tree of them, or a manifest CSV.")]
 Key = Annotated[
@@ -48,7 +48,7 @@ def _reconstruction(
     ] = None,
     beat: Annotated[bool, Option("--beat/--no-beat", help="Keep the surfaces of every frame of a cine.")] = True,
 ) -> "ReconstructionOptions":
-    from cardioform.study.hearts.reconstruct import ReconstructionOptions
+    from cardioform.study.hearts.subject import ReconstructionOptions
 
     return ReconstructionOptions(
         method, completion, mirror, ed, phases, points, long_axis, tuple(segmenter or ()), labels, beat

@@ -10,7 +10,7 @@ from cardioform.formats.folders.cohort import Cohort, heart_path
 from cardioform.formats.tables.cells import squeeze
 from cardioform.formats.tables.read import open_table
 from cardioform.formats.tables.subject_ids import restored
-from cardioform.formats.tables.where import columns_in, meets
+from cardioform.formats.tables.where import chosen_rows, columns_in
 from cardioform.formats.tables.write import read_table
 from cardioform.runner.execution import Execution
 
@@ -20,11 +20,7 @@ def chosen(cohort: Cohort, execution: Execution) -> list[str]:
     if execution.where is None:
         return list(cohort.table["subject"])
     table = with_measures(cohort, columns_in(execution.where))
-    if not (met := meets(table, execution.where)).any():
-        raise CardioformError(
-            f"None of the {len(table)} subjects meets {execution.where!r}. Check it against subjects.csv."
-        )
-    return list(table["subject"][met])
+    return list(table["subject"][chosen_rows(table, execution.where)])
 
 
 def with_measures(cohort: Cohort, names: Sequence[str]) -> pd.DataFrame:

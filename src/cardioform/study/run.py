@@ -18,7 +18,8 @@ from cardioform.runner.outputs import claim, locked
 from cardioform.study.ecg.mesh import load_settings
 from cardioform.study.hearts.encode import encode_cohort
 from cardioform.study.hearts.measure import Measures, measure_cohort
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort
+from cardioform.study.hearts.reconstruct import reconstruct_cohort
+from cardioform.study.hearts.subject import ReconstructionOptions
 from cardioform.study.report import write_report
 from cardioform.study.risk.evaluate import evaluate, evaluation_path, save_evaluation
 from cardioform.study.risk.options import EvaluationOptions

@@ -8,7 +8,7 @@ from cardioform.errors import CardioformError
 from cardioform.formats.scans.discovery import find_sources
 from cardioform.formats.scans.masks import read_masks, write_masks
 from cardioform.formats.scans.reader import ReadOptions
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_subject
+from cardioform.study.hearts.subject import ReconstructionOptions, reconstruct_subject
 from cardioform.synthetic.scanner import Protocol, rasterised, scan
 
 GEOMETRIC = ReconstructionOptions("geometric", points=500)

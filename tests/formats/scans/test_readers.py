@@ -13,7 +13,7 @@ from cardioform.formats.scans.dicom import DicomReader
 from cardioform.formats.scans.discovery import READERS, find_sources
 from cardioform.formats.scans.guidepoints import GuidePointReader
 from cardioform.formats.scans.layouts import VolumeReader
-from cardioform.study.hearts.reconstruct import reconstruct_subject
+from cardioform.study.hearts.subject import reconstruct_subject
 
 each_reader = pytest.mark.parametrize("reader", READERS, ids=lambda reader: type(reader).__name__)
 

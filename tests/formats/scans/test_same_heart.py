@@ -6,7 +6,7 @@ import SimpleITK
 from scipy.spatial.transform import Rotation
 
 from cardioform.anatomy.frame import transform
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_subject
+from cardioform.study.hearts.subject import ReconstructionOptions, reconstruct_subject
 
 TURN = np.block([[Rotation.from_rotvec([-1, 2, 0.3]).as_matrix(), np.ones((3, 1))], [np.eye(4)[3:]]])
 SKEW = np.eye(4) + 0.002 * np.eye(4, k=1)

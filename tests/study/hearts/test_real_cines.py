@@ -12,8 +12,9 @@ from cardioform.anatomy.measures import measure
 from cardioform.formats.folders.cohort import heart_path
 from cardioform.runner.execution import Execution
 from cardioform.study.hearts.measure import measure_cohort
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort, reconstruct_subject
+from cardioform.study.hearts.reconstruct import reconstruct_cohort
 from cardioform.study.hearts.segment import segment
+from cardioform.study.hearts.subject import ReconstructionOptions, reconstruct_subject
 
 
 def unpacked(archive, folder):

@@ -11,7 +11,8 @@ from cardioform.formats.folders.model import read_model
 from cardioform.formats.scans.masks import write_masks
 from cardioform.reconstruction.outlines import trace
 from cardioform.runner.execution import Execution
-from cardioform.study.hearts.reconstruct import ReconstructionOptions, reconstruct_cohort, reconstruct_subject
+from cardioform.study.hearts.reconstruct import reconstruct_cohort
+from cardioform.study.hearts.subject import ReconstructionOptions, reconstruct_subject
 from cardioform.synthetic.ideal import ideal_shells
 from cardioform.synthetic.scanner import Protocol, rasterised, scan
 

@@ -16,8 +16,9 @@ from cardioform.report.segmentation import segmentation_sections
 from cardioform.runner.execution import Execution
 from cardioform.segmentation.stacks import assemble
 from cardioform.study.hearts.measure import measure_cohort
-from cardioform.study.hearts.reconstruct import reconstruct_cohort, reconstruct_subject
+from cardioform.study.hearts.reconstruct import reconstruct_cohort
 from cardioform.study.hearts.segment import segment, segment_cine
+from cardioform.study.hearts.subject import reconstruct_subject
 
 SUBJECT = "sc47f5b18b8a430"
 ONE_JOB = Execution(jobs=1)

@@ -30,6 +30,13 @@ def meets(table: pd.DataFrame, condition: str) -> pd.Series:
     return pd.Series(np.any(either, axis=0), table.index)
 
 
+def chosen_rows(table: pd.DataFrame, condition: str) -> pd.Series:
+    """`meets`, for a table of subjects of whom some must."""
+    if not (met := meets(table, condition)).any():
+        raise CardioformError(f"None of the {len(met)} subjects meets {condition!r}. Check it against their table.")
+    return met
+
+
 def columns_in(condition: str) -> list[str]:
     """The columns that a condition names."""
     return list(dict.fromkeys(match["column"] for joined in _parse(condition) for match in joined))

@@ -40,7 +40,8 @@ from cardioform.runner.execution import Execution
 from cardioform.runner.redo import redo_subject, restore_table
 from cardioform.runner.tasks import Task
 from cardioform.study.hearts.beats import beat_or_key_phases
-from cardioform.study.hearts.reconstruct import INPUT_CHANGED, ReconstructionOptions, corrected_work
+from cardioform.study.hearts.reconstruct import INPUT_CHANGED, corrected_work
+from cardioform.study.hearts.subject import ReconstructionOptions
 from cardioform.study.review import content
 from cardioform.study.review.drawing import VENTRICLES, Drawing
 from cardioform.study.review.handoff import hand_off, handed_folders, pick_up

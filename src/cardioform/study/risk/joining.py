@@ -11,7 +11,7 @@ from cardioform.formats.tables.cells import categories, squeeze, texts
 from cardioform.formats.tables.read import UserTable, open_table
 from cardioform.formats.tables.subject_ids import identity, join, visit
 from cardioform.formats.tables.visits import VisitColumns, match_visits, scan_days, split_names, visit_numbers
-from cardioform.formats.tables.where import columns_in, meets
+from cardioform.formats.tables.where import chosen_rows, columns_in
 from cardioform.outcomes.biobank import DERIVED, derive
 from cardioform.runner.execution import Execution
 from cardioform.runner.selection import with_measures
@@ -29,9 +29,7 @@ def choose(roster: Roster, outcome: Outcome, execution: Execution) -> Roster:
     if execution.where is None:
         return roster
     cells = gather(roster, columns_in(execution.where), outcome, execution)[1]
-    met = meets(cells, execution.where)
-    if not met.any():
-        raise CardioformError(f"None of the {len(met)} subjects meets {execution.where!r}. Check it against the table.")
+    met = chosen_rows(cells, execution.where)
     if not any(is_private(column) for _, column in cells.items()):
         roster = roster.with_notes(f"Only those who meet: {execution.where}.")
     cohort = roster.cohort and roster.cohort.only(met.index[met])
